@@ -1,11 +1,13 @@
 """Events, and the checks and repairs that every reader's output goes through."""
 
+import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from modsed_cli.config import limits
 from modsed_cli.config.schema import nearest
+from modsed_cli.data.spans import Span, without
 from modsed_cli.errors import ModsedError
 
 TOUCHING = 1e-6
@@ -17,6 +19,8 @@ class Event(NamedTuple):
     label: str
     confidence: float = 1.0  # a detection's score, or a soft label's value
     where: str = ""  # the file and line that it was read from
+    low_hz: float = 0
+    high_hz: float = 0  # 0 where the label gives no frequency range
 
 
 @dataclass
@@ -30,6 +34,13 @@ class Listing:
     timed: bool = True  # False in a table without times
     soft: bool = False
     merges: int = 0  # events that were joined to another
+    labelled: list[Span] = field(default_factory=list)  # `_labelled`: where there are any, the rest is unlabelled
+    ignored: list[Span] = field(default_factory=list)  # `_ignore`: neither event nor background
+
+    def known(self, seconds: float) -> list[Span]:
+        """The stretches in which the labels say all that there is. An event vouches for its own time."""
+        said = [*self.labelled, *(event[:2] for event in self.events)] if self.labelled else [(0.0, seconds)]
+        return without(said, [*self.ignored, (seconds, math.inf)])
 
     def labels(self) -> dict[str, str]:
         return {event.label: event.where for event in reversed(self.events)} | (self.tags or {})

@@ -58,7 +58,7 @@ def _raven_rows(recording: Labelled) -> Iterator[list[object]]:
 def _json_recording(recording: Labelled) -> dict[str, object]:
     events = [
         {"onset": round(onset, 3), "offset": round(offset, 3), "label": label, "confidence": round(confidence, 3)}
-        for onset, offset, label, confidence, _ in recording.events
+        for onset, offset, label, confidence, *_ in recording.events
     ]
     return {"file": recording.name, "seconds": round(recording.seconds, 3), "events": events}
 

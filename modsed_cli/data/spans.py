@@ -1,0 +1,32 @@
+"""Stretches of time, in seconds."""
+
+from collections.abc import Iterable
+
+Span = tuple[float, float]
+
+
+def joined(spans: Iterable[Span]) -> list[Span]:
+    """In order, with those that overlap or touch made one."""
+    kept: list[Span] = []
+    for start, stop in sorted(spans):
+        if kept and start <= kept[-1][1]:
+            kept[-1] = kept[-1][0], max(kept[-1][1], stop)
+        elif stop > start:
+            kept.append((start, stop))
+    return kept
+
+
+def without(spans: Iterable[Span], holes: Iterable[Span]) -> list[Span]:
+    kept, ahead = [], joined(holes)[::-1]
+    for start, stop in joined(spans):
+        while ahead and ahead[-1][1] <= stop:
+            hole = ahead.pop()
+            kept.append((start, hole[0]))
+            start = max(start, hole[1])
+        kept.append((start, min(stop, ahead[-1][0]) if ahead else stop))
+    return [(start, stop) for start, stop in kept if stop > start]
+
+
+def overlap(span: Span, others: Iterable[Span]) -> float:
+    """The seconds that a span shares with others, which must not overlap one another."""
+    return sum(max(min(span[1], stop) - max(span[0], start), 0) for start, stop in others)
