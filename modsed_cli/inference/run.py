@@ -121,6 +121,16 @@ class Run:
         with Spool(self.score_blocks(sound)) as spool:
             return self.events(spool, sound.seconds, self.detection_smoothing, threshold)
 
+    def smoothed(self, found: FrameScores, method: Smoothing) -> np.ndarray:
+        """[frame, class]: the scores that DCASE's metrics judge."""
+        columns = range(len(self.classes))
+        return np.stack([postprocess.smooth(found.values[:, at], self.decoding, at, method) for at in columns], 1)
+
+    def decode(self, found: FrameScores, method: Smoothing | None = None) -> list[Event]:
+        """The events that `detect` gives for these scores."""
+        with Spool([found.values]) as spool:
+            return self.events(spool, float(found.edges[-1]), method or self.detection_smoothing)
+
     def events(self, spool: Spool, seconds: float, method: Smoothing, threshold: float | None = None) -> list[Event]:
         edges, events = self.grid.edges(spool.frames, seconds), []
         for column, label in enumerate(self.classes):
