@@ -12,23 +12,40 @@ from modsed_cli.console import log
 from modsed_cli.errors import ModsedError
 
 
+def is_stream(path: Path) -> bool:
+    """/dev/null or a pipe is written to, and must not be replaced."""
+    return path.is_char_device() or path.is_fifo()
+
+
 @contextmanager
-def replacing(path: Path) -> Iterator[Path]:
-    """Yields a hidden path beside `path`, which takes its place only once it is written whole."""
-    if path.is_char_device() or path.is_fifo():  # /dev/null or a pipe must not be replaced
-        yield path
-        return
-    path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
+def staged(path: Path) -> Iterator[Path]:
+    """Yields a hidden path beside `path`, which is removed unless it is committed."""
+    partial = path.with_name(f".{path.name[:48]}.{short_hash(os.fsencode(path.name)):x}.{os.getpid()}.partial")
     try:
+        path.parent.mkdir(parents=True, exist_ok=True)
         yield partial
-        with partial.open("rb+") as written:
-            os.fsync(written.fileno())
-        partial.replace(path)
     except OSError as error:
         raise ModsedError(f"Cannot write {path}: {error.strerror or error}.") from error
     finally:
-        partial.unlink(missing_ok=True)
+        with suppress(OSError):
+            partial.unlink()
+
+
+def commit(partial: Path, path: Path) -> None:
+    with partial.open("rb+") as written:
+        os.fsync(written.fileno())
+    partial.replace(path)
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """Yields a hidden path that takes the place of `path` once it is written whole. Users' results go by `outputs`."""
+    if is_stream(path):
+        yield path
+        return
+    with staged(path) as partial:
+        yield partial
+        commit(partial, path)
 
 
 def write(path: Path, content: str | bytes) -> None:

@@ -1,0 +1,71 @@
+"""Knows detections by their text, for those that were printed, or copied away from their folder's record.
+
+The user's state folder keeps a hash of each. It holds no names or events, and `detect` works without it.
+"""
+
+import hashlib
+import os
+import time
+from contextlib import suppress
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+from modsed_cli.errors import ModsedError
+from modsed_cli.outputs.lines import Lines
+
+CLOCK_SLACK = 2  # seconds: some file systems round their times
+
+
+class _Register(Lines):
+    def __init__(self, path: Path) -> None:
+        super().__init__(path)
+        self.clear()
+
+    def clear(self) -> None:
+        self.first_made: dict[str, float] = {}
+
+    def take(self, line: dict[str, Any]) -> None:
+        self.first_made.setdefault(line["hash"], line["time"])
+
+
+_shared = lru_cache(maxsize=1)(_Register)
+
+
+def _register() -> _Register:
+    state = os.environ.get("XDG_STATE_HOME") or os.path.expanduser("~/.local/state")  # noqa: PTH111
+    register = _shared(Path(state) / "modsed" / "detections.jsonl")
+    register.refresh()
+    return register
+
+
+def _hash(content: bytes, name: str = "") -> str:
+    return hashlib.sha256(os.fsencode(name) + b"\0" + content.replace(b"\r\n", b"\n")).hexdigest()[:20]
+
+
+def remember(text: str, only_as: str = "") -> None:
+    """`only_as` is the file's name, for a text that a person could write too, such as a track with no events."""
+    register, key = _register(), _hash(text.encode(errors="surrogateescape"), only_as)
+    if key not in register.first_made:
+        with suppress(OSError, ModsedError):
+            register.path.parent.mkdir(parents=True, exist_ok=True)
+            register.append({"hash": key, "time": round(time.time())}, durable=False)
+
+
+def is_detection(path: Path) -> bool:
+    """A text that a person could have written counts only if it came later, and lies among other detections."""
+    if not (known := _register().first_made):
+        return False
+    content = path.read_bytes()
+    if _hash(content) in known:
+        return True
+    made = known.get(_hash(content, path.name))
+    if made is None or path.stat().st_mtime < made - CLOCK_SLACK:
+        return False
+    return _holds_a_detection(path.parent.absolute(), path.suffix, path.parent.stat().st_mtime_ns, len(known))
+
+
+@lru_cache(maxsize=64)
+def _holds_a_detection(folder: Path, ending: str, *_changes: int) -> bool:
+    known = _register().first_made
+    return any(_hash(path.read_bytes()) in known for path in folder.glob(f"*{ending}") if path.is_file())
