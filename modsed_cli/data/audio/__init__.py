@@ -6,9 +6,9 @@ from pathlib import Path
 
 import numpy as np
 import soundfile
-import soxr
 
 from modsed_cli.config import limits
+from modsed_cli.data.audio.resampling import Resampler
 from modsed_cli.errors import ModsedError
 from modsed_cli.files import walk
 
@@ -48,7 +48,8 @@ class Sound:
         self.name = str(source) if isinstance(source, Path) else "The array"
         self.seconds = 0.0
 
-    def blocks(self, rate: int) -> Iterator[np.ndarray]:
+    def blocks(self, rate: int, steady_ends: bool = False) -> Iterator[np.ndarray]:
+        """With `steady_ends`, resampling holds the first and last sample, so that an offset leaves no click."""
         resampler, samples = None, 0
         for block in self._decoded():
             if not 0 < self.rate <= limits.SAMPLE_RATE:
@@ -56,14 +57,14 @@ class Sound:
             mono = self._mono(block)
             samples += len(mono)
             if self.rate != rate:
-                resampler = resampler or soxr.ResampleStream(self.rate, rate, 1)
-                mono = resampler.resample_chunk(mono)
+                resampler = resampler or Resampler(self.rate, rate, steady_ends)
+                mono = resampler.push(mono)
             yield mono
         if not samples:
             raise BadAudio(self.name, "it holds no audio")
         self.seconds = samples / self.rate
         if resampler:
-            yield resampler.resample_chunk(np.zeros(0, np.float32), last=True)
+            yield resampler.finish()
 
     def read(self, rate: int) -> np.ndarray:
         return np.concatenate(list(self.blocks(rate)))
