@@ -46,7 +46,8 @@ class Listing:
         return {event.label: event.where for event in reversed(self.events)} | (self.tags or {})
 
     def hard_events(self) -> list[Event]:
-        return merged(event for event in self.events if event.confidence >= 0.5) if self.soft else self.events
+        """As DCASE's metrics need them: no two events of one class touch."""
+        return merged(event for event in self.events if not self.soft or event.confidence >= 0.5)
 
 
 def merged(events: Iterable[Event]) -> list[Event]:

@@ -1,11 +1,12 @@
 """Pairs the recordings in a folder with what label files say about them."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from modsed_cli.console import log
+from modsed_cli.data.labels.columns import Columns
 from modsed_cli.data.labels.events import Listing, merged
 from modsed_cli.data.labels.matching import NameIndex
 from modsed_cli.data.labels.readers import LABEL_ENDINGS, NotLabels, read_labels, recording_name
@@ -32,9 +33,16 @@ class Pairing:
 
 
 def pair(
-    sources: Sequence[Path], recordings: Sequence[str], label_column: str | None = None, soft: bool | None = False
+    sources: Sequence[Path],
+    recordings: Sequence[str],
+    columns: Columns | str | None = None,
+    soft: bool | None = False,
+    *,
+    model_labels: bool = False,
+    seconds: Callable[[str], float] | None = None,
 ) -> Pairing:
     """`sources` are label files and folders of them. Overlapping events of one class come back merged."""
+    label_column = columns.label if isinstance(columns, Columns) else columns
     index, pairing = NameIndex({name: name for name in recordings}), Pairing()
     labelled_in: dict[str, Path] = {}
     strangers = []

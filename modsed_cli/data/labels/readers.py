@@ -59,6 +59,12 @@ def read_labels(path: Path, label_column: str | None = None, soft: bool | None =
     return list(_untimed(table))
 
 
+def read_names(path: Path) -> dict[str, str]:
+    """The recordings in a list, each with its place there."""
+    table = read_table(path, {"file": FILE})
+    return {row.text(table.columns.get("file", 0)): row.where for row in table.data_rows()}
+
+
 def read_durations(path: Path) -> dict[str, float]:
     table = read_table(path, {"file": FILE, "duration": ("duration", "length", "seconds")})
     if len(table.columns) < 2:

@@ -19,6 +19,8 @@ class Labelled(NamedTuple):
     seconds: float
     top_hz: float
     events: Sequence[Event]
+    channel: int = 1
+    path: str = ""  # where Raven finds the recording; by default its name
 
 
 def csv_text(rows: Iterable[Sequence[object]]) -> str:
@@ -52,7 +54,7 @@ def _raven_rows(recording: Labelled) -> Iterator[list[object]]:
     yield ["Selection", "View", "Channel", *times, *band, "Annotation", "Confidence"]
     for number, event in enumerate(recording.events, 1):
         box = [f"{event.onset:.3f}", f"{event.offset:.3f}", "0.0", f"{recording.top_hz:.1f}"]
-        yield [number, "Spectrogram 1", 1, *box, event.label, f"{event.confidence:.3f}"]
+        yield [number, "Spectrogram 1", recording.channel, *box, event.label, f"{event.confidence:.3f}"]
 
 
 def _json_recording(recording: Labelled) -> dict[str, object]:
