@@ -95,7 +95,7 @@ def stamp(path: Path) -> tuple[int, int, int]:
     return status.st_size, status.st_mtime_ns, status.st_ctime_ns
 
 
-def walk(folder: Path) -> list[Path]:
+def walk(folder: Path, broken_links: list[Path] | None = None) -> list[Path]:
     """The files below a folder, without hidden ones and modsed's own. A linked folder is entered once."""
     found, seen, pending = [], set(), [folder]
     while pending:
@@ -113,4 +113,6 @@ def walk(folder: Path) -> list[Path]:
                     pending.insert(0 if entry.is_symlink() else len(pending), Path(entry.path))
                 elif entry.is_file():
                     found.append(Path(entry.path))
+                elif entry.is_symlink() and broken_links is not None:
+                    broken_links.append(Path(entry.path))
     return sorted(found)

@@ -1,0 +1,110 @@
+"""A recording, from a file or an array."""
+
+from collections.abc import Iterable, Iterator
+from itertools import groupby
+from pathlib import Path
+
+import numpy as np
+
+from modsed_cli.config import limits
+from modsed_cli.console import log
+from modsed_cli.data.audio.channels import Downmix
+from modsed_cli.data.audio.decoding import Block, Truncated, Undecodable, block_length, decode
+from modsed_cli.data.audio.resampling import Resampler
+from modsed_cli.errors import ModsedError
+
+LOUDEST_SAMPLE = 1e12
+
+
+class BadAudio(ModsedError):
+    def __init__(self, name: object, reason: str) -> None:
+        super().__init__(f"{name}: {reason}.")
+        self.reason = reason
+
+
+class Sound:
+    """`rate` is known from the first block on; `seconds` and `heard_channel` once the last has been read."""
+
+    def __init__(self, source: Path | np.ndarray, rate: int = 0, channel: int | None = None) -> None:
+        """An array is [sample] or [sample, channel]. Channels count from 1, and are averaged by default."""
+        self.source, self.rate, self.channel = source, rate, channel
+        self.name = str(source) if isinstance(source, Path) else "The array"
+        self.seconds = 0.0
+        self.heard_channel = channel  # None for the mean
+
+    def blocks(self, rate: int, steady_ends: bool = False) -> Iterator[np.ndarray]:
+        """With `steady_ends`, resampling holds the first and last sample, so that an offset leaves no click."""
+        downmix = Downmix()
+        for own_rate, blocks in groupby(self._decoded(), lambda block: block.rate):  # joined files may differ
+            monos = (self._mono(block, downmix) for block in blocks)
+            if own_rate == rate:
+                yield from monos
+            else:
+                resampler = Resampler(own_rate, rate, steady_ends)
+                yield from map(resampler.push, monos)
+                yield resampler.finish()
+        if downmix.alone is not None:
+            self.heard_channel = downmix.alone + 1
+            log.info(f"{self.name}: its channels cancel each other, so channel {self.heard_channel} is heard alone.")
+
+    def read(self, rate: int) -> np.ndarray:
+        return np.concatenate(list(self.blocks(rate)))
+
+    def measure(self) -> "Sound":
+        """Finds `rate` and `seconds` by decoding, since a header may promise more than the file holds."""
+        for _ in self._decoded():
+            pass
+        return self
+
+    def _mono(self, block: Block, downmix: Downmix) -> np.ndarray:
+        samples = block.samples
+        if self.channel:
+            if self.channel > (channels := samples.shape[1]):
+                raise BadAudio(self.name, f"it has {channels} channel(s), so there is no channel {self.channel}")
+            samples = samples[:, self.channel - 1 : self.channel]
+        if not -LOUDEST_SAMPLE < samples.min(initial=0) <= samples.max(initial=0) < LOUDEST_SAMPLE:
+            raise BadAudio(self.name, "it holds samples that are NaN or infinite")
+        return downmix(samples, block.rate)
+
+    def _decoded(self) -> Iterator[Block]:
+        samples_at: dict[int, int] = {}
+        seconds = 0.0
+        try:
+            for block in decode(self.source) if isinstance(self.source, Path) else _cut_up(self.source, self.rate):
+                if not 0 < block.rate <= limits.SAMPLE_RATE:
+                    raise Undecodable(f"its sample rate is {block.rate} Hz; the limit is {limits.SAMPLE_RATE}")
+                samples_at[block.rate] = samples_at.get(block.rate, 0) + len(block.samples)
+                self.rate, seconds = max(samples_at), sum(count / rate for rate, count in samples_at.items())
+                yield block
+        except Undecodable as error:
+            raise BadAudio(self.name, str(error)) from error
+        except Truncated as error:
+            remedy = "Copy it again or, if that is all there is, save it anew from an audio editor"
+            raise BadAudio(self.name, f"it is truncated after {seconds:.1f} s. {remedy}") from error
+        if not seconds:
+            raise BadAudio(self.name, "it holds no audio")
+        self.seconds = seconds
+
+
+def _cut_up(array: np.ndarray, rate: int) -> Iterator[Block]:
+    step = block_length(rate, array[:1].size)
+    for start in range(0, len(array), step):
+        block = array[start : start + step]
+        yield Block(block.reshape(len(block), -1).astype(np.float32), rate)
+
+
+def pieces(blocks: Iterable[np.ndarray], size: int, overlap: int = 0) -> Iterator[np.ndarray]:
+    """Regroups a stream into pieces of `size`, each repeating `overlap` of the one before; then what is left."""
+    held: list[np.ndarray] = []
+    count = 0
+    for block in blocks:
+        held.append(block)
+        count += len(block)
+        if count >= size:
+            joined = np.concatenate(held)
+            while len(joined) >= size:
+                yield joined[:size]
+                joined = joined[size - overlap :]
+            held, count = [joined], len(joined)
+    if count:
+        yield np.concatenate(held)
