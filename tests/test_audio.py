@@ -48,7 +48,7 @@ def test_a_truncated_file_is_refused(tmp_path, ending):
     path, wave = tmp_path / f"cut.{ending}", tones([], 8)
     encode(path, np.column_stack([wave, wave]), RATE) if ending == "m4a" else write_wave(path, wave)
     path.write_bytes(path.read_bytes()[: path.stat().st_size * 2 // 3])
-    with pytest.raises(BadAudio, match="cut.*(truncated|cannot be read)"):
+    with pytest.raises(BadAudio, match=r"cut.*(truncated|cannot be read)"):
         Sound(path).read(RATE)
 
 

@@ -23,12 +23,13 @@ def detect(
     confidence: Annotated[bool, Option("--confidence", help="Add a confidence column to the TSV.")] = False,
     scores: Annotated[Path | None, Option(metavar="DIR", help="Also write frame scores, as DCASE files.")] = None,
     plot: Annotated[bool, Option("--plot", help="Draw each recording, beside --out or in plots/.")] = False,
-    force: Annotated[bool, Option("--force", help="Replace label files in the --out folder that were edited.")] = False,
+    force: Annotated[bool, Option("--force", help="Replace files that were edited, or are not detect's.")] = False,
     project: ProjectFolder = HERE,
     plain: Plain = False,
 ) -> None:
     """Find events in recordings."""
-    from modsed_cli.inference.detection import Request, detect_all
+    from modsed_cli.inference.destination import Request
+    from modsed_cli.inference.detection import detect_all
     from modsed_cli.inference.run import Run
 
     target = Path(out) if out and out != "-" else None

@@ -23,7 +23,7 @@ def synth(
     sample_rate: Annotated[int, Option(min=1000, max=limits.SAMPLE_RATE)] = 16_000,
     seed: Annotated[int, Option(min=0)] = 0,
     preset: PresetChoice = None,
-    force: Annotated[bool, Option("--force", help="Replace the project in --out.")] = False,
+    force: Annotated[bool, Option("--force", help="Replace the project in --out, edited or not.")] = False,
 ) -> None:
     """Mix isolated sounds into a project of labelled soundscapes."""
     levels = numbers(snr, "--snr", float) or []

@@ -1,54 +1,73 @@
-"""What `detect` has finished, so that the same command carries on and never overwrites the user's work."""
+"""What `detect` has finished, so that the same command carries on."""
 
-import json
 import os
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 from modsed_cli import files
-from modsed_cli.errors import ModsedError
+from modsed_cli.config.schema import digest
+from modsed_cli.outputs.lines import Lines
+
+FILE_NAME = ".modsed-progress.jsonl"
+HEADER_BYTES, OPENING_BYTES = 2**12, 2**15
+
+
+class _Stored(Lines):
+    def __init__(self, path: Path) -> None:
+        super().__init__(path)
+        self.values: dict[str, Any] = {}
+        self.refresh()
+
+    def clear(self) -> None:
+        self.values.clear()
+
+    def take(self, line: dict[str, Any]) -> None:
+        self.values[line["key"]] = line["value"]
 
 
 class Journal:
-    """Lines of JSON, each appended in one write. A line that a crash cut short is passed over."""
+    """Without a path it lasts as long as the command."""
 
     def __init__(self, path: Path | None) -> None:
-        self.path = path
-        self.results: dict[str, Any] = {}
-        self.written: set[tuple[str, int]] = set()
-        for line in path.read_bytes().splitlines() if path and path.exists() else ():
-            with suppress(ValueError, KeyError, TypeError):
-                self._take(json.loads(line))
+        self._stored = _Stored(path) if path else None
+        self._values = self._stored.values if self._stored else {}
 
-    def _take(self, record: dict[str, Any]) -> None:
-        if "file" in record:
-            self.written.add((record["file"], record["fingerprint"]))
-        else:
-            self.results[record["key"]] = record["result"]
+    def get(self, key: str) -> Any:
+        return self._values.get(key)
 
-    def _append(self, record: dict[str, Any]) -> None:
-        self._take(record)
-        if self.path:
-            try:
-                with self.path.open("a") as file:
-                    file.write("\n" + json.dumps(record))
-                    file.flush()
-                    os.fsync(file.fileno())
-            except OSError as error:
-                raise ModsedError(f"Cannot write {self.path}: {error.strerror}.") from error
+    def put(self, key: str, value: Any, durable: bool = True) -> None:
+        if self._stored:
+            self._stored.append({"key": key, "value": value}, durable)
+        self._values[key] = value
 
-    def finish(self, key: str, result: Any) -> None:
-        self._append({"key": key, "result": result})
+    def marks(self, recording: Path) -> list[str]:
+        """What tells a recording from its namesakes: its bytes or, while it is still growing, its path and opening."""
+        if not (recording.is_file() and os.access(recording, os.R_OK)):
+            return []
+        key = digest([str(recording), files.stamp(recording)])
+        if not self.get(key):
+            with recording.open("rb") as file:
+                opening = os.fsencode(recording) + file.read(HEADER_BYTES + OPENING_BYTES)[HEADER_BYTES:]
+            self.put(key, [f"{files.fingerprint(recording):x}", f"{files.short_hash(opening):x}"], durable=False)
+        return self.get(key)
 
-    def write_guarded(self, folder: Path, name: str, text: str, force: bool) -> bool:
-        """Writes a label file unless one is there that `detect` did not write, or that has been edited since."""
-        path, new = folder / name, files.short_hash(text.encode())
-        old = files.fingerprint(path) if path.exists() else None
-        if old not in (None, new) and (name, old) not in self.written and not force:
-            return False
-        if (name, new) not in self.written:
-            self._append({"file": name, "fingerprint": new})
-        if old != new:
-            files.write(path, text)
-        return True
+
+@contextmanager
+def folder_journal(folder: Path) -> Iterator[Journal]:
+    """It stays, so that a later command hears only the recordings that are new."""
+    with files.owning(folder):
+        yield Journal(folder / FILE_NAME)
+
+
+@contextmanager
+def table_journal(table: Path | None, recordings: int) -> Iterator[Journal]:
+    """It goes once the table is written."""
+    if not table or recordings == 1 or files.is_stream(table):
+        yield Journal(None)
+        return
+    table.parent.mkdir(parents=True, exist_ok=True)
+    path = table.with_name(f".{table.name}{FILE_NAME}")
+    yield Journal(path)
+    path.unlink(missing_ok=True)

@@ -45,7 +45,7 @@ def check(path: Path, force: bool = False, *, source: Source = "", detection: bo
     if entry := next((entry for entry in reversed(entries) if entry.fingerprint == content), None):
         marks = {mark for known_by in _inputs(source) for mark in known_by}
         if any(marks.isdisjoint(known_by) for known_by in entry.source):
-            raise OtherSource(f"{path} is kept: it holds the results for other input. --force replaces it.")
+            raise OtherSource(f"{path} is kept: it holds results for other recordings or runs. --force replaces it.")
     elif entries:
         raise Kept(f"{path} is kept: it was edited after modsed wrote it. --force replaces it.")
     elif not unrecorded.is_own(target, detection):

@@ -1,7 +1,6 @@
 """A recording's spectrogram, scores and events."""
 
 from collections.abc import Iterable
-from pathlib import Path
 
 import numpy as np
 
@@ -10,7 +9,7 @@ from modsed_cli.data.labels.writers import Labelled
 from modsed_cli.data.logmel import LogMel
 from modsed_cli.inference.run import Run
 from modsed_cli.inference.spool import Spool
-from modsed_cli.report.canvas import colour, draw_spectrogram, new_figure, save
+from modsed_cli.report.canvas import colour, draw_spectrogram, new_figure, png
 
 COLUMNS = 3000
 MOST_LANES = 20
@@ -22,8 +21,8 @@ def _thinned(blocks: Iterable[np.ndarray], rows: int) -> np.ndarray:
     return np.concatenate([np.maximum.reduceat(p, np.arange(0, len(p), step)) for p in pieces(blocks, 16 * step)])
 
 
-def plot_detection(run: Run, sound: Sound, spool: Spool, found: Labelled, path: Path) -> None:
-    """A lane for each detected class: its frame scores as a line, and its events as shaded spans."""
+def plot_detection(run: Run, sound: Sound, spool: Spool, found: Labelled) -> bytes:
+    """A PNG with a lane for each detected class: its frame scores as a line, and its events as shaded spans."""
     features, scores = run.grid.features, _thinned(spool.blocks(), spool.frames)
     detected = {event.label for event in found.events}
     ranked = sorted(range(len(run.classes)), key=lambda at: (run.classes[at] not in detected, -scores[:, at].max()))
@@ -40,4 +39,4 @@ def plot_detection(run: Run, sound: Sound, spool: Spool, found: Labelled, path: 
         bottom.plot(times, 0.85 * scores[:, column] - lane, color=colour(column), linewidth=1)
     bottom.set_yticks(0.42 - np.arange(len(lanes)), [run.classes[column] for column in lanes])
     bottom.set(xlabel="seconds (lines: scores from 0 to 1; shaded: events)", xlim=(0, found.seconds))
-    save(figure, path)
+    return png(figure)
