@@ -1,5 +1,6 @@
 """A project: a folder with `modsed.toml`."""
 
+import re
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Annotated, Literal, Self
@@ -9,16 +10,18 @@ from pydantic import BeforeValidator, Field, model_validator
 from modsed_cli.config import limits, presets
 from modsed_cli.config.grid import FrameGrid
 from modsed_cli.config.schema import Table, Tables, parse, read_toml
-from modsed_cli.config.settings import Preset, Settings
+from modsed_cli.config.settings import Amount, Preset, Settings
 from modsed_cli.errors import ModsedError, UsageError
 
 FILE_NAME = "modsed.toml"
+VERSION = 2
 Role = Literal["strong", "soft", "weak", "unlabeled", "pretrain", "validation", "test"]
 LABELLED: tuple[Role, ...] = ("strong", "soft", "weak")
 Texts = Annotated[
     tuple[Annotated[str, Field(coerce_numbers_to_str=True)], ...],
     BeforeValidator(lambda given: [given] if isinstance(given, str) else given),
 ]
+Column = Annotated[Annotated[str, Field(coerce_numbers_to_str=True)] | None, "a heading, or a number from 1 up"]
 
 
 class Split(Table):
@@ -26,13 +29,22 @@ class Split(Table):
     audio: str
     labels: Texts = ()
     recordings: Texts | None = None
-    label_column: str | None = None
+    within: dict[str, tuple[tuple[Amount, Amount], ...]] = Field(default_factory=dict)  # of recordings split in time
+    label_column: Column = None
+    onset_column: Column = None
+    offset_column: Column = None
+    duration_column: Column = None
+    file_column: Column = None
+    model_labels: bool = False
     optional: bool = False
 
     @model_validator(mode="after")
     def _check(self) -> Self:
         if not self.labels and self.role not in ("unlabeled", "pretrain"):
             raise ValueError(f"a {self.role} split needs `labels`")
+        for name, spans in self.within.items():
+            if not spans or any(start >= stop for start, stop in spans):
+                raise ValueError(f"`within` needs pairs of a start and a later stop for '{name}', such as [[0, 60]]")
         return self
 
 
@@ -46,10 +58,12 @@ class Folds(Table):
 
 
 class ProjectFile(Table):
+    version: int = Field(1, ge=1)
     preset: Preset = "paper"
     classes: Texts = ()
     scored_classes: Texts = ()
     root: str = "."
+    group: str | None = None  # `init --from` keeps paths with one match on one side; "" for no groups
     splits: dict[str, Split]
     folds: Folds | None = None
     features: Tables = Field(default_factory=dict)
@@ -64,6 +78,10 @@ class ProjectFile(Table):
             raise ValueError(f"{len(self.classes)} classes; the limit is {limits.CLASSES}")
         if len(set(self.classes)) < len(self.classes):
             raise ValueError("`classes` names a class twice")
+        try:
+            re.compile(self.group or "")
+        except re.error as error:
+            raise ValueError(f"`group` is not a regular expression: {error}") from error
         return self
 
     @property
@@ -85,7 +103,10 @@ class Project:
             raise ModsedError(
                 f"There is no {FILE_NAME} in {folder.resolve()}. Make one with `modsed init`, or pass --project DIR."
             )
-        file = parse(ProjectFile, read_toml(path), path)
+        tables = read_toml(path)
+        if isinstance(version := tables.get("version"), int) and version > VERSION:
+            raise ModsedError(f"{path} has format version {version}, from a newer modsed. Upgrade modsed.")
+        file = parse(ProjectFile, tables, path)
         return cls(folder, file, presets.resolve(file.preset, file.overrides, source=path))
 
     def overridden(self, *flags: Tables) -> Self:

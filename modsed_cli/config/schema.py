@@ -8,6 +8,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, TypeVar
 
+import tomlkit
 from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
 
 from modsed_cli.errors import ModsedError
@@ -59,8 +60,7 @@ def read_toml(path: Path) -> Tables:
 
 
 def toml_value(value: object) -> str:
-    """JSON's strings, numbers, booleans and lists are also TOML's."""
-    return json.dumps(value, ensure_ascii=False)
+    return tomlkit.item(value).as_string()
 
 
 def digest(content: object) -> str:

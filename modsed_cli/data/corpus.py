@@ -4,18 +4,20 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Self
-
-import numpy as np
 
 from modsed_cli.config.project import LABELLED, Project, Role
 from modsed_cli.config.schema import digest
 from modsed_cli.console import log
+from modsed_cli.data.copies import copies, linked
 from modsed_cli.data.extraction import Extraction, extract, workers_within
 from modsed_cli.data.folds import hold_out, read_fold
 from modsed_cli.data.labels.events import count_overruns
 from modsed_cli.data.logmel import LogMel
+from modsed_cli.data.sketches import read_sketches, sketch_all
+from modsed_cli.data.spans import shared
 from modsed_cli.data.splits import Recording, Stored, classes_of, read_splits
 from modsed_cli.data.store import Entry, Store
 from modsed_cli.errors import ModsedError, some
@@ -36,7 +38,8 @@ class Division:
 
     def digest(self, labels: bool) -> str:
         if not labels:
-            return digest(sorted(recording.entry.content for recording in self.training))
+            parts = sorted((each.entry.content, each.within) for each in self.training if each.within)
+            return digest([*sorted(each.entry.content for each in self.training), *parts])
         return digest(
             [
                 (
@@ -44,8 +47,10 @@ class Division:
                     each.entry.content,
                     [event[:4] for event in each.listing.events],
                     sorted(each.listing.labels()),
+                    *([times] if any(times) else []),  # only where there are any, so that stored runs keep theirs
                 )
                 for each in self.training + self.validation
+                for times in [(each.within, each.listing.labelled, each.listing.ignored)]
             ]
         )
 
@@ -110,14 +115,17 @@ class Corpus:
                 for each in training
                 if each.path in lists.train or (each.role not in LABELLED and each.path not in folded)
             ]
-        training = self._without(training, validation + test, report=True)
+        leak = "Left out of training {} recording(s) that are also in a validation or test split"
+        training = self._without(training, validation + test, leak)
+        validation = self._without(validation, test, "Left out of validation {} recording(s) that are also tested on")
         held: list[Stored] = []
-        if not validation:
+        settings = self.project.settings.finetune
+        if not validation and settings.recipe != "auto":
             role = next((role for role in LABELLED if any(each.role == role for each in training)), None)
             held = self._held_out([each for each in training if each.role == role], HELD_OUT_SHARE)
-        if (share := self.project.settings.finetune.weak_holdout) and not any(each.role == "weak" for each in held):
-            held += self._held_out([each for each in training if each.role == "weak"], share)
-        training = self._without(training, held, report=False)
+        if settings.weak_holdout and settings.recipe != "auto" and not any(each.role == "weak" for each in held):
+            held += self._held_out([each for each in training if each.role == "weak"], settings.weak_holdout)
+        training = self._without(training, held)
         if not training:
             raise ModsedError("No recording is left to train on. Add a strong, soft or weak split to modsed.toml.")
         return Division(training, [replace(each, role="validation") for each in validation + held])
@@ -127,32 +135,38 @@ class Corpus:
         names = hold_out({f"{each.split}/{each.name}": each.listing.labels() for each in recordings}, share)
         return [each for each in recordings if f"{each.split}/{each.name}" in names]
 
-    def _without(self, training: Sequence[Stored], held: Sequence[Stored], report: bool) -> list[Stored]:
-        """Drops what is also held out: the same samples under any name, or the same name for the same sound."""
-        contents = {each.entry.content for each in held}
-        namesakes = defaultdict(list)
-        for each in held:
-            namesakes[each.path.stem].append(each)
-        shared = {
-            each: None
-            for each in training
-            if each.entry.content in contents
-            or any(self._sound_alike(each, other) for other in namesakes.get(each.path.stem, ()))
-        }
-        if shared and report:
-            log.warning(
-                f"Left out of training {len(shared)} recording(s) that are also in a validation or test split: "
-                f"{some((each.name for each in shared), 40)}."
-            )
-        return [each for each in training if each not in shared]
+    @cached_property
+    def _sounds(self) -> dict[Path, Path]:
+        """For each recording, one that stands for all its copies."""
+        paths = list(dict.fromkeys(each.path for each in self.recordings))
+        same: dict[object, list[Path]] = defaultdict(list)
+        for each in self.recordings:
+            same[each.entry.content].append(each.path)
+            if AUDIOSET_NAME.fullmatch(each.path.stem):
+                same[each.path.stem].append(each.path)
+        store, entries, _ = sketch_all(self.project.work, paths)
+        sketches = {path: read_sketches(store, entry) for path, entry in entries.items()}
+        sets = linked(paths, [*same.values(), *copies(sketches)])
+        return {path: first for members in sets for first in [min(members)] for path in members}
 
-    def _sound_alike(self, one: Stored, other: Stored) -> bool:
-        if AUDIOSET_NAME.fullmatch(one.path.stem):
-            return True
-        if abs(one.entry.seconds - other.entry.seconds) > 0.2:
-            return False
-        rows = min(one.entry.rows, other.entry.rows, 4096)
-        first, second = (self.store.read(each.entry, 0, rows).astype(float) for each in (one, other))
-        # From frame to frame, two takes of similar sounds still differ; a copy in another format does not.
-        first, second = np.diff(first, axis=0).ravel(), np.diff(second, axis=0).ravel()
-        return bool(first @ second > 0.7 * np.linalg.norm(first) * np.linalg.norm(second))
+    def _without(self, recordings: Sequence[Stored], held: Sequence[Stored], warning: str = "") -> list[Stored]:
+        """Drops what is also held out, under any name and in any format."""
+        if not recordings or not held:
+            return list(recordings)
+        by_sound = defaultdict(list)
+        for each in held:
+            by_sound[self._sounds[each.path]].append(each)
+        leaks = {
+            each: None
+            for each in recordings
+            if not all(_apart_in_time(each, other) for other in by_sound[self._sounds[each.path]])
+        }
+        if leaks and warning:
+            log.warning(f"{warning.format(len(leaks))}: {some((each.name for each in leaks), 40)}.")
+        return [each for each in recordings if each not in leaks]
+
+
+def _apart_in_time(one: Stored, other: Stored) -> bool:
+    if one.entry.content != other.entry.content or one.within is None or other.within is None:
+        return False
+    return not shared(one.within, other.within)

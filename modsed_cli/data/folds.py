@@ -7,8 +7,7 @@ from typing import NamedTuple
 
 from modsed_cli.config.project import Project
 from modsed_cli.data.labels.matching import NameIndex
-from modsed_cli.data.labels.readers import FILE
-from modsed_cli.data.labels.table import read_table
+from modsed_cli.data.labels.readers import read_names
 from modsed_cli.data.splits import Recording
 from modsed_cli.errors import ModsedError
 from modsed_cli.files import short_hash
@@ -29,8 +28,7 @@ def read_fold(project: Project, number: int, recordings: Sequence[Recording]) ->
         """Each recording with its place in the list. One without audio or labels stands as its name."""
         if pattern is None:
             return {}
-        table = read_table(project.locate(pattern.replace("{fold}", str(number))), {"file": FILE})
-        names = {row.text(table.columns.get("file", 0)): row.where for row in table.data_rows()}
+        names = read_names(project.locate(pattern.replace("{fold}", str(number))))
         return {index.find(name, where) or name: where for name, where in names.items()}
 
     train, validation, test = listed(folds.train), listed(folds.validation), listed(folds.test)

@@ -30,3 +30,13 @@ def without(spans: Iterable[Span], holes: Iterable[Span]) -> list[Span]:
 def overlap(span: Span, others: Iterable[Span]) -> float:
     """The seconds that a span shares with others, which must not overlap one another."""
     return sum(max(min(span[1], stop) - max(span[0], start), 0) for start, stop in others)
+
+
+def shared(spans: Iterable[Span], others: Iterable[Span]) -> list[Span]:
+    """The stretches that lie in both."""
+    spans = list(spans)
+    return without(spans, without(spans, others))
+
+
+def length(spans: Iterable[Span]) -> float:
+    return sum(stop - start for start, stop in spans)

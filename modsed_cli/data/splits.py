@@ -1,18 +1,25 @@
 """A project's splits as lists of recordings with their labels."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+import math
+from collections.abc import Sequence, Set
+from dataclasses import dataclass, field, fields, replace
+from functools import cache
 from pathlib import Path
 
 from modsed_cli.config.project import LABELLED, Project, Role, Split
 from modsed_cli.console import log
-from modsed_cli.data.audio import find_audio
+from modsed_cli.data.audio import Sound, find_audio
+from modsed_cli.data.labels.columns import Columns
 from modsed_cli.data.labels.events import Listing, distinct_labels, require_known
 from modsed_cli.data.labels.matching import NameIndex
 from modsed_cli.data.labels.pairing import pair
 from modsed_cli.data.labels.table import clean
+from modsed_cli.data.spans import Span, joined, shared
 from modsed_cli.data.store import Entry
 from modsed_cli.errors import ModsedError, some
+from modsed_cli.files import short_hash
+
+LONGEST_SPAN = 7 * 24 * 3600  # bounds the marks of a span that is typed as [60, 1e9]
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,6 +29,30 @@ class Recording:
     split: str
     role: Role
     listing: Listing
+    within: tuple[Span, ...] | None = field(default=None, kw_only=True)  # the audio that this side may hear
+
+    def marks(self, fingerprint: int) -> set[int]:
+        """What a checkpoint keeps of a recording that it trained on. `fingerprint` is that of the file."""
+        if self.within is None:
+            return {fingerprint}
+        return {_mark(fingerprint, "in part"), *self._marks_of_seconds(fingerprint)}
+
+    def was_heard(self, fingerprint: int, trained_on: Set[int]) -> bool:
+        """Whether a checkpoint with these marks trained on any of this audio."""
+        parts = {_mark(fingerprint, "in part")} if self.within is None else self._marks_of_seconds(fingerprint)
+        return fingerprint in trained_on or not trained_on.isdisjoint(parts)
+
+    def _marks_of_seconds(self, fingerprint: int) -> set[int]:
+        """A second belongs to the span that holds its middle, so spans that only touch share none."""
+        return {
+            _mark(fingerprint, second)
+            for start, stop in self.within or ()
+            for second in range(math.ceil(start - 0.5), math.ceil(min(stop, LONGEST_SPAN) - 0.5))
+        }
+
+
+def _mark(fingerprint: int, part: object) -> int:
+    return short_hash(f"{fingerprint} {part}".encode())
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,17 +63,22 @@ class Stored(Recording):
 
 
 def read_splits(project: Project, roles: Sequence[Role] | None = None) -> list[Recording]:
-    splits = project.file.splits
-    soft_project = any(split.role == "soft" for split in splits.values())
     return [
         recording
-        for name, split in splits.items()
+        for name, split in project.file.splits.items()
         if roles is None or split.role in roles
-        for recording in _read_split(project, name, split, soft_project)
+        for recording in read_split(project, name)
     ]
 
 
-def _read_split(project: Project, name: str, split: Split, soft_project: bool) -> list[Recording]:
+def columns_of(split: Split) -> Columns:
+    return Columns(**{each.name: getattr(split, f"{each.name}_column") for each in fields(Columns)})
+
+
+def read_split(project: Project, name: str) -> list[Recording]:
+    split, soft_project = project.file.splits[name], any(each.role == "soft" for each in project.file.splits.values())
+    if split.recordings == ():
+        return []
     folder, sources = project.locate(split.audio), [project.locate(labels) for labels in split.labels]
     for path in [folder, *sources]:
         if not (path.is_dir() if path is folder else path.exists()):
@@ -52,29 +88,50 @@ def _read_split(project: Project, name: str, split: Split, soft_project: bool) -
             raise ModsedError(f"The split '{name}' needs {path}, which is not there. Check the paths in modsed.toml.")
     paths = {path.relative_to(folder).as_posix(): path for path in find_audio(folder)}
     listings, missing = {key: Listing(key, str(path), timed=False) for key, path in paths.items()}, []
-    if sources:
+    if sources and paths:
         soft = (
             True if split.role == "soft" else None if soft_project and split.role in ("validation", "test") else False
         )
-        pairing = pair(sources, list(paths), split.label_column, soft)
+        seconds = cache(lambda key: Sound(paths[key]).measure().seconds)
+        pairing = pair(sources, list(paths), columns_of(split), soft, model_labels=split.model_labels, seconds=seconds)
         listings, missing = pairing.listings, pairing.missing
+    index, where = NameIndex({key: key for key in paths}), f"The split '{name}'"
     if split.recordings is not None:
-        index = NameIndex({key: key for key in listings})
-        chosen = {wanted: index.find(wanted, f"The split '{name}'") for wanted in split.recordings}
-        listings = {key: listings[key] for key in chosen.values() if key}
-        missing = [wanted for wanted, key in chosen.items() if not key]
+        chosen = {wanted: index.find(wanted, where) for wanted in split.recordings}
+        listings = {key: listings[key] for key in chosen.values() if key and key in listings}
+        missing = [wanted for wanted, key in chosen.items() if key not in listings]
+    within = {index.find(wanted, where) or wanted: tuple(joined(spans)) for wanted, spans in split.within.items()}
+    for stray in sorted(within.keys() - paths.keys() - set(missing)):
+        raise ModsedError(f"{where} has '{stray}' under `within`, but {folder} has no such recording.")
     if merges := sum(listing.merges for listing in listings.values()):
-        log.info(f"{name}: merged {merges} event(s) that overlap or touch one of their class.")
+        log.info(f"{name}: merged {merges} event(s) that overlap one of their class.")
+    if not listings and split.optional:
+        log.info(f"{name}: left out, since this optional split has no recordings in {folder}.")
+        return []
     if missing:
         log.warning(f"{name}: {len(missing)} listed recording(s) are missing and left out: {some(missing)}.")
     if not listings:
-        raise ModsedError(
-            f"The split '{name}' has no recordings: {folder} holds {len(paths)} audio file(s), none listed."
-        )
+        raise ModsedError(f"{where} has no recordings: {folder} holds {len(paths)} audio file(s), none listed.")
     return [
-        Recording(paths[key], key, name, split.role, _for_role(listing, split.role))
-        for key, listing in sorted(listings.items())
+        Recording(paths[key], key, name, split.role, restricted(_for_role(each, split.role), spans), within=spans)
+        for key, each in sorted(listings.items())
+        for spans in [within.get(key)]
     ]
+
+
+def restricted(listing: Listing, within: Sequence[Span] | None) -> Listing:
+    """What the labels say about these stretches alone."""
+    if within is None or not listing.timed:
+        return listing
+    events = [
+        event._replace(onset=max(event.onset, start), offset=min(event.offset, stop))
+        for start, stop in within
+        for event in listing.events
+        if event.onset < stop and (event.offset > start or event.onset == start)
+    ]
+    labelled = shared(listing.labelled, within) if listing.labelled else list(within)
+    # An empty list would mean that all of the recording is labelled.
+    return replace(listing, events=events, labelled=labelled or [(0.0, 0.0)])
 
 
 def _for_role(listing: Listing, role: Role) -> Listing:
