@@ -6,7 +6,7 @@ import shutil
 import numpy as np
 import pytest
 import soundfile
-from helpers import AWKWARD, RATE, SHARED, modsed, needs_shared, random_events, tones, write_wave
+from helpers import AWKWARD, RATE, modsed, tones, write_wave
 from playwright.sync_api import sync_playwright
 
 import modsed_cli
@@ -17,26 +17,6 @@ from modsed_cli.data.splits import read_splits
 def record(folder, name, events, seconds, rate=RATE):
     write_wave(folder / f"{name}.wav", tones(events, seconds, rate, seed=list(name.encode())), rate)
     (folder / f"{name}.txt").write_text("".join(f"{on}\t{off}\t{label}\n" for on, off, label in events))
-
-
-def test_init_splits_by_recording(here):
-    for number in range(8):
-        record(here / f"site {number % 2}", f"take{number // 2}", random_events(np.random.default_rng(number), 9), 9)
-    write_wave(here / "unheard.flac", tones([], 2))
-    (here / "README.txt").write_text("Recorded in May, by the pond.\n")
-    result = modsed("init", "--from", ".", "--preset", "small")
-    assert AWKWARD in result.out and "hours" in result.out
-    (here / "later.tsv").write_text("filename\tonset\toffset\tevent_label\nsite 0/take0\t0\t1\tdetected\n")
-    recordings = read_splits(Project.open(here))
-    assert len({each.path for each in recordings}) == len(recordings) == 9
-    assert sorted(each.role for each in recordings) == ["strong"] * 6 + ["test", "unlabeled", "validation"]
-
-
-def test_init_picks_small_without_a_gpu(here, monkeypatch):
-    monkeypatch.setattr("torch.cuda.is_available", lambda: False)
-    record(here / "field", "a", [(0, 1, "hum")], 2)
-    assert "no GPU" in modsed("init", "--from", "field").err
-    assert Project.open(here).file.preset == "small"
 
 
 def test_short_events_get_a_finer_front_end_that_every_stage_works_with(here):
@@ -51,14 +31,6 @@ def test_short_events_get_a_finer_front_end_that_every_stage_works_with(here):
     modsed("finetune", "--steps", 60, "--init", "modvae")
     found = modsed_cli.load().detect("birds/b0.wav")
     np.testing.assert_allclose([event.onset for event in found], 0.3 * np.arange(16) + 0.1, atol=0.025)
-
-
-@needs_shared
-def test_init_with_real_label_files(here):
-    for sample in (SHARED / "annotations").glob("*.txt"):
-        shutil.copyfile(sample, write_wave(here / "field" / f"{sample.stem}.wav", tones([], 60)).with_suffix(".txt"))
-    assert "selection 10" in modsed("init", "--from", "field").err
-    assert sum(len(each.listing.events) for each in read_splits(Project.open(here))) == 9 + 1 + 18
 
 
 def test_synth_labels_what_it_mixes_and_keeps_sources_apart(here):

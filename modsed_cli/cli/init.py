@@ -1,49 +1,94 @@
+import re
 from pathlib import Path
 from statistics import median
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Exit, Option
 
-from modsed_cli import files
+from modsed_cli.cli.label_options import DurationColumn, FileColumn, LabelColumn, ModelLabels, OffsetColumn, OnsetColumn
 from modsed_cli.cli.options import HERE, PresetChoice, ProjectFolder, preset_for_this_machine
+from modsed_cli.config.project import FILE_NAME
 from modsed_cli.errors import UsageError
-from modsed_cli.starting.manifests import free_project_file, manifest_text
+
+if TYPE_CHECKING:
+    from modsed_cli.starting.own_project import Outcome
 
 
 def init(
     manifest: Annotated[str | None, Argument(help="desed, urban-sed, maestro or template (the default).")] = None,
     root: Annotated[Path | None, Option(metavar="DIR", help="Where that data set lies.")] = None,
-    source: Annotated[Path | None, Option("--from", metavar="FOLDER", help="Your recordings and labels.")] = None,
-    label_column: Annotated[str | None, Option(help="The column with the labels, where it is not clear.")] = None,
+    source: Annotated[
+        Path | None, Option("--from", metavar="FOLDER", help="Your recordings and labels. Run it again to add more.")
+    ] = None,
+    group: Annotated[
+        str | None, Option(metavar="REGEX", help="Paths with the same match, such as a patient's, stay on one side.")
+    ] = None,
+    no_group: Annotated[bool, Option("--no-group", help="Do not group recordings by their names or folders.")] = False,
+    label_column: LabelColumn = None,
+    onset_column: OnsetColumn = None,
+    offset_column: OffsetColumn = None,
+    duration_column: DurationColumn = None,
+    file_column: FileColumn = None,
+    model_labels: ModelLabels = False,
     preset: PresetChoice = None,
-    force: Annotated[bool, Option("--force", help="Replace modsed.toml.")] = False,
+    force: Annotated[bool, Option("--force", help="Let a manifest replace modsed.toml. A copy is kept.")] = False,
     project: ProjectFolder = HERE,
 ) -> None:
     """Write modsed.toml, for a known data set or for your own recordings."""
+    options = {
+        "label_column": label_column,
+        "onset_column": onset_column,
+        "offset_column": offset_column,
+        "duration_column": duration_column,
+        "file_column": file_column,
+        "model_labels": model_labels,
+    }
+    reading = {key: value for key, value in options.items() if value}
     if source and (manifest or root):
         raise UsageError("--from takes the place of a manifest and its --root. Give one or the other.")
-    path = free_project_file(project, force)
+    if not source and (reading or group or no_group):
+        raise UsageError("The options for groups and label files go with --from FOLDER.")
+    if group and no_group:
+        raise UsageError("Give --group or --no-group, not both.")
+    try:
+        re.compile(group or "")
+    except re.error as error:
+        raise UsageError(f"--group takes a regular expression, such as 'site\\d+'; in '{group}': {error}.") from error
+    path = project / FILE_NAME
     if not source:
-        files.write(path, manifest_text(manifest or "template", root, preset))
+        from modsed_cli.starting.manifests import free_project_file, manifest_text
+        from modsed_cli.starting.project_file import replace_keeping_a_copy
+
+        replace_keeping_a_copy(free_project_file(project, force), manifest_text(manifest or "template", root, preset))
         print(f"Wrote {path}. Check its paths, then run `modsed features`.")
         return
-    from modsed_cli.report.tables import show
-    from modsed_cli.starting.survey import draft, survey
+    from modsed_cli.starting.own_project import init_from
 
-    found = survey(source, label_column)
-    files.write(path, draft(found, project, preset or preset_for_this_machine(), label_column))
-    rows = [["class", "events", "shortest (s)", "median", "longest"]]
-    for label, lengths in found.durations().items():
-        rows.append([label, str(len(lengths)), *(f"{pick(lengths):.2f}" for pick in (min, median, max))])  # type: ignore[operator]
-    show(rows)
-    print()
-    hours = {role: sum(found.sounds[name].seconds for name in names) / 3600 for role, names in found.splits().items()}
-    show(
-        [
-            ["split", "recordings", "hours"],
-            *([r, str(len(names)), f"{hours[r]:.2f}"] for r, names in found.splits().items()),
-        ]
-    )
-    print(f"Wrote {path}. Next: `modsed features`.")
-    if found.unreadable:
+    preset = preset or (None if path.exists() else preset_for_this_machine())
+    outcome = init_from(source, project, preset, "" if no_group else group, reading)
+    _show(outcome)
+    print(f"Wrote {path}. Next: `modsed features`." if outcome.written else f"Nothing is new, so {path} is unchanged.")
+    if outcome.found.unreadable:
         raise Exit(1)
+
+
+def _show(outcome: "Outcome") -> None:
+    from modsed_cli.report.tables import show
+    from modsed_cli.starting.split_tables import ORDER
+
+    rows = [["class", "events", "shortest (s)", "median", "longest"]]
+    for label, lengths in outcome.found.durations().items():
+        rows.append(
+            [label, str(len(lengths)), *(f"{each:.2f}" for each in (min(lengths), median(lengths), max(lengths)))]
+        )
+    if len(rows) > 1:
+        show(rows)
+        print()
+    rows = [["split", "recordings", "minutes", "events", "classes"]]
+    for role in ORDER:
+        if total := outcome.totals.get(role):
+            counts = total.recordings, f"{total.seconds / 60:.1f}", total.events.total(), len(total.events)
+            rows.append([role, *map(str, counts)])
+    show(rows)
+    for sentence in outcome.changes:
+        print(sentence)

@@ -10,7 +10,7 @@ from modsed_cli import files
 from modsed_cli.config.project import FILE_NAME, Project
 from modsed_cli.errors import ModsedError
 from modsed_cli.starting.mixer import Mixing
-from modsed_cli.starting.survey import project_text
+from modsed_cli.starting.project_file import project_text
 from modsed_cli.starting.synthesis import synthesise
 
 RATE, SOURCES, CLIPS = 16_000, 20, 500

@@ -1,12 +1,13 @@
 """Project files for known data sets."""
 
-import re
 from pathlib import Path
+
+import tomlkit
 
 from modsed_cli import files
 from modsed_cli.config.project import FILE_NAME
-from modsed_cli.config.schema import toml_value
 from modsed_cli.errors import ModsedError, UsageError
+from modsed_cli.starting.project_file import fill
 
 _PACKAGE = Path(__file__).resolve().parent.parent
 # A wheel has them inside the package; a checkout, beside it.
@@ -20,11 +21,8 @@ def manifest_text(name: str, root: Path | None, preset: str | None) -> str:
         raise UsageError(f"There is no manifest '{name}'. Choose one of {', '.join(known)}, or pass --from FOLDER.")
     if root and not root.is_dir():
         raise ModsedError(f"There is no folder {root}.")
-    text = files.read_text(path)
-    for key, value in {"root": root and str(root.resolve()), "preset": preset}.items():
-        if value and (line := re.search(rf'^{key} = "[^"]*"', text, re.MULTILINE)):
-            text = text.replace(line[0], f"{key} = {toml_value(value)}", 1)
-    return text
+    document = tomlkit.parse(files.read_text(path))
+    return fill(document, {"root": root and str(root.resolve()), "preset": preset}).as_string()
 
 
 def free_project_file(folder: Path, force: bool) -> Path:

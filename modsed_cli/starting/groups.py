@@ -1,0 +1,44 @@
+"""Recordings that belong together, such as a patient's, a site's or a night's, as their paths tell."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Mapping
+
+from modsed_cli.data.labels.events import Listing
+
+LEAST_GROUPS = 5
+FOLDER_RULES = [f"^({'[^/]+/' * depth})" for depth in (1, 2, 3)]
+# The first one, two or three words of the file's name.
+NAME_RULES = [f"(?:^|/)({f'[^/{gap}]+{gap}' * words})[^/]*$" for words in (1, 2, 3) for gap in ("_", "-", " ")]
+
+
+def group_of(name: str, rule: str | None) -> str | None:
+    """What the rule matches in a path; where it has brackets, what they match."""
+    match = re.search(rule, name) if rule else None
+    if match is None:
+        return None
+    return "/".join(filter(None, match.groups())) or match[0] or None
+
+
+def plain_rule(listings: Mapping[str, Listing]) -> str | None:
+    """The coarsest rule by which the labelled recordings plainly form groups, if there is one."""
+    return next((rule for rule in FOLDER_RULES + NAME_RULES if _forms_groups(listings, rule)), None)
+
+
+def describe(rule: str) -> str:
+    return "folder" if rule in FOLDER_RULES else "the start of the name" if rule in NAME_RULES else f"'{rule}'"
+
+
+def _forms_groups(listings: Mapping[str, Listing], rule: str) -> bool:
+    groups = {name: group for name in listings if (group := group_of(name, rule))}
+    sizes = Counter(groups.values()).values()
+    in_company = sum(size for size in sizes if size > 1)
+    if len(sizes) < LEAST_GROUPS or max(sizes) > 0.6 * len(listings) or in_company < len(listings) / 2:
+        return False
+    # Where most labels have a group to themselves, the groups are the classes, and holding one out would lose it.
+    homes: dict[str, Counter[str]] = defaultdict(Counter)
+    for name, group in groups.items():
+        for label in listings[name].labels():
+            homes[label][group] += 1
+    confined = sum(each.total() for each in homes.values() if max(each.values()) > 0.6 * each.total())
+    return confined < sum(each.total() for each in homes.values()) / 2

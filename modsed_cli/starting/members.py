@@ -1,0 +1,133 @@
+"""The recordings that a project has already, followed through renames and moves."""
+
+import json
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from modsed_cli import files
+from modsed_cli.config.project import Project, Role
+from modsed_cli.console import log
+from modsed_cli.data.audio import find_audio
+from modsed_cli.data.labels.events import Listing
+from modsed_cli.data.labels.matching import NameIndex
+from modsed_cli.data.logmel import LogMel
+from modsed_cli.data.spans import Span
+from modsed_cli.data.splits import read_split
+from modsed_cli.data.store import Store
+from modsed_cli.errors import ModsedError
+from modsed_cli.starting.shares import Side
+
+LEDGER, LEDGER_VERSION = ".modsed-recordings.json", 1
+
+
+@dataclass(eq=False)
+class Place:
+    """A recording's entry in a split."""
+
+    split: str
+    role: Role
+    name: str  # as the split has it
+    path: Path
+    listed: bool  # False where the split takes all that its folder and labels hold
+    within: tuple[Span, ...] | None
+    listing: Listing | None = None
+    fingerprint: int | None = None  # of the file when it was last seen
+    moved: bool = False
+
+    @property
+    def side(self) -> Side:
+        return "validation" if self.role == "validation" else "test" if self.role == "test" else "training"
+
+
+@dataclass(eq=False)
+class Member:
+    """A recording in the folder, in the project, or in both."""
+
+    path: Path
+    name: str
+    seconds: float = 0  # 0 where it is missing or unreadable
+    fingerprint: int | None = None
+    listing: Listing | None = None
+    in_folder: bool = False
+    places: list[Place] = field(default_factory=list)
+
+
+def places_in(project: Project, surveyed: Path) -> list[Place]:
+    """Labels are read here only for splits that lie outside the surveyed folder, or have no list."""
+    places, remembered = [], _remembered(project)
+    for name, split in project.file.splits.items():
+        folder = project.locate(split.audio).resolve()
+        recordings = []
+        if folder.is_dir() and (split.recordings is None or folder != surveyed):
+            try:
+                recordings = read_split(project, name)
+            except ModsedError as error:
+                if split.recordings is None and find_audio(folder):
+                    raise
+                log.warning(str(error))
+        listings = {each.name: each.listing for each in recordings}
+        for key in listings if split.recordings is None else split.recordings:
+            listed, within = split.recordings is not None, split.within.get(key)
+            place = Place(name, split.role, key, folder / key, listed, within, listings.get(key))
+            place.fingerprint = remembered.get(f"{split.audio}/{key}") or remembered.get(place.path)
+            places.append(place)
+    _complete_names(places, project)
+    return places
+
+
+def _complete_names(places: list[Place], project: Project) -> None:
+    """A list may leave out a name's folders or its ending."""
+    indexes: dict[str, NameIndex[Path]] = {}
+    taken = {(place.split, place.path) for place in places} | {("", place.path) for place in places if not place.within}
+    for place in places:
+        folder = project.locate(project.file.splits[place.split].audio).resolve()
+        if not place.path.is_file() and folder.is_dir():
+            if place.split not in indexes:
+                indexes[place.split] = NameIndex({p.relative_to(folder).as_posix(): p for p in find_audio(folder)})
+            with suppress(ModsedError):  # among several, only its bytes can tell
+                found = indexes[place.split].find(place.name, place.split)
+                place.path = found if found and ("", found) not in taken else place.path
+
+
+def _remembered(project: Project) -> dict[str | Path, int]:
+    """Fingerprints from the ledger and, for projects that have none, from the feature store."""
+    store = Store(project.work / "features", LogMel(project.settings.features).identity)
+    entries = sorted(store.entries, key=lambda entry: entry.stamp[2])
+    known: dict[str | Path, int] = {(store.folder / entry.source).resolve(): entry.fingerprint for entry in entries}
+    if not (path := project.folder / LEDGER).exists():
+        return known
+    try:
+        ledger = json.loads(files.read_text(path))
+        if ledger["version"] > LEDGER_VERSION:
+            raise ModsedError(f"{path} has format version {ledger['version']}, from a newer modsed. Upgrade modsed.")
+        return known | {name: int(text) for name, text in ledger["fingerprints"].items()}
+    except (ValueError, KeyError, TypeError, AttributeError) as error:
+        raise ModsedError(f"{path} is damaged. Delete it; it only serves to recognise renamed recordings.") from error
+
+
+def remember(project_folder: Path, fingerprints: dict[str, int]) -> None:
+    content = {"version": LEDGER_VERSION, "fingerprints": {name: str(each) for name, each in fingerprints.items()}}
+    files.write(project_folder / LEDGER, json.dumps(content, indent=0, sort_keys=True))
+
+
+def attach(places: list[Place], members: dict[Path, Member]) -> list[Place]:
+    """Gives each place to its recording, known first by its bytes. Returns those whose name another has taken."""
+    settled = {place.path for place in places if place.fingerprint == members[place.path].fingerprint}
+    unsettled: dict[int | None, list[Member]] = {}
+    for member in members.values():
+        if member.in_folder and member.path not in settled:
+            unsettled.setdefault(member.fingerprint, []).append(member)
+    went: dict[Path, Member] = {}
+    for place in places:
+        if place.path not in settled and place.path not in went and unsettled.get(place.fingerprint):
+            went[place.path] = unsettled[place.fingerprint].pop(0)
+    arrivals, stale = set(went.values()), []
+    for place in places:
+        place.moved = place.path in went
+        member = went.get(place.path, members[place.path])
+        if member in arrivals and not place.moved:
+            stale.append(place)
+        else:
+            member.places.append(place)
+    return stale

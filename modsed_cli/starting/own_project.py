@@ -1,0 +1,202 @@
+"""`init --from`: starts a project for a folder of recordings, or adds what is new in one."""
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from statistics import median
+from typing import Any
+
+import tomlkit
+
+from modsed_cli import files
+from modsed_cli.config.project import FILE_NAME, VERSION, Project, ProjectFile, Split
+from modsed_cli.config.schema import Tables, parse
+from modsed_cli.config.settings import Preset
+from modsed_cli.console import log
+from modsed_cli.data.copies import copies, linked
+from modsed_cli.data.labels.events import distinct_labels
+from modsed_cli.data.labels.table import clean
+from modsed_cli.data.sketches import Sketch, sketches_by_fingerprint
+from modsed_cli.errors import ModsedError, UsageError, some
+from modsed_cli.starting import advice
+from modsed_cli.starting.groups import describe, group_of, plain_rule
+from modsed_cli.starting.members import Member, Place, attach, places_in, remember
+from modsed_cli.starting.project_file import extend, fill, new_document
+from modsed_cli.starting.sides import Sides, choose_sides, measure
+from modsed_cli.starting.split_tables import SplitTables, gained_labels, role_on
+from modsed_cli.starting.survey import Survey, own_data_settings, survey
+
+READING_KEYS = {key for key in Split.model_fields if key.endswith("_column")} | {"model_labels"}
+
+
+@dataclass
+class Total:
+    """Of one role, in the whole project."""
+
+    recordings: int = 0
+    seconds: float = 0  # labelled ones, where the labels have times
+    events: Counter[str] = field(default_factory=Counter)
+
+
+@dataclass
+class Outcome:
+    found: Survey
+    totals: dict[str, Total]
+    changes: list[str]  # sentences on what was decided
+    written: bool
+
+
+def init_from(folder: Path, home: Path, preset: Preset | None, group: str | None, reading: Tables) -> Outcome:
+    """`group` is a regular expression, "" for no groups, or None for the project's rule or a plain one."""
+    path, folder = home / FILE_NAME, folder.resolve()
+    project = Project.open(home) if path.exists() else None
+    if project and project.file.folds:
+        raise ModsedError(f"{path} is divided by its fold lists. Add new recordings to those lists.")
+    places = places_in(project, folder) if project else []
+    # Before the survey, which clears the sketches of files that are gone.
+    lost = {place.path: place.fingerprint for place in places if place.fingerprint and not place.path.is_file()}
+    sketches = sketches_by_fingerprint(home / "work", lost)
+    reading = _remembered_reading(project, folder) | reading
+    found = survey(folder, home / "work", reading, [place.path for place in places if place.path.is_file()])
+    if not project:
+        found.require_labels()
+    members, stale = _members(found, places)
+    distinct_labels(member.listing for member in members if member.listing)
+    same = _copies(members, sketches | found.sketches)
+    rule = _group_rule(group, project, members, same)
+    sides = choose_sides(members, same, rule)
+
+    before = files.read_text(path) if project else ""
+    document: Any = tomlkit.parse(before) if project else _new_project(found, preset or "small")
+    fill(document, {"preset": preset, "group": rule})
+    if project:
+        _keep_in_step(document, project, members)
+    SplitTables(document, home, found, reading).enter(members, sides, stale)
+    if written := document.as_string() != before:
+        fill(document, {"version": VERSION})
+        parse(ProjectFile, tomlkit.parse(document.as_string()).unwrap(), path)
+        files.write(path, document.as_string())
+    _remember(Project.open(home), members)
+
+    totals = _totals(members, sides)
+    advice.on_labels(members)
+    advice.on_sides(sides, {role: total.events for role, total in totals.items()})
+    if project:
+        advice.on_frequencies(found.listings.values(), Project.open(home).settings.features)
+    return Outcome(found, totals, _changes(members, sides, same, rule, bool(project)), written)
+
+
+def _remembered_reading(project: Project | None, folder: Path) -> Tables:
+    splits = project.file.splits.values() if project else []
+    own = [split for split in splits if project and project.locate(split.audio).resolve() == folder]
+    return {key: value for split in own for key, value in split.chosen(include=READING_KEYS).items()}
+
+
+def _members(found: Survey, places: list[Place]) -> tuple[list[Member], list[Place]]:
+    members = {place.path: Member(place.path, place.name) for place in places}
+    for name, path in found.paths.items():
+        members[path] = Member(path, name, listing=found.listings.get(name), in_folder=True)
+    for path, entry in found.entries.items():
+        members[path].seconds, members[path].fingerprint = entry.seconds, entry.fingerprint
+    stale = attach(places, members)
+    for member in members.values():
+        labelled = [place.listing for place in member.places if place.listing and place.role != "unlabeled"]
+        member.listing = member.listing or next(iter(labelled), None)
+    return [member for member in members.values() if member.places or member.in_folder], stale
+
+
+def _copies(members: Sequence[Member], sketches: dict[Path, list[Sketch]]) -> list[set[Path]]:
+    identical = defaultdict(list)  # also those that are too short or silent to have a sketch
+    for member in members:
+        identical[member.fingerprint or member.path].append(member.path)
+    alike = copies({member.path: sketches[member.path] for member in members if member.path in sketches})
+    return [paths for paths in linked([m.path for m in members], [*identical.values(), *alike]) if len(paths) > 1]
+
+
+def _group_rule(
+    given: str | None, project: Project | None, members: Sequence[Member], same: Sequence[set[Path]]
+) -> str | None:
+    if given and not any(group_of(member.name, given) for member in members):
+        raise UsageError(f"--group '{given}' matches none of the paths, such as {some((m.name for m in members), 2)}.")
+    if (rule := given if given is not None or not project else project.file.group) is not None:
+        return rule
+    rule = plain_rule({member.name: member.listing for member in members if member.listing})
+    if rule and choose_sides([member for member in members if member.places], same, rule).straddling:
+        log.warning(
+            f"The recordings seem to form groups by {describe(rule)}, but the project already has some groups on "
+            "several sides, so its scores may be too high. A new project would keep them apart."
+        )
+        return None
+    return rule
+
+
+def _new_project(found: Survey, preset: Preset) -> tomlkit.TOMLDocument:
+    rate = median(entry.rate for entry in found.entries.values())
+    return new_document({"preset": preset}, own_data_settings(preset, found.durations(), rate), {})
+
+
+def _keep_in_step(document: Any, project: Project, members: Sequence[Member]) -> None:
+    if project.file.classes:
+        labels = distinct_labels(member.listing for member in members if member.listing)
+        extend(document, "classes", sorted(labels.keys() - set(map(clean, project.file.classes))))
+    if not any(member.places for member in members):  # a template whose example paths were never filled in
+        for name, split in project.file.splits.items():
+            if not split.optional and not project.locate(split.audio).is_dir():
+                log.warning(f"The split '{name}' is now optional, since there is no {project.locate(split.audio)}.")
+                document["splits"][name]["optional"] = True
+
+
+def _remember(project: Project, members: Sequence[Member]) -> None:
+    last_seen = {m.path: m.fingerprint or next((p.fingerprint for p in m.places), None) for m in members}
+    fingerprints = {
+        f"{split.audio}/{name}": fingerprint
+        for split in project.file.splits.values()
+        for folder in [project.locate(split.audio).resolve()]
+        for name in split.recordings or ()
+        if (fingerprint := last_seen.get(folder / name))
+    }
+    remember(project.folder, fingerprints)
+
+
+def _totals(members: Sequence[Member], sides: Sides) -> dict[str, Total]:
+    totals: dict[str, Total] = {}
+    for member in (member for member in members if member.seconds):
+        parts: list[tuple[str, Any]] = [
+            (role_on(side, member), spans) for side, spans in sides.new.get(member, {}).items()
+        ]
+        parts += [(role_on(p.side, member) if gained_labels(member) else p.role, p.within) for p in member.places]
+        for role, spans in parts:
+            seconds, events = measure(member, spans)
+            total = totals.setdefault(role, Total())
+            total.recordings += 1
+            total.seconds += member.seconds if role in ("weak", "unlabeled", "pretrain") else seconds
+            total.events.update(events)
+    return totals
+
+
+def _changes(
+    members: Sequence[Member], sides: Sides, same: list[set[Path]], rule: str | None, again: bool
+) -> list[str]:
+    said = []
+    if rule:
+        groups = sorted({group.rstrip("/_- ") for member in members if (group := group_of(member.name, rule))})
+        said.append(
+            f"Grouped by {describe(rule)}: {len(groups)} groups ({some(groups, 3)}), each on one side. "
+            "--group REGEX sets another rule, and --no-group none."
+        )
+    if same:
+        names = {member.path: member.name for member in members}
+        examples = (" = ".join(sorted(names[path] for path in paths)[:3]) for paths in sorted(same, key=min))
+        said.append(f"{len(same)} set(s) of copies stay together: {some(examples, 3)}.")
+    if in_time := [member.name for member, parts in sides.new.items() if any(parts.values())]:
+        said.append(f"Split in time, with a gap between the sides: {some(in_time)}.")
+    counts = {
+        "new": len(sides.new),
+        "newly labelled": sum(map(gained_labels, members)),
+        "renamed or moved": sum(any(place.moved for place in member.places) for member in members),
+    }
+    if again and any(counts.values()):
+        news = ", ".join(f"{count} {what}" for what, count in counts.items() if count)
+        said.append(f"Recordings: {news}. The settings stay, and each earlier recording keeps its side.")
+    return said

@@ -1,0 +1,100 @@
+"""Writing and editing `modsed.toml`, so that what a person put there stays."""
+
+import itertools
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import tomlkit
+from tomlkit.items import Array, Table
+
+from modsed_cli import files
+from modsed_cli.config.project import VERSION
+from modsed_cli.config.schema import Tables
+from modsed_cli.console import log
+
+LINE_WIDTH = 100
+
+
+def new_document(top: Tables, tables: Tables, splits: Tables) -> tomlkit.TOMLDocument:
+    document = tomlkit.document()
+    fill(document, {"version": VERSION} | top)
+    for name, table in tables.items():
+        document[name] = fill(tomlkit.table(), table)
+    document["splits"] = tomlkit.table(is_super_table=True)
+    for name, split in splits.items():
+        add_split(document, name, split)
+    return document
+
+
+def project_text(top: Tables, tables: Tables, splits: Tables) -> str:
+    return new_document(top, tables, splits).as_string()
+
+
+def fill(table: Any, values: Mapping[str, Any]) -> Any:
+    """Sets the keys that have a value, and leaves those that have it already as they are written."""
+    for key, value in values.items():
+        if value is not None and table.get(key) != value:
+            table[key] = value
+            _wrap(table[key])
+    return table
+
+
+def add_split(document: Any, name: str, values: Tables) -> Table:
+    """Under this name or, if it is taken, with a number."""
+    splits = document["splits"]
+    numbered = (f"{name}_{number}" for number in itertools.count(2))
+    name = next(each for each in itertools.chain([name], numbered) if each not in splits)
+    splits[name] = fill(tomlkit.table(), values)
+    return splits[name]
+
+
+def list_under(table: Any, key: str) -> Array:
+    """A key that takes a text or a list of them, as a list."""
+    if not isinstance(table.setdefault(key, []), list):
+        table[key] = [table[key]]
+    return table[key]
+
+
+def extend(table: Any, key: str, values: list[str]) -> None:
+    listed = set(table[key]) if isinstance(table.get(key), list) else {table.get(key)}
+    if new := [value for value in values if value not in listed]:
+        array = list_under(table, key)
+        if "#" in array.as_string():
+            array.extend(new)
+        else:  # in one go: tomlkit indexes the whole list anew at each item
+            table[key] = [*array.unwrap(), *new]
+            _wrap(table[key])
+
+
+def discard(table: Any, key: str, values: set[str]) -> None:
+    """A comment beside a value that goes is kept."""
+    array = list_under(table, key)
+    if not values.intersection(map(str, array)):
+        return
+    kept = [each for each in array.unwrap() if str(each) not in values]
+    if "#" not in array.as_string():
+        table[key] = kept
+        _wrap(table[key])
+        return
+    for index in reversed(range(len(array))):
+        if str(array[index]) in values:
+            before = array.as_string().splitlines()
+            del array[index]
+            for line in set(before) - set(array.as_string().splitlines()):
+                if "#" in line and line.rpartition("#")[2] not in array.as_string():
+                    array.add_line(comment=line.strip())
+
+
+def _wrap(item: object) -> None:
+    if isinstance(item, Array) and len(item.as_string()) > LINE_WIDTH:
+        item.multiline(True)
+
+
+def replace_keeping_a_copy(path: Path, text: str) -> None:
+    if path.exists() and (old := path.read_bytes()) != text.encode():
+        names = (path.with_name(f"{path.name}.{number}.bak") for number in itertools.count(1))
+        copy = next(each for each in names if not each.exists() or each.read_bytes() == old)
+        files.write(copy, old)
+        log.warning(f"The earlier {path.name} is kept as {copy}.")
+    files.write(path, text)
