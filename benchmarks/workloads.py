@@ -227,7 +227,7 @@ def scored_clips(clips, classes, levels):
 
 def psds(folder, path):
     """As many clips, and as many distinct scores, as the DCASE baseline's on DESED's test set."""
-    from modsed_cli.evaluation.metrics import class_rocs
+    from modsed_cli.evaluation.metrics.psd_scores import class_rocs
     from modsed_cli.evaluation.psds import overall_roc
 
     def both(clips):

@@ -6,13 +6,14 @@ import pytest
 from helpers import modsed
 
 from modsed_cli.config.project import Project
+from modsed_cli.errors import ModsedError
 from modsed_cli.experiments import grid, runner
-from modsed_cli.experiments.results import difference_interval
+from modsed_cli.experiments.results import RowResult, difference_interval, summary_rows
 from modsed_cli.report import tables
 
 GRID = """
 seeds = [0, 1]
-metrics = ["segment_f1_best_macro"]
+metrics = ["segment_f1_best_macro", "collar_f1_micro", "onset_error_ms"]
 
 [[rows]]
 name = "=first"
@@ -34,7 +35,7 @@ def test_an_experiment_trains_only_what_is_missing_and_tabulates(project):
     assert "0.375" in modsed("experiment", "mine.toml").out
     assert "0 training(s) to do" in modsed("experiment", "mine.toml", "--dry-run").out
     folder, runs = project / "work" / "experiments" / "mine", sorted(project.glob("work/runs/*seed*"))
-    first, averaged = csv.DictReader((folder / "results.csv").read_text().splitlines())
+    first, _, _, averaged, _, _ = csv.DictReader((folder / "results.csv").read_text().splitlines())
 
     def scored(*runs):
         return modsed("score", "--json", *(f"--run={run}" for run in runs)).json["segment_f1_best_macro"]
@@ -82,10 +83,30 @@ def test_each_gpu_gets_a_slot(monkeypatch):
     assert [slot["CUDA_VISIBLE_DEVICES"] for slot in runner.slots(None)] == ["3", "5"]
 
 
-def test_the_interval_covers_the_true_difference_with_three_seeds():
-    samples = np.random.default_rng(0).normal(size=(400, 2, 3))
-    intervals = [difference_interval(first, other + 1) for first, other in samples]
-    assert 0.91 < np.mean([low < 1 < high for low, high in intervals]) < 0.98
+@pytest.mark.parametrize(("seeds", "deviation"), [(3, 1), (3, 5), (8, 0.2)])
+def test_the_interval_covers_the_true_difference(seeds, deviation):
+    random = np.random.default_rng(0)
+    intervals = [difference_interval(random.normal(0, 1, 3), random.normal(1, deviation, seeds)) for _ in range(500)]
+    assert 0.92 < np.mean([low < 1 < high for low, high in intervals]) < 0.98
+
+
+def test_grids_take_the_metrics_of_score_and_name_a_wrong_one(here):
+    rows = '[[rows]]\nname = "a"\n'
+    (here / "good.toml").write_text('metrics = ["collar_f1_micro", "sequence_error"]\n' + rows)
+    assert grid.read_grid("good.toml").metrics == ("collar_f1_micro", "sequence_error")
+    (here / "bad.toml").write_text('metrics = ["event_f1_mikro"]\n' + rows)
+    with pytest.raises(ModsedError, match="nearest known one is 'event_f1_micro'"):
+        grid.read_grid("bad.toml")
+
+
+def test_seeds_that_lack_a_figure_are_not_averaged_in():
+    values = {"all": [1.0, 3.0], "one": [5.0], "none": []}
+    results = [RowResult(grid.Row(name=name), 2, {"onset_error_ms": each}, {}) for name, each in values.items()]
+    assert [row[2:] for row in summary_rows(results)[1:]] == [
+        ["2.000 ± 1.414", ""],
+        ["5.000 (n = 1)", "+3.000"],
+        ["-", ""],
+    ]
 
 
 def test_markdown_cells_stay_text():

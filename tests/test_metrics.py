@@ -8,9 +8,9 @@ import pytest
 from helpers import SHARED, append, modsed, needs_shared
 
 from modsed_cli.config.settings import Postprocess
-from modsed_cli.data.labels.events import Event, merged
+from modsed_cli.data.labels.events import Event, Listing, merged
+from modsed_cli.evaluation.comparison import Comparison
 from modsed_cli.evaluation.metrics import evaluate
-from modsed_cli.evaluation.mistakes import confusions, worst
 from modsed_cli.evaluation.scored import ScoredClip
 from modsed_cli.evaluation.tuning import tune
 from modsed_cli.inference.boxes import box_scores
@@ -75,9 +75,10 @@ def test_every_figure_matches_the_reference_tools(seed):
         "segment_error_rate": errors.overall_error_rate()["error_rate"],
     }
     assert min(expected.values()) > 0.01
+    recordings = [Comparison.of(clip, Listing("", "", clip.events), [], CLASSES) for clip in clips]
     for plain in (False, True):
-        metrics = evaluate(clips, CLASSES, plain)
-        assert metrics.overall == pytest.approx(expected, abs=1e-9)
+        metrics = evaluate(recordings, CLASSES, plain)
+        assert {key: metrics.overall[key] for key in expected} == pytest.approx(expected, abs=1e-9)
         assert {label: each["psds2"] for label, each in metrics.classes.items()} == pytest.approx(psds2[1], abs=1e-9)
 
 
@@ -126,6 +127,26 @@ def test_classes_are_matched_by_name_and_absent_ones_left_out(score):
     assert "owl" in result.err
 
 
+def test_score_files_give_events_and_keep_the_last_line(score):
+    result = score()
+    assert [result.json[f"{kind}_events"] for kind in ("true", "detected", "matched")] == [4, 3, 2]
+    assert result.json["detected_without_events"] == {"owl": 1} and "rough" in result.err
+    assert result.json["confusions"] == [{"true": "cat", "detected": "owl", "events": 1}]
+    lines = modsed("score", "--scores", "scores", "--ground-truth", "truth.tsv").out.splitlines()
+    assert lines[0].startswith("Found 2 of 4") and lines[-1] == "PSDS1 0.000000, PSDS2 0.000000 on 2 clips"
+    assert "Never detected (1 of 2 classes): cat." in lines
+
+
+def test_only_its_own_files_in_out_are_replaced(score, here):
+    score("--out", "figures")
+    score("--out", "figures")
+    (here / "figures" / "metrics.json").write_text("mine")
+    refused = score("--out", "figures", status=1)
+    assert "--force" in refused.err and not refused.out and (here / "figures" / "metrics.json").read_text() == "mine"
+    score("--out", "figures", "--force")
+    assert "psds1" in (here / "figures" / "metrics.json").read_text()
+
+
 def test_a_clip_without_a_score_file(score, here):
     append(here / "truth.tsv", "lost.wav,,,\n")
     assert "lost.wav" in score(status=1).err
@@ -172,12 +193,3 @@ def test_tuning_finds_each_classs_threshold_and_smoothing():
     short, faint = tune([clip], ["short", "faint"], Postprocess()).classes
     assert short.median_frames <= 3 and short.median_threshold == 0.5
     assert faint.median_threshold < 0.3 and faint.box_threshold < 0.3
-
-
-def test_confusions_and_worst_mistakes():
-    scores = np.zeros((10, 2))
-    scores[:2, 0], scores[2:3, 1] = 0.9, 0.7
-    clip = ScoredClip("", 10, np.arange(11.0), scores, [Event(0, 4, "a"), Event(6, 8, "b")])
-    assert confusions([clip], "ab", np.full(2, 0.5)).tolist() == [[0.5, 0.25], [0, 0]]
-    (miss,), (alarm,) = worst([clip], "ab", np.full(2, 0.5), 5)
-    assert (miss.event[:4], alarm.event[:4]) == ((6, 8, "b", 0), (2, 3, "b", 0.7))

@@ -1,67 +1,51 @@
-"""Where a detector goes wrong: confusions between classes, and its worst misses and false alarms."""
+"""A detector's worst misses and false alarms."""
 
+from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from modsed_cli.data.labels.events import Event
+from modsed_cli.evaluation.comparison import Comparison
+from modsed_cli.evaluation.metrics.fusions import fused_events, split_events
 from modsed_cli.evaluation.scored import ScoredClip
-from modsed_cli.inference.postprocess import events_of
 
 
 class Mistake(NamedTuple):
-    clip: int
+    recording: Comparison
     event: Event  # its confidence is the class's mean score there
+    cause: str  # empty if the events around it suggest none
 
 
-def _true_frames(clip: ScoredClip, classes: Sequence[str]) -> np.ndarray:
-    active = np.zeros(clip.scores.shape, bool)
-    for event in clip.events:
-        active[_frames_of(clip, event), classes.index(event.label)] = True
-    return active
-
-
-def _frames_of(clip: ScoredClip, event: Event) -> slice:
+def _mean_score(clip: ScoredClip, event: Event, column: int) -> float:
     first = min(int(np.searchsorted(clip.edges, event.onset, side="right")) - 1, len(clip.scores) - 1)
-    return slice(first, max(int(np.searchsorted(clip.edges, event.offset)), first + 1))
+    return float(clip.scores[first : max(int(np.searchsorted(clip.edges, event.offset)), first + 1), column].mean())
 
 
-def confusions(clips: Sequence[ScoredClip], classes: Sequence[str], thresholds: np.ndarray) -> np.ndarray:
-    """[true, detected]: the share of a class's time in which it is found (diagonal), or another wrongly is."""
-    counts, totals = np.zeros((len(classes), len(classes))), np.zeros(len(classes))
-    for clip in clips:
-        true, detected = _true_frames(clip, classes), clip.scores > thresholds
-        counts += true.T.astype(np.float32) @ (detected & ~true) + np.diag((true & detected).sum(0))
-        totals += true.sum(0)
-    return counts / np.maximum(totals, 1)[:, None]
-
-
-def worst(
-    clips: Sequence[ScoredClip], classes: Sequence[str], thresholds: np.ndarray, count: int
-) -> tuple[list[Mistake], list[Mistake]]:
-    """The least noticed events that no detection touches, and the surest detections that touch no event."""
+def worst(recordings: Sequence[Comparison], classes: Sequence[str], count: int) -> tuple[list[Mistake], list[Mistake]]:
+    """Of the events that have no match, the least noticed labelled ones and the surest detected ones."""
     misses, alarms = [], []
-    for index, clip in enumerate(clips):
-        true = _true_frames(clip, classes)
-        for event in clip.events:
-            column = classes.index(event.label)
-            scores = clip.scores[_frames_of(clip, event), column]
-            if scores.max() <= thresholds[column]:
-                misses.append(Mistake(index, event._replace(confidence=float(scores.mean()))))
-        for column, label in enumerate(classes):
-            found = events_of(clip.scores[:, column], clip.edges, label, thresholds[column])
-            alarms += [Mistake(index, event) for event in found if not true[_frames_of(clip, event), column].any()]
+    for each in recordings:
+        causes = dict.fromkeys(fused_events(each), "fused with a neighbour")
+        causes |= dict.fromkeys(split_events(each), "detected in pieces")
+        for true, found in each.confused:
+            causes |= {true: f"detected as {found.label}", found: f"labelled as {true.label}"}
+        for event in each.misses:
+            score = _mean_score(each.clip, event, classes.index(event.label))
+            misses.append(Mistake(each, event._replace(confidence=score), causes.get(event, "")))
+        alarms += [Mistake(each, event, causes.get(event, "")) for event in each.false_alarms]
     misses.sort(key=lambda mistake: mistake.event.confidence)
     alarms.sort(key=lambda mistake: -mistake.event.confidence)
     return _varied(misses, count), _varied(alarms, count)
 
 
 def _varied(mistakes: list[Mistake], count: int) -> list[Mistake]:
-    """Each class's worst before any class's second worst."""
-    seen: dict[str, int] = {}
-    turns = []
-    for mistake in mistakes:
-        seen[mistake.event.label] = seen.get(mistake.event.label, 0) + 1
-        turns.append(seen[mistake.event.label])
-    return [mistakes[index] for index in np.argsort(turns, kind="stable")[:count]]
+    """Each class's worst before any class's second worst. Of many classes, those with the most mistakes."""
+    totals = Counter(mistake.event.label for mistake in mistakes)
+    seen: Counter[str] = Counter()
+    turns = {}
+    for index, mistake in enumerate(mistakes):
+        seen[mistake.event.label] += 1
+        turns[index] = seen[mistake.event.label], -totals[mistake.event.label]
+    return [mistakes[index] for index in sorted(turns, key=turns.__getitem__)[:count]]

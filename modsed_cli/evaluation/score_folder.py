@@ -2,21 +2,36 @@
 
 from pathlib import Path
 
+import numpy as np
+
+from modsed_cli.config.grid import runs
 from modsed_cli.console import log, progress
-from modsed_cli.data.labels.events import count_overruns, distinct_labels, require_known
+from modsed_cli.data.labels.events import Event, count_overruns, distinct_labels, require_known
 from modsed_cli.data.labels.matching import NameIndex
 from modsed_cli.data.labels.pairing import pair
 from modsed_cli.data.labels.readers import read_durations
 from modsed_cli.data.score_files import read_score_file
 from modsed_cli.errors import ModsedError, some
+from modsed_cli.evaluation.comparison import Comparison
+from modsed_cli.evaluation.metrics import THRESHOLD
 from modsed_cli.evaluation.scored import ScoredClip
 from modsed_cli.files import walk
 
 
+def detections(clip: ScoredClip, classes: list[str]) -> list[Event]:
+    """Score files bring no thresholds of their own, so DCASE's holds."""
+    active = clip.scores > THRESHOLD
+    return [
+        Event(onset, offset, classes[column])
+        for column in np.flatnonzero(active.any(0))
+        for onset, offset in clip.edges[runs(active[:, column])].tolist()
+    ]
+
+
 def read_score_folder(
     folder: Path, ground_truth: Path, durations: Path | None, allow_missing: bool
-) -> tuple[list[ScoredClip], list[str]]:
-    """The clips and their classes. Without `durations`, a clip lasts as long as its scores."""
+) -> tuple[list[Comparison], list[str]]:
+    """The recordings and their classes. Without `durations`, a clip lasts as long as its scores."""
     if not folder.is_dir():
         raise ModsedError(f"There is no folder {folder}.")
     paths = {
@@ -32,28 +47,29 @@ def read_score_folder(
         raise ModsedError(f"{ground_truth}: a ground truth needs rows of filename, onset, offset and event_label.")
     if unlisted := sorted(paths.keys() - pairing.listings.keys()):
         log.warning(f"Left out {len(unlisted)} score file(s) that the ground truth does not list: {some(unlisted)}.")
-    if pairing.merges:
-        log.info(f"Merged {pairing.merges} event(s) that overlap or touch one of their class.")
     lengths = NameIndex(read_durations(durations)) if durations else None
-    clips: list[ScoredClip] = []
+    recordings: list[Comparison] = []
     classes: list[str] = []
-    overruns = 0
+    overruns = merges = 0
     with progress("score files", len(pairing.listings)) as advance:
         for name, listing in pairing.listings.items():
             file = read_score_file(paths[name])
             classes = classes or sorted(file.classes)
             if differing := set(classes) ^ set(file.classes):
-                raise ModsedError(
-                    f"{paths[name]} and {paths[clips[0].name]} differ in the classes {some(sorted(differing))}."
-                )
+                first = paths[recordings[0].clip.name]
+                raise ModsedError(f"{paths[name]} and {first} differ in the classes {some(sorted(differing))}.")
             seconds = lengths.find(listing.name or name, listing.where) if lengths else float(file.edges[-1])
             if not seconds:
                 raise ModsedError(f"{durations or paths[name]} gives no duration for {listing.name or name}.")
-            overruns += count_overruns(listing.events, name, seconds)
             order = sorted(range(len(classes)), key=file.classes.__getitem__)
-            clips.append(ScoredClip(name, seconds, file.edges, file.scores[:, order], listing.events))
+            clip = ScoredClip(name, seconds, file.edges, file.scores[:, order], [])
+            recordings.append(Comparison.of(clip, listing, detections(clip, classes), classes))
+            overruns += count_overruns(events := listing.hard_events(), name, seconds)
+            merges += len(listing.events) - len(events)
             advance()
     require_known(distinct_labels(pairing.listings.values()), classes, "the score files' columns")
+    if merges:
+        log.info(f"Merged {merges} event(s) that overlap or touch one of their class, for DCASE's metrics.")
     if overruns:
         log.info(f"{overruns} event(s) end after their recording and are scored as given.")
-    return clips, classes
+    return recordings, classes

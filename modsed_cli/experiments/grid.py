@@ -2,28 +2,18 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
 
-from pydantic import Field
+from pydantic import Field, field_validator
 
 from modsed_cli import workspace
 from modsed_cli.config.project import Project
-from modsed_cli.config.schema import Table, Tables, digest, parse, read_toml, toml_value
+from modsed_cli.config.schema import Table, Tables, digest, nearest, parse, read_toml, toml_value
 from modsed_cli.config.settings import Seed, Smoothing
 from modsed_cli.errors import ModsedError, UsageError
+from modsed_cli.evaluation.metrics import FIGURES
 from modsed_cli.training import initialisation
 
 SHIPPED = Path(__file__).parent / "grids"
-Metric = Literal[
-    "psds1",
-    "psds2",
-    "collar_f1_macro",
-    "intersection_f1_macro",
-    "segment_f1_macro",
-    "segment_f1_micro",
-    "segment_f1_best_macro",
-    "segment_error_rate",
-]
 
 
 class Row(Table):
@@ -38,10 +28,18 @@ class Row(Table):
 class Grid(Table):
     title: str = ""
     seeds: tuple[Seed, ...] = Field((0, 1, 2), min_length=1)
-    metrics: tuple[Metric, ...] = Field(("psds1", "psds2"), min_length=1)
+    metrics: tuple[str, ...] = Field(("psds1", "psds2"), min_length=1)
     groups: dict[str, tuple[str, ...]] = Field(default_factory=dict)
     finetune: Tables = Field(default_factory=dict)
     rows: tuple[Row, ...] = Field(min_length=1)
+
+    @field_validator("metrics")
+    @classmethod
+    def _known_metrics(cls, keys: tuple[str, ...]) -> tuple[str, ...]:
+        for key in keys:
+            if key not in FIGURES:
+                raise ValueError(f"unknown metric '{key}'; the nearest known one is '{nearest(key, FIGURES)}'")
+        return keys
 
     def varied(self, seeds: list[int] | None, embeddings: str | None) -> "Grid":
         """With other seeds for every row, and another embedding model for the rows that have one."""

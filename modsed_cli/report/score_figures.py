@@ -1,34 +1,37 @@
 """Figures of how well a detector does."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 
 import numpy as np
 from matplotlib.figure import Figure
 
 from modsed_cli.evaluation.metrics import Metrics
+from modsed_cli.evaluation.metrics.base import Value
 from modsed_cli.evaluation.psds import MAX_EFPR, overall_roc
-from modsed_cli.report.canvas import colour, new_figure
+from modsed_cli.report.canvas import GREY, colour, new_figure
 
-MOST_NAMED = 20
+MOST_NAMED, MOST_IN_LEGEND = 20, 17
 Curves = Mapping[str, Sequence[Sequence[float]]]
 
 
 def roc_figure(metrics: Metrics) -> Figure:
-    figure = new_figure(10.5, 4)
+    figure, many = new_figure(10.5, 4), len(metrics.classes) > MOST_IN_LEGEND
     for axes, (name, by_class) in zip(figure.subplots(1, 2), metrics.rocs.items(), strict=True):
         lines = []
         for index, roc in enumerate([*by_class.values(), overall_roc(by_class)]):
-            shade, width = ("black", 2.2) if index == len(by_class) else (colour(index), 1)
+            own = (GREY, 0.4) if many else (colour(index), 1)
+            shade, width = ("black", 2.2) if index == len(by_class) else own
             steps = np.append(roc.rates, MAX_EFPR), np.append(roc.ratios, roc.ratios[-1])
             lines += axes.step(*steps, where="post", color=shade, linewidth=width)
         axes.set(xlabel="effective false positives per hour", ylabel="true positive ratio")
         axes.set(title=f"{name.upper()} {metrics.overall[name]:.3f}", xlim=(0, MAX_EFPR), ylim=(0, 1.02))
-    named = list(by_class)[:MOST_NAMED]
+    named = ["each class"] if many else list(by_class)
     figure.legend([lines[-1], *lines[: len(named)]], ["mean less deviation", *named], loc="outside right upper")
     return figure
 
 
-def class_bars(panels: Mapping[str, Mapping[str, Mapping[str, float]]]) -> Figure:
+def class_bars(panels: Mapping[str, Mapping[str, Mapping[str, Value]]]) -> Figure:
     """A panel for each metric, a group of bars for each class, and a bar for each system."""
     systems = next(iter(panels.values()))
     classes = list(next(iter(systems.values())))
@@ -38,33 +41,64 @@ def class_bars(panels: Mapping[str, Mapping[str, Mapping[str, float]]]) -> Figur
     for axes, (metric, by_system) in zip(row, panels.items(), strict=True):
         bars = [
             axes.barh(
-                np.arange(len(classes)) + index * height, [values[c] for c in classes], height, color=colour(index)
+                np.arange(len(classes)) + index * height, [values[c] or 0 for c in classes], height, color=colour(index)
             )
             for index, values in enumerate(by_system.values())
         ]
-        axes.set(title=metric, xlim=(0, 1))
+        axes.set(title=metric, xlim=(0, max(axes.get_xlim()[1], 1)))
     row[0].set_yticks(np.arange(len(classes)) + 0.4 - height / 2, classes)
-    row[0].invert_yaxis()
+    row[0].set_ylim(len(classes) + 0.1 - height / 2, -0.3 - height / 2)
     if len(systems) > 1:
         figure.legend(bars, list(systems), loc="outside lower center", ncols=3)
     return figure
 
 
-def confusion_figure(shares: np.ndarray, classes: Sequence[str]) -> Figure:
-    """Of many classes, those that are confused most."""
-    wrong = shares - np.diag(shares.diagonal())
-    shown = np.sort(np.argsort(-(wrong.sum(0) + wrong.sum(1)), kind="stable")[:MOST_NAMED])
-    shares, names = shares[np.ix_(shown, shown)], [classes[index] for index in shown]
-    figure = new_figure(3 + 0.42 * len(names), 2 + 0.38 * len(names))
+def psds_bars(metrics: Metrics) -> Figure:
+    """Of many classes, the commonest."""
+    ranked = sorted(metrics.classes, key=lambda label: -metrics.count("true_events", [label]))
+    shown = {label: each for label, each in metrics.classes.items() if label in ranked[:MOST_NAMED]}
+    note = f", the {MOST_NAMED} commonest classes" if len(ranked) > MOST_NAMED else ""
+    return class_bars({key.upper() + note: {"": {c: each[key] for c, each in shown.items()}} for key in metrics.rocs})
+
+
+def confusion_table(metrics: Metrics) -> tuple[list[str], np.ndarray]:
+    """Classes, and events by [labelled, detected] class. Two more columns and rows: another class, and none."""
+    counts = {
+        label: [metrics.count(f"{kind}_events", [label]) for kind in ("true", "detected", "matched")]
+        for label in metrics.evidence.classes
+    }
+    confused = Counter(label for pair in metrics.confusions.elements() for label in pair)
+    ranked = sorted((c for c in counts if any(counts[c])), key=lambda c: (confused[c], counts[c]), reverse=True)
+    names = [label for label in counts if label in ranked[:MOST_NAMED]]
+    places = {label: names.index(label) if label in names else len(names) for label in counts}
+    table = np.zeros((len(names) + 2, len(names) + 2), int)
+    for label, (true, detected, matched) in counts.items():
+        table[places[label], places[label]] += matched
+        table[places[label], -1] += true - matched
+        table[-1, places[label]] += detected - matched
+    for (label, other), count in metrics.confusions.items():
+        table[places[label], places[other]] += count
+        table[places[label], -1] -= count
+        table[-1, places[other]] -= count
+    return names, table
+
+
+def confusion_figure(metrics: Metrics) -> Figure:
+    """Shaded by the share of its row."""
+    names, table = confusion_table(metrics)
+    if table[-2].any() or table[:, -2].any():
+        names = [*names, "(other classes)"]
+    else:
+        table = np.delete(np.delete(table, -2, 0), -2, 1)
+    longest, shares = 0.06 * max(map(len, names)), table / np.maximum(table.sum(1, keepdims=True), 1)
+    figure = new_figure(2.5 + longest + 0.42 * len(table), 1.5 + longest + 0.34 * len(table))
     axes = figure.subplots()
-    axes.imshow(shares, cmap="Blues", vmin=0, vmax=1)
-    for (row, column), share in np.ndenumerate(shares):
-        if share >= 0.005:
-            axes.text(
-                column, row, f"{100 * share:.0f}", ha="center", va="center", color="white" if share > 0.55 else "black"
-            )
-    axes.set_xticks(range(len(names)), names, rotation=45, ha="right")
-    axes.set_yticks(range(len(names)), names)
+    axes.imshow(shares, cmap="Blues", vmin=0, vmax=1, aspect="auto")
+    for row, column in zip(*table.nonzero(), strict=True):
+        shade = "white" if shares[row, column] > 0.55 else "black"
+        axes.text(column, row, str(table[row, column]), ha="center", va="center", color=shade)
+    axes.set_xticks(range(len(table)), [*names, "(missed)"], rotation=45, ha="right")
+    axes.set_yticks(range(len(table)), [*names, "(false alarm)"])
     axes.set(xlabel="detected", ylabel="labelled")
     return figure
 

@@ -1,37 +1,51 @@
-"""A table of text for the terminal, Markdown, LaTeX or HTML. Cells stay text in each."""
+"""A table of text for the terminal, Markdown or LaTeX. Cells stay text in each."""
 
-import html
 import re
 import sys
+import textwrap
 from collections.abc import Sequence
 
 from rich import box
+from rich.cells import cell_len
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
 Rows = Sequence[Sequence[str]]  # the first is the header
-METRIC_TITLES = {
-    "psds1": "PSDS1",
-    "psds2": "PSDS2",
-    "collar_f1_macro": "collar F1",
-    "intersection_f1_macro": "intersection F1",
-    "segment_f1_macro": "segment F1",
-    "segment_f1_micro": "segment F1 micro",
-    "segment_f1_best_macro": "segment F1 best",
-    "segment_error_rate": "segment ER",
-}
 LATEX = {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "±": r"$\pm$"}
 LATEX |= {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "[": "{[}", "]": "{]}"}
 
 
-def show(rows: Rows) -> None:
-    table = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False)
+def _console() -> Console:
+    return Console(width=None if sys.stdout.isatty() else 400)
+
+
+def show(rows: Rows, tight: bool = False) -> None:
+    table = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False, padding=(0, 0 if tight else 1))
     for index, heading in enumerate(rows[0]):
         table.add_column(Text(heading), justify="right" if index else "left", overflow="fold")
     for row in rows[1:]:
         table.add_row(*map(Text, row))
-    Console(width=None if sys.stdout.isatty() else 400).print(table)
+    _console().print(table)
+
+
+def show_figures(rows: Rows) -> None:
+    """No number is broken. In a narrow terminal the headings wrap, and the columns that are left go on below."""
+    room, columns = _console().width, list(zip(*rows, strict=True))
+    if sum(max(map(cell_len, column)) + 3 for column in columns) - 3 <= room:
+        show(rows)
+        return
+    names, *figures = columns
+    blocks, left = [], 0
+    for heading, *cells in figures:
+        width = max(map(cell_len, [*heading.split(), *cells]))
+        if width + 1 > left:
+            blocks.append([names])
+            left = room - min(max(map(cell_len, names)), room // 2)
+        blocks[-1].append((textwrap.fill(heading, width), *cells))
+        left -= width + 1
+    for block in blocks:
+        show(list(zip(*block, strict=True)), tight=True)
 
 
 def markdown(rows: Rows) -> str:
@@ -46,18 +60,3 @@ def latex(rows: Rows) -> str:
     head, *body = (" & ".join(map(escaped, row)) + r" \\" for row in rows)
     lines = [rf"\begin{{tabular}}{{l{'r' * (len(rows[0]) - 1)}}}", r"\hline", head, r"\hline", *body, r"\hline"]
     return "\n".join([*lines, r"\end{tabular}", ""])
-
-
-def html_table(rows: Rows) -> str:
-    def line(row: Sequence[str], tag: str) -> str:
-        return "<tr>" + "".join(f"<{tag}>{html.escape(cell)}</{tag}>" for cell in row) + "</tr>"
-
-    return f"<table>{line(rows[0], 'th')}{''.join(line(row, 'td') for row in rows[1:])}</table>"
-
-
-def metric_rows(overall: dict[str, float], classes: dict[str, dict[str, float]]) -> Rows:
-    named = [*classes.items(), ("overall", overall)]
-    return [
-        ["", *METRIC_TITLES.values()],
-        *([name, *(f"{each[key]:.4f}" for key in METRIC_TITLES)] for name, each in named),
-    ]

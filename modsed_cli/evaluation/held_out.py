@@ -1,0 +1,69 @@
+"""Which recordings a run is scored on, and by which of its models."""
+
+from collections.abc import Callable
+from typing import Literal
+
+from modsed_cli import files
+from modsed_cli.checkpoint import DetectorCheckpoint
+from modsed_cli.config.project import Project
+from modsed_cli.console import log
+from modsed_cli.data.corpus import Corpus
+from modsed_cli.data.folds import read_fold
+from modsed_cli.data.splits import Recording, read_splits
+from modsed_cli.errors import ModsedError, some
+from modsed_cli.inference.run import Run
+
+Part = Literal["test", "validation"]
+
+
+def default_part(project: Project) -> Part:
+    if project.has_test:
+        return "test"
+    log.warning("The project has no test split, so validation takes its place.")
+    return "validation"
+
+
+def _folds_holding_out(project: Project, part: Part) -> dict[Recording, set[int | None]]:
+    """Each recording to score, with the folds that hold it out."""
+    held: list[tuple[Recording, int | None]]
+    if part == "validation":
+        corpus = Corpus.open(project)
+        held = [(each, fold) for fold in project.folds for each in corpus.divide(fold).validation if each.listing.timed]
+    elif not project.file.folds:
+        return {each: {None} for each in read_splits(project, ["test"])}
+    else:
+        recordings = read_splits(project, ["test"]) or read_splits(project, ["strong", "soft"])
+        tests = {fold: read_fold(project, fold, recordings).test for fold in project.folds if fold}
+        held = [(each, fold) for fold, test in tests.items() for each in recordings if each.path in test]
+    first = {each.path: each for each, _ in reversed(held)}
+    folds: dict[Recording, set[int | None]] = {}
+    for each, fold in held:
+        folds.setdefault(first[each.path], set()).add(fold)
+    return folds
+
+
+def _never_heard(recording: Recording, folds: set[int | None]) -> Callable[[DetectorCheckpoint], bool]:
+    fingerprint = files.fingerprint(recording.path)
+    return lambda member: (
+        fingerprint not in member.trained_on and (None in folds or member.header.fold in {None, *folds})
+    )
+
+
+def held_out(project: Project, run: Run, part: Part) -> dict[Recording, Run]:
+    """Each recording, with the average of the run's models that did not train on it."""
+    recordings = _folds_holding_out(project, part)
+    if not recordings and part == "test":
+        raise ModsedError(
+            "The project has no test split with events. Add one to modsed.toml, or pass --split validation."
+        )
+    if not recordings:
+        raise ModsedError(
+            "No recording with timed labels is held out for validation, so there is nothing to score. "
+            "Label more recordings and run `modsed init --from` again, or add a test split to modsed.toml."
+        )
+    models = {each: run.only(_never_heard(each, folds)) for each, folds in recordings.items()}
+    if heard := [each.name for each, model in models.items() if model is None]:
+        raise ModsedError(
+            f"The run trained on {len(heard)} {part} recording(s): {some(heard)}. Train it again without them."
+        )
+    return {each: model for each, model in models.items() if model}

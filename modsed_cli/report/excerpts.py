@@ -1,0 +1,92 @@
+"""A spectrogram and a sound for each mistake that the page shows."""
+
+import io
+import math
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import soundfile
+from matplotlib.figure import Figure
+
+from modsed_cli.config.settings import Features
+from modsed_cli.data.audio import Sound
+from modsed_cli.data.labels.events import Event
+from modsed_cli.data.logmel import LogMel
+from modsed_cli.data.spans import Span
+from modsed_cli.evaluation.comparison import Comparison
+from modsed_cli.evaluation.matching import shared_seconds
+from modsed_cli.evaluation.mistakes import Mistake
+from modsed_cli.report.canvas import draw_spectrogram, new_figure
+
+CONTEXT_SECONDS, LONGEST_SECONDS = (0.5, 1), 8  # as they are played
+PLAYABLE_RATES = 8000, 48_000
+CLEARLY_HEARD_HZ = 12_000
+
+
+class Excerpt(NamedTuple):
+    mistake: Mistake
+    figure: Figure
+    wav: bytes
+    others: list[str]  # the other classes that are labelled there
+
+
+def slowdown(features: Features) -> int:
+    """How many times slower a band that is mostly above our hearing is played."""
+    if (features.f_min + features.top_hz) / 2 <= CLEARLY_HEARD_HZ:
+        return 1
+    return math.ceil(features.top_hz / CLEARLY_HEARD_HZ)
+
+
+def _around(event: Event, slower: int) -> Span:
+    context = float(np.clip(3 * slower * (event.offset - event.onset), *CONTEXT_SECONDS)) / slower
+    start = max(event.onset - context, 0)
+    return start, min(event.offset + context, start + LONGEST_SECONDS / slower)
+
+
+def _read(path: Path, spans: Sequence[Span], rate: int) -> list[np.ndarray]:
+    parts: list[list[np.ndarray]] = [[] for _ in spans]
+    position = 0
+    for block in Sound(path).blocks(rate):
+        for collected, span in zip(parts, spans, strict=True):
+            start, stop = (max(round(time * rate) - position, 0) for time in span)
+            collected.append(block[start:stop].copy())
+        position += len(block)
+        if position > rate * max(stop for _, stop in spans):
+            break
+    return [np.concatenate(collected) for collected in parts]
+
+
+def _wav(wave: np.ndarray, rate: int) -> bytes:
+    encoded, playable = io.BytesIO(), int(np.clip(rate, *PLAYABLE_RATES))
+    loud = wave * 0.7 / max(np.abs(wave).max(), 1e-6)
+    soundfile.write(encoded, Sound(loud, rate).read(playable), playable, format="WAV")
+    return encoded.getvalue()
+
+
+def _excerpt(mistake: Mistake, wave: np.ndarray, start: float, features: Features) -> Excerpt:
+    recording, event, rate = mistake.recording, mistake.event, features.sample_rate
+    figure, stop = new_figure(3.8, 1.9), start + len(wave) / rate
+    axes = figure.subplots()
+    draw_spectrogram(axes, LogMel(features)(Sound(wave, rate)), features, start, stop)
+    axes.axvspan(event.onset, min(event.offset, stop), fill=False, edgecolor="cyan", linewidth=1.5)
+    axes.set(xlabel="seconds", xlim=(start, stop))
+    axes.ticklabel_format(axis="x", useOffset=False)
+    axes.locator_params(axis="x", nbins=5)
+    others = sorted({other.label for other in recording.truth if shared_seconds(other, event)} - {event.label})
+    return Excerpt(mistake, figure, _wav(wave, round(rate / slowdown(features))), others)
+
+
+def excerpts(mistakes: Sequence[Mistake], paths: Mapping[Comparison, Path], features: Features) -> list[Excerpt]:
+    """Each recording is read once."""
+    by_recording, made = defaultdict(list), {}
+    for mistake in mistakes:
+        by_recording[mistake.recording].append(mistake)
+    for recording, listed in by_recording.items():
+        spans = [_around(mistake.event, slowdown(features)) for mistake in listed]
+        waves = _read(paths[recording], spans, features.sample_rate)
+        for mistake, wave, (start, _) in zip(listed, waves, spans, strict=True):
+            made[mistake] = _excerpt(mistake, wave, start, features)
+    return [made[mistake] for mistake in mistakes]

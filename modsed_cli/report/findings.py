@@ -1,0 +1,82 @@
+"""The metrics as tables and sentences, for the terminal and the page alike."""
+
+from collections.abc import Mapping, Sequence
+
+from modsed_cli.errors import some
+from modsed_cli.evaluation.metrics import Metrics, figures_of
+from modsed_cli.evaluation.metrics.base import Figure, Value
+from modsed_cli.evaluation.metrics.event_f1 import ENOUGH_EVENTS
+from modsed_cli.report.tables import Rows
+
+ROUGH_BELOW_EVENTS = 100  # there, one standard error of recall is up to 0.05
+MOST_CONFUSIONS = 5
+MOST_ROWS = 25
+
+
+def _rows(figures: Sequence[Figure], named: Sequence[tuple[str, Mapping[str, Value]]]) -> Rows:
+    return [
+        ["", *(figure.title for figure in figures)],
+        *([name, *(figure.text(values[figure.key]) for figure in figures)] for name, values in named),
+    ]
+
+
+def _commonest_first(metrics: Metrics) -> list[str]:
+    """Classes that were neither labelled nor detected have nothing to show."""
+    counts = {
+        label: (metrics.count("true_events", [label]), metrics.count("detected_events", [label]))
+        for label in metrics.evidence.classes
+    }
+    return sorted((label for label in counts if any(counts[label])), key=counts.__getitem__, reverse=True)
+
+
+def class_rows(metrics: Metrics, family: str, shortened: bool = False) -> Rows:
+    """Shortened, a long table gives its others one row together."""
+    figures = [figure for figure in figures_of(family) if figure.by_class and figure.in_table]
+    keys, ranked = [figure.key for figure in figures], _commonest_first(metrics)
+    labels = ranked if family == "events" else list(metrics.classes)
+    common = set(ranked[: MOST_ROWS - 5] if shortened and len(labels) > MOST_ROWS else labels)
+    named = [(label, metrics.classes.get(label) or metrics.of([label], keys)) for label in labels if label in common]
+    if rest := [label for label in labels if label not in common]:
+        named.append((f"{len(rest)} others", metrics.of(rest, keys)))
+    return _rows(figures, [*named, ("overall", metrics.overall)])
+
+
+def headline(metrics: Metrics) -> list[str]:
+    true, detected, matched = (metrics.count(f"{kind}_events") for kind in ("true", "detected", "matched"))
+    minutes = sum(clip.seconds for clip in metrics.evidence.clips) / 60
+    length = f"{minutes:.0f} minutes" if minutes >= 2 else f"{60 * minutes:.0f} s"
+    figures = [f for f in figures_of("events") if f.key == "event_f1_micro" or not f.by_class]
+    listed = ", ".join(f"{f.title} {f.text(value)}" for f in figures if (value := metrics.overall[f.key]) is not None)
+    return [
+        f"Found {matched} of {true} labelled events, with {detected - matched} false alarm(s), "
+        f"in {len(metrics.evidence.recordings)} recording(s) ({length}).",
+        f"{listed[:1].upper()}{listed[1:]}.",
+    ]
+
+
+def class_notes(metrics: Metrics, most_names: int) -> list[str]:
+    """The classes that need attention."""
+    true = {label: count for label in _commonest_first(metrics) if (count := metrics.count("true_events", [label]))}
+    confused = [f"{label} as {other} ({n})" for (label, other), n in metrics.confusions.most_common(MOST_CONFUSIONS)]
+    never = [label for label in true if not metrics.count("detected_events", [label])]
+    few = [label for label, count in true.items() if count < ENOUGH_EVENTS]
+    notes = {
+        "Most often confused": confused,
+        f"Never detected ({len(never)} of {len(true)} classes)": never,
+        f"Too few events to judge, under {ENOUGH_EVENTS} each ({len(few)} of {len(true)} classes)": few,
+    }
+    return [f"{title}: {some(names, most_names)}." for title, names in notes.items() if names]
+
+
+def caveats(metrics: Metrics, on_validation: bool, most_names: int) -> list[str]:
+    """Why the figures may mislead."""
+    notes = []
+    if (events := metrics.count("true_events")) < ROUGH_BELOW_EVENTS:
+        notes.append(f"The scores are rough: they rest on only {events} labelled event(s).")
+    if on_validation:
+        notes.append("The validation recordings also chose the weights and thresholds, so the figures flatter.")
+    if partly := sum(each.parts[0] is not each.clip for each in metrics.evidence.recordings):
+        notes.append(f"Only a part of {partly} recording(s) is scored; the rest is unlabelled, ignored or trained on.")
+    if metrics.absent:
+        notes.append(f"Left out of the means, with no event in the ground truth: {some(metrics.absent, most_names)}.")
+    return notes

@@ -1,0 +1,74 @@
+"""`score` and `report` on a trained run."""
+
+import io
+import os
+import re
+import shutil
+from collections import Counter
+
+import numpy as np
+import pytest
+import soundfile
+from helpers import AWKWARD, append, modsed, tones, write_wave
+from playwright.sync_api import sync_playwright
+
+from modsed_cli.config.settings import Features
+from modsed_cli.data.labels.events import Event
+from modsed_cli.evaluation.comparison import Comparison
+from modsed_cli.evaluation.mistakes import Mistake
+from modsed_cli.evaluation.scored import ScoredClip
+from modsed_cli.report.excerpts import excerpts, slowdown
+
+
+@pytest.mark.skipif(not shutil.which("chromium") and not os.environ.get("CI"), reason="chromium is not installed")
+def test_the_report_works_in_a_browser_and_needs_no_network(project):
+    write_wave(project / "test" / "<i>.wav", tones([(0.2, 1.5, "hum")], 3))
+    append(project / "test.tsv", f"<i>.wav\t2\t2.8\t{AWKWARD}\n")
+    path = project / modsed("report").out.strip()
+    with sync_playwright() as playwright:
+        page = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page()
+        requests = []
+        page.on("request", lambda request: requests.append(request.url))
+        page.goto(path.as_uri())
+        assert [url for url in requests if not url.startswith("data:")] == [path.as_uri()]
+        assert page.locator("h2").first.inner_text() == "Events"
+        assert AWKWARD in page.locator("td").all_inner_texts() and page.locator("b, i").count() == 0
+        assert sum("<i>.wav" in text for text in page.locator("figcaption").all_inner_texts()) == 2
+        assert page.evaluate("[...document.images].filter(image => image.naturalWidth > 0).length") >= 7
+        page.wait_for_function("[...document.querySelectorAll('audio')].every(player => player.duration > 0.5)")
+        assert page.locator("audio").count() == page.locator("figure").count()
+
+
+def test_the_report_spares_a_persons_file(project):
+    (project / "notes.html").write_text("mine")
+    assert "--force" in modsed("report", "--out", "notes.html", status=1).err
+    assert (project / "notes.html").read_text() == "mine"
+    modsed("report", "--out", "notes.html", "--force")
+    assert (project / "notes.html").read_text().startswith("<!doctype html>")
+
+
+def test_score_counts_the_events_that_detect_gives(project):
+    recordings = modsed("detect", "test", "--format", "json").json["recordings"]
+    detected = Counter(event["label"] for each in recordings for event in each["events"])
+    classes = modsed("score", "--json").json["classes"]
+    assert detected and {label: each["detected_events"] for label, each in classes.items()} == detected
+
+
+def test_without_a_test_split_validation_is_scored(project):
+    settings = project / "modsed.toml"
+    settings.write_text(re.sub(r"\[splits\.test\][^\[]*", "", settings.read_text()))
+    result = modsed("score", "--json")
+    assert "no test split" in result.err and (project / "work/runs/good/validation/metrics.json").exists()
+    assert "no test split" in modsed("score", "--split", "test", status=1).err
+
+
+def test_ultrasound_is_slowed_down_until_it_can_be_heard(tmp_path):
+    rate, event = 384_000, Event(0.5, 0.51, "bat")
+    time = np.arange(rate) / rate
+    path = write_wave(tmp_path / "bat.wav", 0.5 * np.sin(2 * np.pi * 80_000 * time) * (abs(time - 0.505) < 0.005), rate)
+    recording = Comparison(ScoredClip("bat.wav", 1, np.arange(2.0), np.zeros((1, 1)), []), [], [event], [])
+    features = Features(sample_rate=rate, window_length=512, hop_length=128, n_mels=32, f_min=20_000, f_max=120_000)
+    (excerpt,) = excerpts([Mistake(recording, event, "")], {recording: path}, features)
+    wave, played = soundfile.read(io.BytesIO(excerpt.wav))
+    assert np.abs(np.fft.rfft(wave)).argmax() * played / len(wave) == pytest.approx(8000, abs=10)
+    assert slowdown(Features(sample_rate=48_000)) == 1
