@@ -252,6 +252,12 @@ def test_the_content_decides_how_a_file_is_read(tmp_path, name, codec, container
         Sound(path).measure()
 
 
+def test_a_name_that_no_table_can_hold(tmp_path):
+    path = write_wave(tmp_path / "a.wav", tones([], 1)).rename(tmp_path / "caf\udce9.wav")
+    with pytest.raises(BadAudio, match="rename"):
+        Sound(path).measure()
+
+
 def test_files_that_are_passed_over_are_named(tmp_path, monkeypatch):
     notes = []
     monkeypatch.setattr("modsed_cli.console.log.warning", notes.append)

@@ -57,6 +57,15 @@ def test_channels_and_thresholds(run):
     assert run.detect(stereo, RATE, threshold=1) == []
 
 
+def test_opposite_phases_give_the_events_of_one_channel_and_raven_names_it(project, run):
+    left = tones([(1, 2, "hum")], 3)
+    stereo = np.column_stack([left, -left])
+    assert run.detect(stereo, RATE) == run.detect(left, RATE) != []
+    command = ["detect", write_wave(project / "stereo.wav", stereo), "--format", "raven"]
+    for flags, channel in (([], "1"), (["--channel", 2], "2")):
+        assert [row.split("\t")[2] for row in modsed(*command, *flags).out.splitlines()] == ["Channel", channel]
+
+
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [((np.zeros(9),), "sample rate"), ((np.zeros((2, 900)), RATE), "shape"), ((np.zeros(9, np.int16), RATE), "floats")],

@@ -168,6 +168,15 @@ def test_detect_keeps_what_a_person_made(sites, name, text, flags):
     assert outputs.is_untouched(sites / name)
 
 
+def test_a_repeated_command_renews_scores_that_another_has_replaced(sites):
+    write_wave(sites / "two.wav", list(zip(tones([], 3), tones([(0, 3, "hum")], 3), strict=True)))
+    scores = []
+    for channel in (1, 2, 1):
+        detect("two.wav", "--out", "found", "--scores", "frames", "--channel", channel)
+        scores.append((sites / "frames" / "two.tsv").read_text())
+    assert scores[0] == scores[2] != scores[1]
+
+
 def test_an_empty_temporary_file_is_filled(sites):
     (sites / "tmp.tsv").touch()
     detect("north", "--out", "tmp.tsv")

@@ -71,7 +71,9 @@ def replacing(path: Path, force: bool = False, *, source: Source = "", detection
                 if unchanged and not isinstance(kept, OtherSource):
                     return  # it says the same, and it stays its author's
                 raise
-            record.add(entry)  # first, so that after a crash the old file and the new one are both known
+            # First, so that after a crash the old file and the new one are both known. Detections wait for the disk,
+            # since without their entry they would pass for a person's labels.
+            record.add(entry, durable=detection)
             if not unchanged:
                 files.commit(partial, target)
             record.tidy()

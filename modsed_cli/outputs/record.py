@@ -55,9 +55,9 @@ class Record(Lines):
         with _threads, FileLock(self.path.with_name(LOCK_NAME)).acquire(poll_interval=0.005):
             yield
 
-    def add(self, entry: Entry) -> None:
+    def add(self, entry: Entry, durable: bool) -> None:
         if self.entries(entry.file)[-1:] != [entry]:
-            self.append(entry._asdict())
+            self.append(entry._asdict(), durable)
 
     def tidy(self) -> None:
         """Drops old entries from a long record. A file keeps two, since a crash may have left it at the earlier."""

@@ -1,7 +1,5 @@
 """Files as [sample, channel] blocks. libsndfile reads sound files whose header is right, and FFmpeg all the rest."""
 
-import os
-import sys
 from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
@@ -43,7 +41,10 @@ def decode(path: Path) -> Iterator[Block]:
     if not path.is_file():
         raise Undecodable("there is no such file")
     try:
+        str(path).encode()  # no table could name it
         parts = parts_of(path) if path.stat().st_size else []
+    except UnicodeEncodeError as error:
+        raise Undecodable("its name is not UTF-8; rename it") from error
     except OSError as error:
         raise Undecodable(f"it cannot be read ({error.strerror})") from error
     for part in parts:
@@ -58,8 +59,10 @@ def decode(path: Path) -> Iterator[Block]:
 
 
 def _open(path: Path) -> soundfile.SoundFile | None:
+    if path.suffix.lower() == ".mp3":  # libsndfile would try it as one, and complain on stderr
+        return None
     try:
-        file = _Sequential(path if sys.platform == "win32" else os.fsencode(path))
+        file = _Sequential(path)
     except (soundfile.LibsndfileError, TypeError):  # the latter for a name that ends in .raw
         return None
     if file.subtype.startswith("MPEG"):  # libsndfile would stop at a length that it guesses from the first frame
