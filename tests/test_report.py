@@ -62,6 +62,18 @@ def test_without_a_test_split_validation_is_scored(project):
     assert "no test split" in modsed("score", "--split", "test", status=1).err
 
 
+def test_only_its_own_side_of_a_recording_is_scored(project):
+    events = [(1, 2, "hum"), (6, 7, "hum"), (8, 9, AWKWARD)]
+    write_wave(project / "long" / "a.wav", tones([*events, (3, 4, "hum")], 10))
+    (project / "long" / "a.txt").write_text("".join(f"{on}\t{off}\t{label}\n" for on, off, label in events))
+    settings = project / "modsed.toml"
+    split = '[splits.test]\nrole = "test"\naudio = "long"\nlabels = "long"\nwithin = { "a.wav" = [[5, 10]] }\n'
+    settings.write_text(re.sub(r"\[splits\.test\][^\[]*", split, settings.read_text()))
+    result = modsed("score", "--json").json
+    assert (result["true_events"], result["detected_events"], result["event_f1_micro"]) == (2, 2, 1)
+    assert [path.name for path in project.glob("work/runs/good/test/scores/*")] == ["a_5000-10000ms.tsv"]
+
+
 def test_ultrasound_is_slowed_down_until_it_can_be_heard(tmp_path):
     rate, event = 384_000, Event(0.5, 0.51, "bat")
     time = np.arange(rate) / rate

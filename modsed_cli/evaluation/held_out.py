@@ -17,7 +17,7 @@ Part = Literal["test", "validation"]
 
 
 def default_part(project: Project) -> Part:
-    if project.has_test:
+    if project.file.folds or read_splits(project, ["test"]):
         return "test"
     log.warning("The project has no test split, so validation takes its place.")
     return "validation"
@@ -35,17 +35,18 @@ def _folds_holding_out(project: Project, part: Part) -> dict[Recording, set[int 
         recordings = read_splits(project, ["test"]) or read_splits(project, ["strong", "soft"])
         tests = {fold: read_fold(project, fold, recordings).test for fold in project.folds if fold}
         held = [(each, fold) for fold, test in tests.items() for each in recordings if each.path in test]
-    first = {each.path: each for each, _ in reversed(held)}
+    first = {(each.path, each.within): each for each, _ in reversed(held)}
     folds: dict[Recording, set[int | None]] = {}
     for each, fold in held:
-        folds.setdefault(first[each.path], set()).add(fold)
+        folds.setdefault(first[each.path, each.within], set()).add(fold)
     return folds
 
 
 def _never_heard(recording: Recording, folds: set[int | None]) -> Callable[[DetectorCheckpoint], bool]:
     fingerprint = files.fingerprint(recording.path)
     return lambda member: (
-        fingerprint not in member.trained_on and (None in folds or member.header.fold in {None, *folds})
+        not recording.was_heard(fingerprint, member.trained_on)
+        and (None in folds or member.header.fold in {None, *folds})
     )
 
 
