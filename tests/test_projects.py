@@ -15,6 +15,8 @@ from hypothesis import strategies as st
 from modsed_cli.config.project import Project
 from modsed_cli.data.corpus import Corpus
 from modsed_cli.data.folds import hold_out
+from modsed_cli.data.splits import read_splits
+from modsed_cli.files import fingerprint
 
 
 @pytest.fixture
@@ -82,6 +84,10 @@ def test_a_newer_store_is_refused(project):
     ("file", "old", "new", "message"),
     [
         ("modsed.toml", "n_mels", "n_mel", "unknown key 'n_mel'; the nearest known one is 'n_mels'"),
+        ("modsed.toml", 'preset = "small"', "version = 3\nnew_key = 1", "version 3, from a newer modsed"),
+        ("modsed.toml", 'preset = "small"', 'group = "("', "not a regular expression"),
+        ("modsed.toml", 'audio = "test"', 'audio = "test"\nwithin = {test_0 = [[2, 1]]}', "a later stop"),
+        ("modsed.toml", 'audio = "test"', 'audio = "test"\nwithin = {tset_0 = [[0, 1]]}', "no such recording"),
         ("modsed.toml", "[features]", "[feature]", "nearest known one is 'features'"),
         ("modsed.toml", 'role = "test"', 'role = "eval"', "splits.test.role"),
         ("modsed.toml", "n_mels = 24", "n_mels = ", "not valid TOML"),
@@ -129,6 +135,34 @@ def test_test_recordings_are_left_out_of_training(small, caplog):
         f"Left out of training 3 recording(s) that are also in a validation or test split: {video}"
         in modsed("pretrain").err
     )
+
+
+def test_copies_under_other_names_are_left_out_of_training_and_validation(small):
+    add_split(small, "validation", "validation", 2)
+    for source, split in (("validation/validation_0", "strong"), ("test/test_0", "validation")):
+        write_wave(small / split / "x.mp3", 0.3 * soundfile.read(small / f"{source}.wav")[0][777:])
+        append(small / f"{split}.tsv", "x.mp3\t\t\t\n")
+    division = Corpus.compute(Project.open(small))[0].divide()
+    assert [each.name for each in division.training] == [f"strong_{number}.wav" for number in range(6)]
+    assert [each.name for each in division.validation] == ["validation_0.wav", "validation_1.wav"]
+
+
+def test_a_run_has_heard_the_copies_of_what_it_trained_on(small):
+    training = Corpus.compute(Project.open(small))[0].divide().training
+    trained_on = set().union(*(each.marks(each.entry.fingerprint) for each in training))
+    write_wave(small / "test" / "x.ogg", soundfile.read(training[0].path)[0])
+    append(small / "test.tsv", "x.ogg\t\t\t\n")
+    training[0].path.unlink()
+    tested = read_splits(Project.open(small), ["test"])
+    assert [each.name for each in tested if each.was_heard(fingerprint(each.path), trained_on)] == ["x.ogg"]
+
+
+def test_an_optional_split_without_recordings_is_left_out(small):
+    add_split(small, "more", "strong", 1)
+    (small / "more" / "more_0.wav").unlink()
+    assert "has no recordings" in modsed("features", status=1).err
+    append(small / "modsed.toml", "optional = true\n")
+    assert "more: left out" in modsed("features").err
 
 
 @given(st.dictionaries(st.text("abc", min_size=1), st.sets(st.sampled_from("xyz")), max_size=20))

@@ -11,7 +11,7 @@ from modsed_cli.config.project import FILE_NAME
 from modsed_cli.errors import UsageError
 
 if TYPE_CHECKING:
-    from modsed_cli.starting.own_project import Outcome
+    from modsed_cli.starting.outcome import Outcome
 
 
 def init(

@@ -1,42 +1,75 @@
 """Which recordings are copies of one another: re-encoded, resampled, louder, trimmed or cut from a longer one."""
 
-from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from functools import cached_property
+from itertools import pairwise
 from pathlib import Path
 from typing import TypeVar
 
 import numpy as np
-from scipy.cluster.hierarchy import DisjointSet
+from scipy import sparse
+from scipy.sparse.csgraph import connected_components
 
-from modsed_cli.data.sketches import FRAME_RATE, Sketch
+from modsed_cli.data.sketches import FRAME_RATE, Sketch, read_sketches, sketch_all, stored_sketches
 
 T = TypeVar("T", bound=Hashable)
 MOST_DIFFERING_BITS = 0.27  # unrelated sounds differ in half
 MOST_LEVEL_DRIFT_DB = 3
 LEAST_FRAMES = round(0.4 * FRAME_RATE)
 AMPLE_FRAMES = round(10 * FRAME_RATE)
-NEIGHBOURS = 3
+NEIGHBOURS = 3  # of the recordings that have a word, each is compared with so many
+SHIFTS_TRIED = 4  # for a pair: those with the most words in common
 LOOKED_UP_WORDS = 2**22  # beyond these, only a share of the possible words is looked up
 
 
-def copies(recordings: Mapping[Path, Sequence[Sketch]]) -> list[set[Path]]:
-    """The sets of recordings that share their sound."""
-    paths, sketches = list(recordings), list(recordings.values())
-    sets = DisjointSet(range(len(paths)))
+def copies(recordings: Mapping[T, Sequence[Sketch]]) -> list[tuple[T, T]]:
+    """The pairs of recordings that share their sound. Among many copies of one, enough pairs to link them all."""
+    keys, sketches = list(recordings), list(recordings.values())
+    found: set[tuple[int, int]] = set()
     for in_range in zip(*sketches, strict=True):
+        tries: Counter[tuple[int, int]] = Counter()
         for one, other, shift in _candidates(in_range):
-            if not sets.connected(one, other) and _same_sound(sketches[one], sketches[other], shift):
-                sets.merge(one, other)
-    return [{paths[index] for index in each} for each in sets.subsets() if len(each) > 1]
+            tries[one, other] += 1
+            open_question = (one, other) not in found and tries[one, other] <= SHIFTS_TRIED
+            if open_question and _same_sound(sketches[one], sketches[other], shift):
+                found.add((one, other))
+    return [(keys[one], keys[other]) for one, other in sorted(found)]
 
 
 def linked(things: Iterable[T], links: Iterable[Iterable[T]]) -> list[set[T]]:
     """Things in sets, so that the members of each link share one."""
-    sets = DisjointSet(things)
-    for link in links:
-        members = [each for each in link if each in sets]
-        for member in members[1:]:
-            sets.merge(members[0], member)
-    return list(sets.subsets())
+    numbers = {thing: number for number, thing in enumerate(dict.fromkeys(things))}
+    edges = np.array(
+        [edge for link in links for edge in pairwise(numbers[each] for each in link if each in numbers)], int
+    ).reshape(-1, 2)
+    graph = sparse.coo_array((np.ones(len(edges)), edges.T), shape=(len(numbers), len(numbers)))
+    sets = defaultdict(set)
+    for thing, component in zip(numbers, connected_components(graph, directed=False)[1], strict=True):
+        sets[component].add(thing)
+    return list(sets.values())
+
+
+class KnownCopies:
+    """Among a project's recordings and those that it had earlier. Nothing is read until it is asked."""
+
+    def __init__(self, work: Path, paths: Callable[[], list[Path]]) -> None:
+        self.work, self.paths = work, paths
+
+    def of(self, fingerprint: int) -> set[int]:
+        """The fingerprints of a file's copies."""
+        return self._pairs.get(fingerprint, set())
+
+    @cached_property
+    def _pairs(self) -> dict[int, set[int]]:
+        sketches = stored_sketches(self.work)  # first, since sketching clears those of files that are gone
+        store, entries, _ = sketch_all(self.work, self.paths())
+        sketches |= {e.fingerprint: read_sketches(store, e) for e in entries.values() if e.fingerprint not in sketches}
+        pairs = defaultdict(set)
+        for one, other in copies(sketches):
+            pairs[one].add(other)
+            pairs[other].add(one)
+        return pairs
 
 
 def _candidates(sketches: Sequence[Sketch]) -> Iterator[tuple[int, int, int]]:

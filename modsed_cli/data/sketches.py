@@ -4,7 +4,7 @@ Each frame has a bit for each pair of neighbouring bands: whether their differen
 Haitsma and Kalker, 2002). The bands are low, where every sample rate and codec keeps even the background noise.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Container, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -66,8 +66,8 @@ def sketch_all(work: Path, paths: Sequence[Path]) -> Extraction:
     return extract(work / FOLDER, Sketcher(), paths, workers_within(None))
 
 
-def sketches_by_fingerprint(work: Path, fingerprints: Mapping[Path, int]) -> dict[Path, list[Sketch]]:
-    """Those that are still stored for files that are gone."""
+def stored_sketches(work: Path, fingerprints: Container[int] | None = None) -> dict[int, list[Sketch]]:
+    """By fingerprint, also those of files that are gone."""
     store = Store(work / FOLDER, Sketcher().identity)
-    entries = {entry.fingerprint: entry for entry in store.entries}
-    return {path: read_sketches(store, entries[each]) for path, each in fingerprints.items() if each in entries}
+    wanted = (entry for entry in store.entries if fingerprints is None or entry.fingerprint in fingerprints)
+    return {entry.fingerprint: read_sketches(store, entry) for entry in wanted}

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence, Set
+from contextlib import suppress
 from dataclasses import dataclass, field, fields, replace
 from functools import cache
 from pathlib import Path
@@ -9,6 +10,7 @@ from pathlib import Path
 from modsed_cli.config.project import LABELLED, Project, Role, Split
 from modsed_cli.console import log
 from modsed_cli.data.audio import Sound, find_audio
+from modsed_cli.data.copies import KnownCopies
 from modsed_cli.data.labels.columns import Columns
 from modsed_cli.data.labels.events import Listing, distinct_labels, require_known
 from modsed_cli.data.labels.matching import NameIndex
@@ -30,6 +32,7 @@ class Recording:
     role: Role
     listing: Listing
     within: tuple[Span, ...] | None = field(default=None, kw_only=True)  # the audio that this side may hear
+    copies: KnownCopies | None = field(default=None, kw_only=True, repr=False)
 
     def marks(self, fingerprint: int) -> set[int]:
         """What a checkpoint keeps of a recording that it trained on. `fingerprint` is that of the file."""
@@ -38,9 +41,12 @@ class Recording:
         return {_mark(fingerprint, "in part"), *self._marks_of_seconds(fingerprint)}
 
     def was_heard(self, fingerprint: int, trained_on: Set[int]) -> bool:
-        """Whether a checkpoint with these marks trained on any of this audio."""
+        """Whether a checkpoint with these marks trained on any of this audio, in this file or in a copy."""
         parts = {_mark(fingerprint, "in part")} if self.within is None else self._marks_of_seconds(fingerprint)
-        return fingerprint in trained_on or not trained_on.isdisjoint(parts)
+        if fingerprint in trained_on or not trained_on.isdisjoint(parts):
+            return True
+        others = self.copies.of(fingerprint) if self.copies else ()
+        return any(other in trained_on or _mark(other, "in part") in trained_on for other in others)
 
     def _marks_of_seconds(self, fingerprint: int) -> set[int]:
         """A second belongs to the span that holds its middle, so spans that only touch share none."""
@@ -63,12 +69,22 @@ class Stored(Recording):
 
 
 def read_splits(project: Project, roles: Sequence[Role] | None = None) -> list[Recording]:
+    copies = KnownCopies(project.work, lambda: _paths_at_hand(project))
     return [
-        recording
+        replace(recording, copies=copies)
         for name, split in project.file.splits.items()
         if roles is None or split.role in roles
         for recording in read_split(project, name)
     ]
+
+
+def _paths_at_hand(project: Project) -> list[Path]:
+    """A run can be scored where its training audio is absent."""
+    paths: list[Path] = []
+    for name in project.file.splits:
+        with suppress(ModsedError):
+            paths += [each.path for each in read_split(project, name)]
+    return paths
 
 
 def columns_of(split: Split) -> Columns:

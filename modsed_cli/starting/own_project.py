@@ -1,8 +1,7 @@
 """`init --from`: starts a project for a folder of recordings, or adds what is new in one."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, field
 from pathlib import Path
 from statistics import median
 from typing import Any
@@ -17,34 +16,18 @@ from modsed_cli.console import log
 from modsed_cli.data.copies import copies, linked
 from modsed_cli.data.labels.events import distinct_labels
 from modsed_cli.data.labels.table import clean
-from modsed_cli.data.sketches import Sketch, sketches_by_fingerprint
+from modsed_cli.data.sketches import Sketch, stored_sketches
 from modsed_cli.errors import ModsedError, UsageError, some
 from modsed_cli.starting import advice
 from modsed_cli.starting.groups import describe, group_of, plain_rule
 from modsed_cli.starting.members import Member, Place, attach, places_in, remember
+from modsed_cli.starting.outcome import Outcome, changes, totals_of
 from modsed_cli.starting.project_file import extend, fill, new_document
-from modsed_cli.starting.sides import Sides, choose_sides, measure
-from modsed_cli.starting.split_tables import SplitTables, gained_labels, role_on
+from modsed_cli.starting.sides import choose_sides
+from modsed_cli.starting.split_tables import SplitTables
 from modsed_cli.starting.survey import Survey, own_data_settings, survey
 
 READING_KEYS = {key for key in Split.model_fields if key.endswith("_column")} | {"model_labels"}
-
-
-@dataclass
-class Total:
-    """Of one role, in the whole project."""
-
-    recordings: int = 0
-    seconds: float = 0  # labelled ones, where the labels have times
-    events: Counter[str] = field(default_factory=Counter)
-
-
-@dataclass
-class Outcome:
-    found: Survey
-    totals: dict[str, Total]
-    changes: list[str]  # sentences on what was decided
-    written: bool
 
 
 def init_from(folder: Path, home: Path, preset: Preset | None, group: str | None, reading: Tables) -> Outcome:
@@ -56,7 +39,8 @@ def init_from(folder: Path, home: Path, preset: Preset | None, group: str | None
     places = places_in(project, folder) if project else []
     # Before the survey, which clears the sketches of files that are gone.
     lost = {place.path: place.fingerprint for place in places if place.fingerprint and not place.path.is_file()}
-    sketches = sketches_by_fingerprint(home / "work", lost)
+    stored = stored_sketches(home / "work", set(lost.values()))
+    sketches = {path: stored[fingerprint] for path, fingerprint in lost.items() if fingerprint in stored}
     reading = _remembered_reading(project, folder) | reading
     found = survey(folder, home / "work", reading, [place.path for place in places if place.path.is_file()])
     if not project:
@@ -79,12 +63,12 @@ def init_from(folder: Path, home: Path, preset: Preset | None, group: str | None
         files.write(path, document.as_string())
     _remember(Project.open(home), members)
 
-    totals = _totals(members, sides)
+    totals = totals_of(members, sides)
     advice.on_labels(members)
     advice.on_sides(sides, {role: total.events for role, total in totals.items()})
     if project:
         advice.on_frequencies(found.listings.values(), Project.open(home).settings.features)
-    return Outcome(found, totals, _changes(members, sides, same, rule, bool(project)), written)
+    return Outcome(found, totals, changes(members, sides, same, rule, bool(project)), written)
 
 
 def _remembered_reading(project: Project | None, folder: Path) -> Tables:
@@ -157,46 +141,3 @@ def _remember(project: Project, members: Sequence[Member]) -> None:
         if (fingerprint := last_seen.get(folder / name))
     }
     remember(project.folder, fingerprints)
-
-
-def _totals(members: Sequence[Member], sides: Sides) -> dict[str, Total]:
-    totals: dict[str, Total] = {}
-    for member in (member for member in members if member.seconds):
-        parts: list[tuple[str, Any]] = [
-            (role_on(side, member), spans) for side, spans in sides.new.get(member, {}).items()
-        ]
-        parts += [(role_on(p.side, member) if gained_labels(member) else p.role, p.within) for p in member.places]
-        for role, spans in parts:
-            seconds, events = measure(member, spans)
-            total = totals.setdefault(role, Total())
-            total.recordings += 1
-            total.seconds += member.seconds if role in ("weak", "unlabeled", "pretrain") else seconds
-            total.events.update(events)
-    return totals
-
-
-def _changes(
-    members: Sequence[Member], sides: Sides, same: list[set[Path]], rule: str | None, again: bool
-) -> list[str]:
-    said = []
-    if rule:
-        groups = sorted({group.rstrip("/_- ") for member in members if (group := group_of(member.name, rule))})
-        said.append(
-            f"Grouped by {describe(rule)}: {len(groups)} groups ({some(groups, 3)}), each on one side. "
-            "--group REGEX sets another rule, and --no-group none."
-        )
-    if same:
-        names = {member.path: member.name for member in members}
-        examples = (" = ".join(sorted(names[path] for path in paths)[:3]) for paths in sorted(same, key=min))
-        said.append(f"{len(same)} set(s) of copies stay together: {some(examples, 3)}.")
-    if in_time := [member.name for member, parts in sides.new.items() if any(parts.values())]:
-        said.append(f"Split in time, with a gap between the sides: {some(in_time)}.")
-    counts = {
-        "new": len(sides.new),
-        "newly labelled": sum(map(gained_labels, members)),
-        "renamed or moved": sum(any(place.moved for place in member.places) for member in members),
-    }
-    if again and any(counts.values()):
-        news = ", ".join(f"{count} {what}" for what, count in counts.items() if count)
-        said.append(f"Recordings: {news}. The settings stay, and each earlier recording keeps its side.")
-    return said
