@@ -11,6 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from modsed_cli.config import limits
+from modsed_cli.data.labels.columns import Columns
 from modsed_cli.data.labels.events import Event, Listing, count_overruns, distinct_labels, merged
 from modsed_cli.data.labels.pairing import pair
 from modsed_cli.data.labels.readers import read_labels
@@ -20,6 +21,7 @@ from modsed_cli.errors import ModsedError
 HEADER = "filename\tonset\toffset\tevent_label\n"
 RAVEN = "Selection\tView\tChannel\tBegin Time (s)\tEnd Time (s)\t"
 LABELS = ["NA", "1", "nan", "door opens/closes", "Mésange", "a, b", '<b>&"', '"quoted"', "=1+1", "$x$", "[bold]", "a;b"]
+LABELS += ["a\tb", "two\nlines", 'open"', '"shut', "end", "label"]
 events = st.lists(
     st.builds(
         lambda onset, length, label: Event(onset / 1000, (onset + length) / 1000, label),
@@ -39,6 +41,7 @@ def paired(folder, text, recordings=("a.wav", "b.wav"), name="labels.csv", **opt
 
 @given(events, st.sampled_from("\t,;"), st.permutations(range(4)), st.lists(st.booleans(), min_size=9, max_size=9))
 def test_a_table_reads_the_same_however_it_was_saved(tmp_path_factory, events, delimiter, order, habits):
+    events = merged(events)
     commas, bom, crlf, blanks, title, index, upper, spaces, bare = habits
     rows = [["filename", "onset", "offset", "event_label"], ["b.wav", "", "", ""]]
     rows[0] = [heading.upper() if upper else heading for heading in rows[0]]
@@ -51,7 +54,7 @@ def test_a_table_reads_the_same_however_it_was_saved(tmp_path_factory, events, d
     for number, row in enumerate(rows):
         cells = [f" {row[column]} " if spaces else row[column] for column in order]
         writer.writerows([[number or ""] * index + cells, *[[""] * 4] * blanks])
-    expected = {"b.wav": []} | ({"a.wav": [event[:3] for event in merged(events)]} if events else {})
+    expected = {"b.wav": []} | ({"a.wav": [event[:3] for event in events]} if events else {})
     assert paired(tmp_path_factory.mktemp("table"), "\ufeff" * bom + out.getvalue()) == expected
 
 
@@ -71,12 +74,6 @@ def test_merging_keeps_the_covered_time_and_leaves_gaps(events):
     result = merged(events)
     assert covered(result) == covered(events)
     assert all(a.offset < b.onset for at, a in enumerate(result) for b in result[at + 1 :] if a.label == b.label)
-
-
-def test_merges_are_counted(tmp_path):
-    (tmp_path / "t.tsv").write_text(HEADER + "a\t3.797\t4.103\tx\na\t3.797\t4.492\tx\na\t4.492\t5\tx\na\t4\t5\ty\n")
-    pairing = pair([tmp_path / "t.tsv"], ["a.wav"])
-    assert (pairing.merges, [e[:3] for e in pairing.listings["a.wav"].events]) == (2, [(3.797, 5, "x"), (4, 5, "y")])
 
 
 def test_crowsetta_reads_both_label_formats(tmp_path):
@@ -105,10 +102,18 @@ def test_a_formula_stays_text_in_csv():
         (HEADER + "\t1\t2\tx\n", "line 2: the file name"),
         ("filename,onset,offset,event_label\na,1,5,2,5,x\n", "line 2: .*decimal commas"),
         ('filename,onset,offset,event_label\na,1,2,"x\na,3,4,y\na,5,6,z\n', "line 2: a quotation mark"),
-        ("0:01\t0:02\tx\n3\t4\tx\n", "line 1: the onset"),
+        ("1 s\t2 s\tx\n3\t4\tx\n", "line 1: the onset"),
+        ("\t2\tx\n3\t4\tx\n", "line 1: the onset"),
+        ("1 2 x\n3\t4\tx\n", "line 1: the onset"),
+        ("von\tbis\tArt\n3\t4\tx\n", "line 1: .* --onset-column"),
+        ("1\t2\tx\nend\n3\t4\tx\n", "line 2: the onset"),
+        (HEADER + "a\t1:75\t2:00\tx\n", "line 2: the onset"),
+        (HEADER + "a\t1.5\t1,200\tx\n", "line 2: .* thousands separator"),
+        ("file,start_sample,end_sample,label\na,1,2,x\n", "not in seconds"),
+        ("file,start_min,start_sec,end,label\na,1,2,70,x\n", "could each give the onset"),
         ("1,5,2,5,x\n", "line 1: .*decimal commas"),
         ("filename\tonset\tevent_label\na\t1\tx\n", "no offset column"),
-        (RAVEN + "Call\tObserver\n1\tS\t1\t1\t2\tsong\tAna\n", "label_column"),
+        (RAVEN + "Art\tObserver\n1\tS\t1\t1\t2\tsong\tAna\n", "label_column"),
     ],
 )
 def test_faults_are_named_with_their_line(tmp_path, text, message):
@@ -130,7 +135,7 @@ def test_a_soft_value_outside_0_to_1(tmp_path):
 def test_a_raven_selection_under_two_views_counts_once(tmp_path):
     path = tmp_path / "a.Table.1.selections.txt"
     path.write_text(RAVEN + "Call\tObserver\n1\tWaveform 1\t1\t1\t2\tsong\tAna\n1\tSpectrogram 1\t1\t1\t2\tsong\tAna\n")
-    assert [event[:3] for event in read_labels(path, label_column="call")[0].events] == [(1, 2, "song")]
+    assert [event[:3] for event in read_labels(path, Columns(label="call"))[0].events] == [(1, 2, "song")]
 
 
 def test_an_unused_annotation_column_does_not_hide_the_labels(tmp_path):

@@ -1,14 +1,23 @@
 """What the user says about the columns of their tables."""
 
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 
 
 @dataclass(frozen=True)
 class Columns:
-    """Each is a heading, or a number from 1 up. Those that are left out are found by their usual names."""
+    """Each is a heading, or a number from 1 up in a table with no header. The rest go by their usual names."""
 
     label: str | None = None
     onset: str | None = None
     offset: str | None = None
     file: str | None = None
     duration: str | None = None
+
+    def given(self) -> dict[str, str]:
+        return {meaning: str(name).strip() for meaning, name in asdict(self).items() if name}
+
+
+def options(*meanings: str) -> str:
+    """How to name these columns, for a message."""
+    flags = " and ".join(f"--{meaning}-column" for meaning in meanings)
+    return f"{flags} (in a split of modsed.toml, {' and '.join(f'{meaning}_column' for meaning in meanings)})"

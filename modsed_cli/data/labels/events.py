@@ -1,6 +1,7 @@
 """Events, and the checks and repairs that every reader's output goes through."""
 
 import math
+import unicodedata
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -11,6 +12,13 @@ from modsed_cli.data.spans import Span, without
 from modsed_cli.errors import ModsedError
 
 TOUCHING = 1e-6
+IGNORE, LABELLED = "_ignore", "_labelled"
+_RESERVED = {IGNORE: IGNORE, "_ignored": IGNORE, LABELLED: LABELLED, "_labeled": LABELLED}
+
+
+def reserved(label: str) -> str | None:
+    """The reserved label that this one spells, if any."""
+    return _RESERVED.get(label.casefold())
 
 
 class Event(NamedTuple):
@@ -36,6 +44,36 @@ class Listing:
     merges: int = 0  # events that were joined to another
     labelled: list[Span] = field(default_factory=list)  # `_labelled`: where there are any, the rest is unlabelled
     ignored: list[Span] = field(default_factory=list)  # `_ignore`: neither event nor background
+    unclear: list[Event] = field(default_factory=list)  # marks with no label or no length, which end as ignored time
+
+    def absorb(self, other: "Listing") -> None:
+        """Takes in what the same file says under another name of the recording."""
+        if other.timed != self.timed:
+            raise ModsedError(f"{other.where}: {other.name} has both events with times and tags without.")
+        self.events += other.events
+        self.labelled += other.labelled
+        self.ignored += other.ignored
+        self.unclear += other.unclear
+        self.merges += other.merges
+        self.tags = self.tags | other.tags if self.tags is not None and other.tags else self.tags
+
+    def marks(self, seconds: float) -> list[Event]:
+        """The events and the reserved labels, as a file would give them."""
+        spans = [(LABELLED, self.labelled), (IGNORE, self.ignored)]
+        marked = [Event(start, min(stop, seconds), label) for label, found in spans for start, stop in found]
+        return sorted([*self.events, *(mark for mark in marked if mark.offset > mark.onset)])
+
+    def says_the_same(self, other: "Listing") -> bool:
+        """As a copy in another format does, to within its rounding."""
+        mine, theirs = (sorted(each.marks(math.inf), key=lambda mark: mark.label) for each in (self, other))
+        return (self.timed, self.labels().keys(), len(mine)) == (
+            other.timed,
+            other.labels().keys(),
+            len(theirs),
+        ) and all(
+            a.label == b.label and all(math.isclose(a[at], b[at], abs_tol=1e-3) for at in (0, 1, 3))  # type: ignore[arg-type]
+            for a, b in zip(mine, theirs, strict=True)
+        )
 
     def known(self, seconds: float) -> list[Span]:
         """The stretches in which the labels say all that there is. An event vouches for its own time."""
@@ -80,7 +118,7 @@ def count_overruns(events: Iterable[Event], name: str, seconds: float) -> int:
 
 
 def distinct_labels(listings: Iterable[Listing]) -> dict[str, str]:
-    """Each label with a place where it stands. Two that differ only in letter case are an error."""
+    """Each label with a place where it stands. Two that are one word typed in two ways are an error."""
     found: dict[str, str] = {}
     for listing in listings:
         for label, where in listing.labels().items():
@@ -89,9 +127,11 @@ def distinct_labels(listings: Iterable[Listing]) -> dict[str, str]:
         raise ModsedError(f"The labels name {len(found)} classes; the limit is {limits.CLASSES}.")
     spellings: dict[str, str] = {}
     for label, where in found.items():
-        if (other := spellings.setdefault(label.casefold(), label)) != label:
+        word = unicodedata.normalize("NFKC", label).casefold().removesuffix(".")
+        if (other := spellings.setdefault(word, label)) != label:
+            how = "case" if other.casefold() == label.casefold() else "a last period or the width of their letters"
             raise ModsedError(
-                f"The labels '{other}' ({found[other]}) and '{label}' ({where}) differ only in case. Use one spelling."
+                f"The labels '{other}' ({found[other]}) and '{label}' ({where}) differ only in {how}. Use one spelling."
             )
     return found
 

@@ -3,7 +3,8 @@
 import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from functools import lru_cache
 from pathlib import PurePosixPath
 from typing import Generic, TypeVar
 
@@ -14,11 +15,16 @@ T = TypeVar("T")
 Parts = tuple[str, ...]
 
 
+def has_audio_ending(name: str) -> bool:
+    return "." in name and "." + name.rpartition(".")[2].lower() in ENDINGS
+
+
+@lru_cache(maxsize=2**16)
 def split_name(name: str) -> tuple[Parts, str]:
     """The folders and stem, and the audio ending if there is one."""
-    path = PurePosixPath(unicodedata.normalize("NFC", name).replace("\\", "/"))
+    path = PurePosixPath(unicodedata.normalize("NFC", name.strip()).replace("\\", "/"))
     ending = path.suffix.lower() if path.suffix.lower() in ENDINGS else ""
-    parts = tuple(part for part in path.parts if part not in ("/", "..")) or ("",)
+    parts = tuple(part.strip() for part in path.parts if part not in ("/", "..")) or ("",)
     return (*parts[:-1], re.sub(f"{re.escape(ending)}$", "", parts[-1], flags=re.IGNORECASE)), ending
 
 
@@ -42,14 +48,16 @@ class NameIndex(Generic[T]):
         """Every known name with this stem."""
         return [key for *_, key in self._by_stem.get(split_name(name)[0][-1], ())]
 
-    def find(self, name: str, where: str, folder: str = "") -> T | None:
+    def find(self, name: str, where: str, folder: str = "", allowed: Callable[[str], bool] = bool) -> T | None:
         """`folder`, where the naming table lies, settles a name that several folders hold."""
         parts, ending = split_name(name)
-        beside = (*PurePosixPath(folder).parts, *parts)
+        home = PurePosixPath(folder).parts
         ranked = defaultdict(list)
         for known, known_ending, key in self._by_stem.get(parts[-1], ()):
-            if _agree(parts, known):
-                ranked[min(len(parts), len(known)), known == beside, known == parts, ending == known_ending].append(key)
+            if _agree(parts, known) and allowed(key):
+                below = bool(home) and known[: len(home)] == home
+                shared = min(len(parts), len(known))
+                ranked[shared, known == home + parts, below, known == parts, ending == known_ending].append(key)
         if not ranked:
             return None
         best = ranked[max(ranked)]

@@ -1,35 +1,39 @@
 """Pairs the recordings in a folder with what label files say about them."""
 
-import re
-from collections.abc import Callable, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from modsed_cli import outputs
 from modsed_cli.console import log
-from modsed_cli.data.labels.columns import Columns
-from modsed_cli.data.labels.events import Listing, merged
-from modsed_cli.data.labels.matching import NameIndex
-from modsed_cli.data.labels.readers import LABEL_ENDINGS, NotLabels, read_labels, recording_name
+from modsed_cli.data.audio import BadAudio
+from modsed_cli.data.labels import strays
+from modsed_cli.data.labels.columns import Columns, options
+from modsed_cli.data.labels.events import Listing
+from modsed_cli.data.labels.label_file import KnownOtherFile, LabelFile, Reading
+from modsed_cli.data.labels.matching import Parts, split_name
+from modsed_cli.data.labels.places import Places, is_only_called_labels, namesakes
+from modsed_cli.data.labels.readers import has_label_ending, read_file
+from modsed_cli.data.labels.settling import settle
 from modsed_cli.errors import ModsedError, some
 from modsed_cli.files import walk
-
-LABEL_SUFFIX = re.compile(r"[ ._-](labels?|annotations?)$", re.IGNORECASE)
 
 
 @dataclass
 class Pairing:
     listings: dict[str, Listing] = field(default_factory=dict)  # by the recording's own name
-    missing: list[str] = field(default_factory=list)
-    files: list[Path] = field(default_factory=list)  # the label files that were used
+    missing: list[str] = field(default_factory=list)  # names in tables, and label files, with no recording
+    labelled_in: dict[str, Path] = field(default_factory=dict)  # each recording's label file
+
+    @property
+    def files(self) -> list[Path]:
+        return sorted(set(self.labelled_in.values()))
 
     @property
     def merges(self) -> int:
         return sum(listing.merges for listing in self.listings.values())
-
-    def add(self, recording: str, listing: Listing) -> None:
-        if (known := self.listings.setdefault(recording, listing)) is not listing:
-            known.events += listing.events
-            known.tags = known.tags | listing.tags if known.tags is not None and listing.tags else known.tags
 
 
 def pair(
@@ -40,58 +44,120 @@ def pair(
     *,
     model_labels: bool = False,
     seconds: Callable[[str], float] | None = None,
+    keep_missing: bool = False,
 ) -> Pairing:
-    """`sources` are label files and folders of them. Overlapping events of one class come back merged."""
-    label_column = columns.label if isinstance(columns, Columns) else columns
-    index, pairing = NameIndex({name: name for name in recordings}), Pairing()
-    labelled_in: dict[str, Path] = {}
-    strangers = []
+    """`sources` are label files and folders of them. `seconds` gives a recording's length, which few files need.
+
+    In a folder, detections that nobody has corrected are passed over unless `model_labels`. With `keep_missing`,
+    labels without a recording are kept, under the name that their file gives.
+    """
+    places = Places(recordings)
+    columns = columns if isinstance(columns, Columns) else Columns(label=columns)
+    reading = Reading(columns, soft, lambda name: bool(places.index.named(name)), len(recordings) == 1)
+    pairer = _Pairer(places, reading, seconds, keep_missing)
     for source in sources:
-        in_folder = source.is_dir()
-        for path in [path for path in walk(source) if path.suffix.lower() in LABEL_ENDINGS] if in_folder else [source]:
-            folder = path.parent.relative_to(source).as_posix() if in_folder else ""
-            try:
-                listings = read_labels(path, label_column, soft)
-            except ModsedError as error:
-                # A folder also holds notes and other tables; only a recording's namesake must be labels.
-                unreadable = isinstance(error, NotLabels) or isinstance(error.__cause__, UnicodeDecodeError)
-                if not in_folder or not unreadable or _namesake(index, path, folder):
-                    raise
-                strangers.append(str(error))
-                continue
-            if in_folder and not any(listing.timed or listing.tags is not None for listing in listings):
-                continue  # a list of names or durations
-            for listing in listings:
-                found = (
-                    index.find(listing.name, listing.where, folder) if listing.name else _namesake(index, path, folder)
+        if source.is_dir():
+            pairer.take_folder(source, model_labels)
+        else:
+            pairer.take(source, places.folder_of(source.parent), in_folder=False)
+    return pairer.finish()
+
+
+@dataclass
+class _Pairer:
+    places: Places
+    reading: Reading
+    measure: Callable[[str], float] | None
+    keep_missing: bool
+    pairing: Pairing = field(default_factory=Pairing)
+    unread: list[tuple[Path, str | None]] = field(default_factory=list)  # each with the recording of its name
+    passed_over: list[Path] = field(default_factory=list)
+    detections: list[Path] = field(default_factory=list)
+    dropped: int = 0
+
+    def seconds(self, recording: str | None) -> float | None:
+        if self.measure and recording and recording in self.places.index.things:
+            with suppress(BadAudio):  # it is named when it is heard
+                return self.measure(recording)
+        return None
+
+    def take_folder(self, source: Path, model_labels: bool) -> None:
+        base = self.places.folder_of(source)
+        for path in walk(source):
+            folder = base + split_name(path.relative_to(source).as_posix())[0][:-1]
+            if not has_label_ending(path):
+                if path.suffix.lower() in strays.UNREAD_LABELS | strays.MAYBE_LABELS:
+                    self.unread.append((path, self.places.namesake(path, folder)))
+            elif not model_labels and outputs.is_untouched_detection(path):
+                self.detections.append(path)
+            else:
+                self.take(path, folder, in_folder=True)
+
+    def take(self, path: Path, folder: Parts, in_folder: bool) -> None:
+        file = LabelFile(path, self.reading, lambda name: self.seconds(self.places.named(name, str(path), folder)))
+        try:
+            listings = read_file(file)
+        except ModsedError as error:
+            if not in_folder or strays.looks_like_labels(file, error, bool(self.places.namesake(path, folder))):
+                raise
+            self.passed_over += [] if isinstance(error, KnownOtherFile) else [path]
+            return
+        if in_folder and not any(listing.timed or listing.tags is not None for listing in listings):
+            self.passed_over.append(path)  # a list of names or durations
+            return
+        found: dict[str, Listing] = {}
+        for recording, listing in self._matched(path, folder, listings):
+            if (known := found.setdefault(recording, listing)) is not listing:
+                known.absorb(listing)
+        for recording, listing in found.items():
+            self._keep(recording, listing, path)
+
+    def _matched(self, path: Path, folder: Parts, listings: list[Listing]) -> Iterator[tuple[str, Listing]]:
+        stems = Counter(split_name(listing.name)[0][-1] for listing in listings)
+        for listing in listings:
+            if name := listing.name:
+                found = self.places.named(name, listing.where, folder, stems[split_name(name)[0][-1]] == 1)
+            else:
+                found = self.places.namesake(path, folder)
+            if found:
+                yield found, listing
+            elif self.keep_missing:
+                yield name or "/".join((*folder, [*namesakes(path)][-1])), listing
+            elif name:
+                self.pairing.missing.append(name)
+            elif listing.events and is_only_called_labels(path):
+                raise ModsedError(
+                    f"{path} does not say which recording it is for. Name the file after its recording, or name "
+                    f"the column of recordings with {options('file')}."
                 )
-                if found is None:
-                    pairing.missing.append(listing.name or recording_name(path))
-                    continue
-                if labelled_in.setdefault(found, path) != path:
-                    raise ModsedError(f"{found} has labels in both {labelled_in[found]} and {path}. Keep one.")
-                pairing.add(found, listing)
-    if strangers:
-        log.warning(f"Passed over {len(strangers)} file(s) that are not labels. {some(strangers, 2)}")
-    pairing.files, pairing.missing = sorted(set(labelled_in.values())), list(dict.fromkeys(pairing.missing))
-    for listing in pairing.listings.values():
-        if not listing.soft:
-            events = merged(listing.events)
-            listing.events, listing.merges = events, len(listing.events) - len(events)
-    return pairing
+            elif listing.events or listing.unclear:
+                self.pairing.missing.append("/".join((*folder, path.name)))
 
+    def _keep(self, recording: str, listing: Listing, path: Path) -> None:
+        dropped, first = settle(listing, lambda: self.seconds(recording)), self.pairing.labelled_in
+        if (known := self.pairing.listings.setdefault(recording, listing)) is listing:
+            first[recording] = path
+            self.dropped += dropped
+        elif not known.says_the_same(listing):
+            raise ModsedError(f"{recording} has labels in both {first[recording]} and {path}. Keep one.")
 
-def _namesake(index: NameIndex[str], label_file: Path, folder: str) -> str | None:
-    """The recording that a label file is named after. Among several, the one whose folders are most like its own."""
-    name = recording_name(label_file)
-    candidates = index.named(name) or index.named(LABEL_SUFFIX.sub("", name))
-    own = label_file.resolve().parent.parts
-
-    def likeness(candidate: str) -> tuple[bool, bool, int]:
-        folders = Path(candidate).parent.parts
-        return Path(candidate).parent == Path(folder or "/"), Path(candidate).name == name, len(set(folders) & set(own))
-
-    best = [candidate for candidate in candidates if likeness(candidate) == max(map(likeness, candidates))]
-    if len(best) > 1:
-        raise ModsedError(f"{label_file} could be for any of {some(best)}. Put it beside its recording.")
-    return best[0] if best else None
+    def finish(self) -> Pairing:
+        self.reading.require_met()
+        pairing = self.pairing
+        for path, recording in self.unread:
+            if recording in pairing.listings:
+                continue
+            if path.suffix.lower() in strays.UNREAD_LABELS and (recording or is_only_called_labels(path)):
+                raise strays.unread_error(path)
+            self.passed_over.append(path)
+        if self.passed_over:
+            log.warning(f"Passed over {len(self.passed_over)} file(s) that show no labels: {some(self.passed_over)}.")
+        if self.detections:
+            log.warning(
+                f"Passed over {len(self.detections)} model-labelled file(s) that nobody has corrected: "
+                f"{some(self.detections, 3)}. --model-labels (in a split, model_labels = true) reads them."
+            )
+        if self.dropped:
+            log.info(f"Left out {self.dropped} event(s) that lie mostly in time that is marked _ignore.")
+        pairing.missing = list(dict.fromkeys(pairing.missing))
+        return pairing

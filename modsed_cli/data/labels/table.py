@@ -1,142 +1,107 @@
-"""Delimited text as people and spreadsheets save it, with columns found by name."""
+"""Tables as people and spreadsheets save them, with columns found by name."""
 
-import csv
-import io
-import math
 import re
-import unicodedata
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import islice
 from pathlib import Path
-from typing import NamedTuple
 
 from modsed_cli.config import limits
+from modsed_cli.data.labels.cells import Row, clean, first_times, is_time
+from modsed_cli.data.labels.delimited import DELIMITERS, split_rows
+from modsed_cli.data.labels.headings import Aliases, heading_key, named_columns
 from modsed_cli.errors import ModsedError
 from modsed_cli.files import read_text
 
-DELIMITERS = "\t;,"
+__all__ = ["Table", "clean", "read_limited", "read_table", "require_small", "table_of"]
+
 HEADER_WITHIN = 30
-FORMULA_STARTS = ("=", "+", "-", "@")
-Aliases = Mapping[str, Sequence[str]]
-
-
-class Row(NamedTuple):
-    where: str
-    cells: list[str]
-
-    def text(self, column: int | None) -> str:
-        """Rows may be shorter than the header."""
-        return self.cells[column] if column is not None and column < len(self.cells) else ""
-
-    def number(self, column: int | None, meaning: str) -> float:
-        if (value := to_number(self.text(column))) is None:
-            raise ModsedError(f"{self.where}: the {meaning} must be a plain number, not '{self.text(column):.40}'.")
-        return value
+_THOUSANDS = re.compile(r"[1-9]\d{0,2}[.,]\d{3}")
 
 
 @dataclass
 class Table:
-    delimiter: str
+    delimiter: str  # empty for a spreadsheet
     header: list[str]  # empty where the file has none
     columns: dict[str, int]
     rows: list[Row]
 
+    @cached_property
+    def keys(self) -> list[str]:
+        return [heading_key(heading) for heading in self.header]
+
+    def column(self, *keys: str) -> int | None:
+        """That of the first of these headings that the table has."""
+        return next((self.keys.index(key) for key in keys if key in self.keys), None)
+
+    def filled(self, column: int | None) -> list[str]:
+        return [text for row in self.rows if (text := row.text(column))]
+
     def data_rows(self, last_is_list: bool = False) -> Iterator[Row]:
         for row in self.rows:
-            if row.cells == self.header:  # files joined end to end repeat it
-                continue
             if self.header and len(row.cells) > len(self.header) and not last_is_list:
                 hint = " Are decimal commas or a comma in a name unquoted?" if self.delimiter == "," else ""
                 raise ModsedError(f"{row.where}: {len(row.cells)} fields under {len(self.header)} headings.{hint}")
             yield row
 
-
-def to_number(text: str) -> float | None:
-    try:
-        value = float(text.replace(",", "."))
-    except ValueError:
-        return None
-    return value if math.isfinite(value) and "_" not in text else None
-
-
-def heading_key(heading: str) -> str:
-    """'Begin Time (s)', 'begin_time' and 'BeginTime' are one heading."""
-    return re.sub(r"[\W_]+", "", re.sub(r"[(\[ _](s|secs?|seconds)[)\]]?$", "", heading.casefold()))
-
-
-def clean(cell: str) -> str:
-    cell = cell.strip()
-    if cell[:1] == "'" and cell[1:].lstrip("'").startswith(FORMULA_STARTS):  # guarded against spreadsheets
-        cell = cell[1:]
-    return cell if cell.isascii() else unicodedata.normalize("NFC", cell)
+    def require_plain_numbers(self, *columns: int | None) -> None:
+        """1,200 is 1.2 among decimal commas. Among decimal points or whole numbers it may be 1200."""
+        cells = [(row, text) for row in self.rows for column in columns if (text := row.text(column))]
+        for mark, other in (",.", ".,"):
+            marked = [(row, text) for row, text in cells if mark in text]
+            if marked and all(_THOUSANDS.fullmatch(text) for _, text in marked):
+                row, text = marked[0]
+                if any(other in rest or (mark == "," and rest.isdigit() and rest != "0") for _, rest in cells):
+                    raise ModsedError(
+                        f"{row.where}: is the '{mark}' in {text} a decimal mark or a thousands separator? "
+                        "Write the numbers with a decimal point, and without thousands separators."
+                    )
 
 
-def _tab_cells(line: str) -> list[str]:
-    """Audacity and Raven never quote, so a stray quotation mark is text; spreadsheets quote whole cells."""
-    cells = [cell.strip() for cell in line.split("\t")]
-    return [cell[1:-1].replace('""', '"') if cell[:1] == '"' and _quoted(cell) else cell for cell in cells]
-
-
-def _quoted(cell: str) -> bool:
-    return bool(re.fullmatch(r'"([^"]|"")*"', cell))
-
-
-def _rows(path: Path, text: str, delimiter: str) -> Iterator[Row]:
-    lines = io.StringIO(text)
-    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
-    number = 0
-    try:
-        for raw in map(_tab_cells, lines) if delimiter == "\t" else reader:
-            first, number = number + 1, number + 1 if delimiter == "\t" else reader.line_num
-            cells = [clean(cell) for cell in raw]
-            while cells and not cells[-1]:
-                cells.pop()
-            if any(cell.count("\n") and cell.count(delimiter) > 1 for cell in cells):
-                raise ModsedError(f"{path}, line {first}: a quotation mark is opened and not closed.")
-            if cells:
-                yield Row(f"{path}, line {first}", cells)
-    except csv.Error as error:
-        raise ModsedError(f"{path}, line {number + 1}: {error}.") from error
-
-
-def _named_columns(header: Sequence[str], aliases: Aliases) -> dict[str, int]:
-    """Earlier aliases win."""
-    keys = [heading_key(heading) for heading in header]
-    return {
-        meaning: keys.index(present[0])
-        for meaning, names in aliases.items()
-        if (present := [name for name in names if name in keys])
-    }
-
-
-def read_limited(path: Path) -> str:
+def require_small(path: Path) -> None:
     if not path.is_file():
         raise ModsedError(f"There is no file {path}.")
     if path.stat().st_size > limits.LABEL_FILE_BYTES:
         raise ModsedError(f"{path} is larger than {limits.LABEL_FILE_BYTES >> 20} MiB, the limit for a table.")
+
+
+def read_limited(path: Path) -> str:
+    require_small(path)
     return read_text(path)
 
 
-def read_table(path: Path, aliases: Aliases) -> Table:
-    """The header is the early row, split by the delimiter, that has the most known headings and no number."""
+def _header(rows: list[Row], aliases: Aliases, least: int = 1) -> tuple[int, int]:
+    """How many known headings the best early row has, and its place. One is enough only above all numbers."""
+    best, place, events_began = 0, 0, False
+    for index, row in enumerate(rows[:HEADER_WITHIN]):
+        known = len(set(named_columns(row.cells, aliases).values()))
+        events_began = events_began or first_times(row.cells) is not None
+        if known > best and known >= least and (known > 1 or not (events_began or any(map(is_time, row.cells)))):
+            best, place = known, index
+    return best, place
+
+
+def table_of(rows: list[Row], aliases: Aliases, delimiter: str = "") -> Table:
+    known, place = _header(rows, aliases, 2 if delimiter == " " else 1)
+    if not known:
+        return Table(delimiter, [], {}, rows)
+    header = rows[place].cells
+    columns = named_columns(header, aliases)
+    times = [columns[meaning] for meaning in ("onset", "offset") if meaning in columns]
+    # Titles are passed over, but sorting can put rows above their header, and joining files repeats it.
+    above = [row for row in rows[:place] if len(times) > 1 and all(is_time(row.text(at)) for at in times)]
+    return Table(delimiter, header, columns, above + [row for row in rows[place:] if row.cells != header])
+
+
+def read_table(path: Path, aliases: Aliases, spaces: bool = True) -> Table:
+    """The delimiter is the one that gives the most known headings, or else times."""
     text = read_limited(path)
     head = "\n".join(text[: 2**16].split("\n")[: 2 * HEADER_WITHIN]).replace('"', "")
-    starts = {delimiter: list(islice(_rows(path, head, delimiter), HEADER_WITHIN)) for delimiter in DELIMITERS}
-    best, delimiter = 0, ""
-    for candidate, rows in starts.items():
-        for row in rows:
-            known = len(_named_columns(row.cells, aliases))
-            if known > best and (known > 1 or not any(to_number(cell) is not None for cell in row.cells)):
-                best, delimiter = known, candidate
-    if best:
-        rows = list(_rows(path, text, delimiter))
-        for index, row in enumerate(rows[:HEADER_WITHIN]):
-            if len(columns := _named_columns(row.cells, aliases)) == best:
-                return Table(delimiter, row.cells, columns, rows[index + 1 :])
-
-    def has_times(candidate: str) -> bool:
-        return any(sum(to_number(cell) is not None for cell in row.cells) >= 2 for row in starts[candidate])
-
-    delimiter = next(filter(has_times, DELIMITERS), "\t")
-    return Table(delimiter, [], {}, list(_rows(path, text, delimiter)))
+    starts = {each: list(islice(split_rows(path, head, each), HEADER_WITHIN)) for each in DELIMITERS}
+    known = {each: _header(rows, aliases)[0] for each, rows in starts.items()}
+    timed = [each for each, rows in starts.items() if any(first_times(row.cells) is not None for row in rows)]
+    delimiter = max(DELIMITERS[:-1], key=lambda each: (known[each] * (known[each] > 1), each in timed, known[each]))
+    if spaces and known[delimiter] < 2 and timed == [" "] and (not known[delimiter] or known[" "] > 1):
+        delimiter = " "
+    return table_of(list(split_rows(path, text, delimiter)), aliases, delimiter)

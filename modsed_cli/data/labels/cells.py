@@ -1,0 +1,68 @@
+"""One cell of a table: its text, number or time."""
+
+import math
+import re
+import unicodedata
+from typing import NamedTuple
+
+from modsed_cli.errors import ModsedError
+
+FORMULA_STARTS = ("=", "+", "-", "@")
+# Audacity and Raven know no quoting, so in their files a visible sign stands for a tab or a line break.
+AS_SIGNS = str.maketrans("\t\n\r", "␉␊␍")
+_RESTORED = str.maketrans("␉␊␍", "\t\n\r", "\0\ufeff\u200b")
+_CLOCK = re.compile(r"(?:(\d{1,4}):(?=[0-5]?\d:))?(\d{1,5}):([0-5]\d(?:[.,]\d+)?)")
+
+
+def clean(cell: str) -> str:
+    if not cell.isascii() or "\0" in cell:
+        cell = unicodedata.normalize("NFC", cell.translate(_RESTORED))
+    cell = cell.strip()
+    guarded = cell[:1] == "'" and cell[1:].lstrip("'").startswith(FORMULA_STARTS)  # against spreadsheets
+    return cell[1:] if guarded else cell
+
+
+def to_number(text: str) -> float | None:
+    try:
+        value = float(text.replace(",", "."))
+    except ValueError:
+        return None
+    return value if math.isfinite(value) and "_" not in text else None
+
+
+def to_seconds(text: str, unit: float = 1) -> float | None:
+    """A number of `unit`s, or minutes:seconds, or hours:minutes:seconds."""
+    if ":" in text and (clock := _CLOCK.fullmatch(text)):
+        return 3600 * int(clock[1] or 0) + 60 * int(clock[2]) + float(clock[3].replace(",", "."))
+    value = to_number(text)
+    return value if value is None or unit == 1 else round(value * unit, 9)
+
+
+def is_time(text: str) -> bool:
+    return to_seconds(text) is not None
+
+
+def first_times(cells: list[str]) -> int | None:
+    """Where two times stand side by side, as in a row that gives an event."""
+    return next((at for at in range(len(cells) - 1) if is_time(cells[at]) and is_time(cells[at + 1])), None)
+
+
+class Row(NamedTuple):
+    where: str
+    cells: list[str]
+
+    def text(self, column: int | None) -> str:
+        """Rows may be shorter than the header."""
+        return self.cells[column] if column is not None and column < len(self.cells) else ""
+
+    def number(self, column: int | None, meaning: str) -> float:
+        if (value := to_number(self.text(column))) is None:
+            raise ModsedError(f"{self.where}: the {meaning} must be a plain number, not '{self.text(column):.40}'.")
+        return value
+
+    def seconds(self, column: int | None, meaning: str, unit: float = 1) -> float:
+        if (value := to_seconds(self.text(column), unit)) is None:
+            raise ModsedError(
+                f"{self.where}: the {meaning} must be a plain number or minutes:seconds, not '{self.text(column):.40}'."
+            )
+        return value
