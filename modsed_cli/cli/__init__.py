@@ -15,6 +15,7 @@ from modsed_cli.cli import (
     features,
     finetune,
     init,
+    labels,
     modulation_spectrum,
     pretrain,
     report,
@@ -37,6 +38,7 @@ app = typer.Typer(
 )
 for command in (
     demo.demo,
+    labels.labels,
     init.init,
     synth.synth,
     features.features,
