@@ -137,6 +137,15 @@ def test_score_files_give_events_and_keep_the_last_line(score):
     assert "Never detected (1 of 2 classes): cat." in lines
 
 
+def test_a_ground_truth_may_be_partial_and_name_its_columns(score, here):
+    rows = ["a,0,1,dog", "a,1,2,_ignore", "b,1,1.4,dog", "b,1.4,2,dog", "b,0.5,2,_labelled"]
+    (here / "truth.tsv").write_text("\n".join(["filename,t_a,t_b,who", *rows]))
+    result = score("--onset-column", "t_a", "--offset-column", "t_b", "--label-column", "who")
+    assert [result.json[f"{kind}_events"] for kind in ("true", "detected", "fused")] == [3, 2, 2]
+    assert result.json["psds1"] == result.json["segment_f1_macro"] == 1 and "Only a part of 2" in result.err
+    assert result.json["detected_without_events"] == {"cat": 0, "owl": 0}
+
+
 def test_only_its_own_files_in_out_are_replaced(score, here):
     score("--out", "figures")
     score("--out", "figures")

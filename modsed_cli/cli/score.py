@@ -6,9 +6,11 @@ from typing import TYPE_CHECKING, Annotated, Literal
 from typer import Exit, Option
 
 from modsed_cli import outputs
+from modsed_cli.cli.label_options import DurationColumn, FileColumn, LabelColumn, OffsetColumn, OnsetColumn
 from modsed_cli.cli.options import HERE, AsJson, DropEmpty, Plain, Postprocessing, ProjectFolder, Runs, print_json
 from modsed_cli.config.project import Project
 from modsed_cli.console import log
+from modsed_cli.data.labels.columns import Columns
 from modsed_cli.errors import UsageError
 
 if TYPE_CHECKING:
@@ -46,6 +48,11 @@ def score(
     scores: Annotated[Path | None, Option(metavar="DIR", help="Any system's DCASE score files.")] = None,
     ground_truth: Annotated[Path | None, Option(metavar="TSV", help="Their labels.")] = None,
     durations: Annotated[Path | None, Option(metavar="TSV", help="By default, as long as the scores.")] = None,
+    label_column: LabelColumn = None,
+    onset_column: OnsetColumn = None,
+    offset_column: OffsetColumn = None,
+    file_column: FileColumn = None,
+    duration_column: DurationColumn = None,
     allow_missing: Annotated[bool, Option("--allow-missing", help="Leave out clips with no score file.")] = False,
     drop_empty: DropEmpty = False,
     out: Annotated[Path | None, Option(metavar="DIR", help="For the PSD-ROC figure and metrics.json.")] = None,
@@ -57,6 +64,9 @@ def score(
     """Count the events that a run finds, and measure DCASE's metrics. It also takes any system's score files."""
     if bool(scores) != bool(ground_truth) or (durations and not scores):
         raise UsageError("--scores DIR and --ground-truth TSV go together, and --durations needs both.")
+    columns = Columns(label_column, onset_column, offset_column, file_column, duration_column)
+    if columns != Columns() and not scores:
+        raise UsageError("The column options are for --ground-truth. A project names its columns in modsed.toml.")
     if scores and (runs or postprocess):
         raise UsageError("Score files are scored as they are; --run and --postprocess do not go with --scores.")
     if out:
@@ -68,7 +78,7 @@ def score(
     if scores and ground_truth:
         from modsed_cli.evaluation.score_folder import read_score_folder
 
-        recordings, classes = read_score_folder(scores, ground_truth, durations, allow_missing)
+        recordings, classes = read_score_folder(scores, ground_truth, durations, allow_missing, columns)
         log.info("Events are counted where a score is above 0.5.")
     else:
         from modsed_cli.evaluation.held_out import default_part

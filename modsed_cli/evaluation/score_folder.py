@@ -1,11 +1,13 @@
 """Any system's DCASE score files, paired with a ground truth."""
 
+from functools import cache
 from pathlib import Path
 
 import numpy as np
 
 from modsed_cli.config.grid import runs
 from modsed_cli.console import log, progress
+from modsed_cli.data.labels.columns import Columns
 from modsed_cli.data.labels.events import Event, count_overruns, distinct_labels, require_known
 from modsed_cli.data.labels.matching import NameIndex
 from modsed_cli.data.labels.pairing import pair
@@ -29,7 +31,7 @@ def detections(clip: ScoredClip, classes: list[str]) -> list[Event]:
 
 
 def read_score_folder(
-    folder: Path, ground_truth: Path, durations: Path | None, allow_missing: bool
+    folder: Path, ground_truth: Path, durations: Path | None, allow_missing: bool, columns: Columns | None = None
 ) -> tuple[list[Comparison], list[str]]:
     """The recordings and their classes. Without `durations`, a clip lasts as long as its scores."""
     if not folder.is_dir():
@@ -37,7 +39,9 @@ def read_score_folder(
     paths = {
         str(path.relative_to(folder).with_suffix("")): path for path in walk(folder) if path.suffix.lower() == ".tsv"
     }
-    pairing = pair([ground_truth], list(paths))
+    pairing = pair(
+        [ground_truth], list(paths), columns, seconds=cache(lambda name: float(read_score_file(paths[name]).edges[-1]))
+    )
     if pairing.missing:
         lack = f"{len(pairing.missing)} clip(s) have no score file in {folder}: {some(pairing.missing)}."
         if not allow_missing or not pairing.listings:
