@@ -229,6 +229,13 @@ def test_a_project_of_version_1_is_added_to(here):
     assert (Project.open(here).file.version, Project.open(here).file.preset) == (2, "paper")
 
 
+def test_a_file_of_settings_alone_gets_its_splits(field, here):
+    (here / "modsed.toml").write_text("[features]\nn_mels = 20  # mine")
+    assert "no [splits]" in modsed("features", status=1).err
+    init()
+    assert len(roles(here)) == 20 and "n_mels = 20  # mine\n" in (here / "modsed.toml").read_text()
+
+
 def test_a_template_takes_a_folder_and_a_manifest_keeps_a_copy(field, here):
     modsed("init")
     init()
@@ -239,7 +246,7 @@ def test_a_template_takes_a_folder_and_a_manifest_keeps_a_copy(field, here):
     assert (here / "modsed.toml.1.bak").read_text() == text and "DESED" in (here / "modsed.toml.2.bak").read_text()
 
 
-@pytest.mark.parametrize("labelled_seconds", [300])
+@pytest.mark.parametrize("labelled_seconds", [300, 150])
 def test_one_long_recording_is_split_in_time(here, labelled_seconds):
     events = [(start + 0.3, start + 1.7, "hum") for start in range(0, labelled_seconds, 2)]
     write_wave(here / "field" / "night.wav", np.random.default_rng(0).normal(0, 0.1, 300 * 4000), 4000)
@@ -277,3 +284,11 @@ def test_few_labels_all_go_to_training(here):
     said = init().err
     assert "missing or rough" in said and "hum (3)" in said
     assert Counter(roles(here).values()) == {"strong": 3, "unlabeled": 3}
+
+
+def test_named_columns_are_remembered(here):
+    for name in ("a", "b"):
+        record(here / "field", name, labelled=False)
+        (here / "field" / f"{name}.csv").write_text("p,q,r,s\nloud,0.7,0.2,hum\n")
+        init("field", *(["--onset-column", "r", "--offset-column", "q", "--label-column", "s"] if name == "a" else []))
+    assert [[event[:3] for event in each.listing.events] for each in read_splits(Project.open(here))] == [CALLS[:1]] * 2

@@ -157,6 +157,16 @@ def test_a_run_has_heard_the_copies_of_what_it_trained_on(small):
     assert [each.name for each in tested if each.was_heard(fingerprint(each.path), trained_on)] == ["x.ogg"]
 
 
+def test_fold_lists_that_are_empty_or_name_strangers(small):
+    append(small / "modsed.toml", '[folds]\ncount = 1\ntrain = "train.txt"\ntest = "tested.txt"\n')
+    (small / "train.txt").write_text("strong_0\nstrong_1\nstorng_2\n")
+    (small / "tested.txt").write_text("filename\n")
+    modsed("features")
+    assert "tested.txt names no recording" in modsed("modulation-spectrum", status=1).err
+    append(small / "tested.txt", "strong_5\n")
+    assert "1 missing recording(s): 'storng_2'" in modsed("modulation-spectrum").err
+
+
 def test_an_optional_split_without_recordings_is_left_out(small):
     add_split(small, "more", "strong", 1)
     (small / "more" / "more_0.wav").unlink()

@@ -48,6 +48,8 @@ def init(
         raise UsageError("--from takes the place of a manifest and its --root. Give one or the other.")
     if not source and (reading or group or no_group):
         raise UsageError("The options for groups and label files go with --from FOLDER.")
+    if offset_column and duration_column:
+        raise UsageError("Give --offset-column or --duration-column, not both.")
     if group and no_group:
         raise UsageError("Give --group or --no-group, not both.")
     try:

@@ -64,7 +64,7 @@ class ProjectFile(Table):
     scored_classes: Texts = ()
     root: str = "."
     group: str | None = None  # `init --from` keeps paths with one match on one side; "" for no groups
-    splits: dict[str, Split]
+    splits: dict[str, Split] = Field(default_factory=dict)
     folds: Folds | None = None
     features: Tables = Field(default_factory=dict)
     model: Tables = Field(default_factory=dict)

@@ -107,6 +107,8 @@ class Corpus:
         test = [each for each in self.recordings if each.role == "test"]
         if fold is not None:
             lists = read_fold(self.project, fold, self.recordings)
+            if lists.unknown:
+                log.warning(f"Fold {fold} lists {len(lists.unknown)} missing recording(s): {some(lists.unknown, 3)}.")
             validation += [each for each in training if each.role in LABELLED and each.path in lists.validation]
             test = [each for each in self.recordings if each.path in lists.test]
             folded = lists.validation | lists.test

@@ -17,6 +17,7 @@ class Fold(NamedTuple):
     train: set[Path]
     validation: set[Path]
     test: set[Path]
+    unknown: list[str]  # names in the lists that are none of the recordings
 
 
 def read_fold(project: Project, number: int, recordings: Sequence[Recording]) -> Fold:
@@ -28,7 +29,9 @@ def read_fold(project: Project, number: int, recordings: Sequence[Recording]) ->
         """Each recording with its place in the list. One without audio or labels stands as its name."""
         if pattern is None:
             return {}
-        names = read_names(project.locate(pattern.replace("{fold}", str(number))))
+        path = project.locate(pattern.replace("{fold}", str(number)))
+        if not (names := read_names(path)):
+            raise ModsedError(f"The fold list {path} names no recording.")
         return {index.find(name, where) or name: where for name, where in names.items()}
 
     train, validation, test = listed(folds.train), listed(folds.validation), listed(folds.test)
@@ -38,7 +41,9 @@ def read_fold(project: Project, number: int, recordings: Sequence[Recording]) ->
                 f"{recording} is in both the training and the {purpose} list of fold {number} "
                 f"({train[recording]}; {held[recording]})."
             )
-    return Fold(*({path for path in part if isinstance(path, Path)} for part in (train, validation, test)))
+    parts = [{path for path in part if isinstance(path, Path)} for part in (train, validation, test)]
+    unknown = [f"'{name}' ({where})" for name, where in (train | validation | test).items() if isinstance(name, str)]
+    return Fold(parts[0], parts[1], parts[2], unknown)
 
 
 def hold_out(labels: Mapping[str, Collection[str]], share: float) -> set[str]:

@@ -69,6 +69,8 @@ class Stored(Recording):
 
 
 def read_splits(project: Project, roles: Sequence[Role] | None = None) -> list[Recording]:
+    if not project.file.splits:
+        raise ModsedError("modsed.toml has no [splits]. Add your recordings with `modsed init --from FOLDER`.")
     copies = KnownCopies(project.work, lambda: _paths_at_hand(project))
     return [
         replace(recording, copies=copies)

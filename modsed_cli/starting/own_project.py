@@ -43,7 +43,7 @@ def init_from(folder: Path, home: Path, preset: Preset | None, group: str | None
     sketches = {path: stored[fingerprint] for path, fingerprint in lost.items() if fingerprint in stored}
     reading = _remembered_reading(project, folder) | reading
     found = survey(folder, home / "work", reading, [place.path for place in places if place.path.is_file()])
-    if not project:
+    if not places:
         found.require_labels()
     members, stale = _members(found, places)
     distinct_labels(member.listing for member in members if member.listing)

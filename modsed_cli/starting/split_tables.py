@@ -37,7 +37,7 @@ class SplitTables:
         """`reading` holds the split keys that say how the folder's label files are read."""
         self.document, self.found, self.reading, self.home = document, found, reading, home.resolve()
         self.root = (home / Path(document.get("root", ".")).expanduser()).resolve()
-        self.splits = document["splits"]
+        self.splits = document.setdefault("splits", tomlkit.table(is_super_table=True))
 
     def enter(self, members: Sequence[Member], sides: Sides, stale: Sequence[Place]) -> None:
         leaving, emptied = list(stale), set()
