@@ -189,6 +189,26 @@ def test_a_second_run_adds_what_is_new_and_keeps_the_rest(field, here, flags):
     assert all(comment in path.read_text() for comment in ("# my laptop", "# tuned by ear", "# windy"))
 
 
+def test_lists_that_a_person_has_edited_stay_as_they_are(field, here):
+    record(field, "spare", labelled=False)
+    init()
+    noisy, doubtful = with_role(here, "strong")[:2]
+    for name in (noisy, doubtful):
+        edit(here / "modsed.toml", f'    "{name}.wav",\n', "")
+    edit(here / "modsed.toml", '"spare.wav"', f'"spare.wav", "{doubtful}.wav"')
+    text = (here / "modsed.toml").read_text()
+    for _ in range(2):
+        assert f"stay out: {noisy}.wav" in init().err and (here / "modsed.toml").read_text() == text
+
+
+def test_new_labels_above_the_projects_range_are_pointed_out(field, here):
+    init()
+    record(field, "bat")
+    assert "reach outside" not in init().err
+    (field / "bat.txt").write_text("0.2\t0.7\tbat\n\\\t40000\t60000\n")
+    assert "Labels of bat reach outside" in init().err
+
+
 def test_recordings_keep_their_sides_when_names_are_swapped_or_the_folder_moves(field, here):
     init()
     tested, trained = with_role(here, "test")[0], with_role(here, "strong")[0]

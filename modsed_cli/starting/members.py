@@ -1,11 +1,9 @@
 """The recordings that a project has already, followed through renames and moves."""
 
-import json
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from modsed_cli import files
 from modsed_cli.config.project import Project, Role
 from modsed_cli.console import log
 from modsed_cli.data.audio import find_audio
@@ -16,9 +14,8 @@ from modsed_cli.data.spans import Span
 from modsed_cli.data.splits import read_split
 from modsed_cli.data.store import Store
 from modsed_cli.errors import ModsedError
+from modsed_cli.starting.ledger import Ledger
 from modsed_cli.starting.shares import Side
-
-LEDGER, LEDGER_VERSION = ".modsed-recordings.json", 1
 
 
 @dataclass(eq=False)
@@ -28,11 +25,13 @@ class Place:
     split: str
     role: Role
     name: str  # as the split has it
+    key: str  # in the ledger
     path: Path
     listed: bool  # False where the split takes all that its folder and labels hold
     within: tuple[Span, ...] | None
     listing: Listing | None = None
     fingerprint: int | None = None  # of the file when it was last seen
+    was_timed: bool = False
     moved: bool = False
 
     @property
@@ -53,13 +52,14 @@ class Member:
     places: list[Place] = field(default_factory=list)
 
 
-def places_in(project: Project, surveyed: Path) -> list[Place]:
-    """Labels are read here only for splits that lie outside the surveyed folder, or have no list."""
-    places, remembered = [], _remembered(project)
+def places_in(project: Project, surveyed: Path, ledger: Ledger) -> list[Place]:
+    """Labels are read here only where the survey of that folder will not find them."""
+    places, stored = [], _in_the_feature_store(project)
     for name, split in project.file.splits.items():
         folder = project.locate(split.audio).resolve()
         recordings = []
-        if folder.is_dir() and (split.recordings is None or folder != surveyed):
+        inside = all(project.locate(each).resolve().is_relative_to(surveyed) for each in split.labels)
+        if folder.is_dir() and (split.recordings is None or folder != surveyed or not inside):
             try:
                 recordings = read_split(project, name)
             except ModsedError as error:
@@ -69,8 +69,11 @@ def places_in(project: Project, surveyed: Path) -> list[Place]:
         listings = {each.name: each.listing for each in recordings}
         for key in listings if split.recordings is None else split.recordings:
             listed, within = split.recordings is not None, split.within.get(key)
-            place = Place(name, split.role, key, folder / key, listed, within, listings.get(key))
-            place.fingerprint = remembered.get(f"{split.audio}/{key}") or remembered.get(place.path)
+            place = Place(
+                name, split.role, key, f"{split.audio}/{key}", folder / key, listed, within, listings.get(key)
+            )
+            place.fingerprint = ledger.fingerprints.get(place.key) or stored.get(place.path)
+            place.was_timed = place.key in ledger.timed
             places.append(place)
     _complete_names(places, project)
     return places
@@ -79,7 +82,7 @@ def places_in(project: Project, surveyed: Path) -> list[Place]:
 def _complete_names(places: list[Place], project: Project) -> None:
     """A list may leave out a name's folders or its ending."""
     indexes: dict[str, NameIndex[Path]] = {}
-    taken = {(place.split, place.path) for place in places} | {("", place.path) for place in places if not place.within}
+    taken = {place.path for place in places}
     for place in places:
         folder = project.locate(project.file.splits[place.split].audio).resolve()
         if not place.path.is_file() and folder.is_dir():
@@ -87,28 +90,21 @@ def _complete_names(places: list[Place], project: Project) -> None:
                 indexes[place.split] = NameIndex({p.relative_to(folder).as_posix(): p for p in find_audio(folder)})
             with suppress(ModsedError):  # among several, only its bytes can tell
                 found = indexes[place.split].find(place.name, place.split)
-                place.path = found if found and ("", found) not in taken else place.path
+                place.path = found if found and found not in taken else place.path
 
 
-def _remembered(project: Project) -> dict[str | Path, int]:
-    """Fingerprints from the ledger and, for projects that have none, from the feature store."""
+def _in_the_feature_store(project: Project) -> dict[Path, int]:
+    """Fingerprints for a project that has no ledger yet."""
     store = Store(project.work / "features", LogMel(project.settings.features).identity)
     entries = sorted(store.entries, key=lambda entry: entry.stamp[2])
-    known: dict[str | Path, int] = {(store.folder / entry.source).resolve(): entry.fingerprint for entry in entries}
-    if not (path := project.folder / LEDGER).exists():
-        return known
-    try:
-        ledger = json.loads(files.read_text(path))
-        if ledger["version"] > LEDGER_VERSION:
-            raise ModsedError(f"{path} has format version {ledger['version']}, from a newer modsed. Upgrade modsed.")
-        return known | {name: int(text) for name, text in ledger["fingerprints"].items()}
-    except (ValueError, KeyError, TypeError, AttributeError) as error:
-        raise ModsedError(f"{path} is damaged. Delete it; it only serves to recognise renamed recordings.") from error
+    return {(store.folder / entry.source).resolve(): entry.fingerprint for entry in entries}
 
 
-def remember(project_folder: Path, fingerprints: dict[str, int]) -> None:
-    content = {"version": LEDGER_VERSION, "fingerprints": {name: str(each) for name, each in fingerprints.items()}}
-    files.write(project_folder / LEDGER, json.dumps(content, indent=0, sort_keys=True))
+def taken_out(members: list[Member], places: list[Place], ledger: Ledger) -> dict[Member, str]:
+    """Those that a person has deleted from the lists, each with its key in the ledger."""
+    keys = {place.key for place in places}
+    gone = {fingerprint: key for key, fingerprint in ledger.fingerprints.items() if key not in keys and places}
+    return {each: gone[each.fingerprint] for each in members if not each.places and each.fingerprint in gone}
 
 
 def attach(places: list[Place], members: dict[Path, Member]) -> list[Place]:

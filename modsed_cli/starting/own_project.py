@@ -20,10 +20,11 @@ from modsed_cli.data.sketches import Sketch, stored_sketches
 from modsed_cli.errors import ModsedError, UsageError, some
 from modsed_cli.starting import advice
 from modsed_cli.starting.groups import describe, group_of, plain_rule
-from modsed_cli.starting.members import Member, Place, attach, places_in, remember
+from modsed_cli.starting.ledger import Ledger
+from modsed_cli.starting.members import Member, Place, attach, places_in, taken_out
 from modsed_cli.starting.outcome import Outcome, changes, totals_of
 from modsed_cli.starting.project_file import extend, fill, new_document
-from modsed_cli.starting.sides import choose_sides
+from modsed_cli.starting.sides import choose_sides, timed
 from modsed_cli.starting.split_tables import SplitTables
 from modsed_cli.starting.survey import Survey, own_data_settings, survey
 
@@ -36,7 +37,8 @@ def init_from(folder: Path, home: Path, preset: Preset | None, group: str | None
     project = Project.open(home) if path.exists() else None
     if project and project.file.folds:
         raise ModsedError(f"{path} is divided by its fold lists. Add new recordings to those lists.")
-    places = places_in(project, folder) if project else []
+    ledger = Ledger.read(home) if project else Ledger()
+    places = places_in(project, folder, ledger) if project else []
     # Before the survey, which clears the sketches of files that are gone.
     lost = {place.path: place.fingerprint for place in places if place.fingerprint and not place.path.is_file()}
     stored = stored_sketches(home / "work", set(lost.values()))
@@ -46,6 +48,9 @@ def init_from(folder: Path, home: Path, preset: Preset | None, group: str | None
     if not places:
         found.require_labels()
     members, stale = _members(found, places)
+    if out := taken_out(members, places, ledger):
+        log.info(f"{len(out)} recording(s) that were deleted from {FILE_NAME} stay out: {some(m.name for m in out)}.")
+        members = [member for member in members if member not in out]
     distinct_labels(member.listing for member in members if member.listing)
     same = _copies(members, sketches | found.sketches)
     rule = _group_rule(group, project, members, same)
@@ -61,7 +66,7 @@ def init_from(folder: Path, home: Path, preset: Preset | None, group: str | None
         fill(document, {"version": VERSION})
         parse(ProjectFile, tomlkit.parse(document.as_string()).unwrap(), path)
         files.write(path, document.as_string())
-    _remember(Project.open(home), members)
+    _ledger_of(Project.open(home), members, out).write(home)
 
     totals = totals_of(members, sides)
     advice.on_labels(members)
@@ -131,13 +136,16 @@ def _keep_in_step(document: Any, project: Project, members: Sequence[Member]) ->
                 document["splits"][name]["optional"] = True
 
 
-def _remember(project: Project, members: Sequence[Member]) -> None:
-    last_seen = {m.path: m.fingerprint or next((p.fingerprint for p in m.places), None) for m in members}
-    fingerprints = {
-        f"{split.audio}/{name}": fingerprint
-        for split in project.file.splits.values()
-        for folder in [project.locate(split.audio).resolve()]
-        for name in split.recordings or ()
-        if (fingerprint := last_seen.get(folder / name))
-    }
-    remember(project.folder, fingerprints)
+def _ledger_of(project: Project, members: Sequence[Member], out: dict[Member, str]) -> Ledger:
+    ledger = Ledger({key: member.fingerprint for member, key in out.items() if member.fingerprint})
+    by_path = {member.path: member for member in members}
+    for split in project.file.splits.values():
+        folder = project.locate(split.audio).resolve()
+        for name in split.recordings or ():
+            if member := by_path.get(folder / name):
+                key = f"{split.audio}/{name}"
+                if fingerprint := member.fingerprint or next((each.fingerprint for each in member.places), None):
+                    ledger.fingerprints[key] = fingerprint
+                if timed(member) or any(place.was_timed for place in member.places):
+                    ledger.timed.add(key)
+    return ledger

@@ -27,6 +27,8 @@ def role_on(side: Side, member: Member) -> Role:
 
 
 def gained_labels(member: Member) -> bool:
+    if any(place.was_timed or (place.role == "weak" and not place.listed) for place in member.places):
+        return False  # a person chose to train on less than the labels say
     roles, now = {place.role for place in member.places}, role_on("training", member)
     below: dict[Role, set[Role]] = {"strong": {"weak", "unlabeled"}, "weak": {"unlabeled"}}
     return member.in_folder and bool(roles) and roles <= below.get(now, set())
