@@ -132,7 +132,7 @@ def test_plain_groups_stay_on_one_side_and_so_do_their_unlabelled_recordings(her
         for take in range(3):
             record(here / "field", pattern.format(group=group, take=take), labelled=take < 2)
     result = init()
-    assert "10 groups" in result.out and "Left out 2 recording(s)" in result.err
+    assert "10 group(s)" in result.out and "Left out 2 recording(s)" in result.err
     found = read_splits(Project.open(here))
     by_group = [sorted(each.role for each in found if each.name.lstrip("psite")[0] == str(n)) for n in range(10)]
     assert sorted(by_group) == [["strong", "strong", "unlabeled"]] * 8 + [["test"] * 2, ["validation"] * 2]
@@ -145,6 +145,12 @@ def test_folders_of_classes_are_not_groups(here):
         record(here / "field", f"kind{number % 6}/kind{number % 6}_{number}", labelled=False)
         label(here / f"field/kind{number % 6}/kind{number % 6}_{number}.txt", [(0.2, 0.7, f"class {number % 6}")])
     assert "Grouped" not in init().out and with_role(here, "test")
+
+
+def test_a_group_rule_that_comes_late_moves_nothing(field, here):
+    init()
+    before = roles(here)
+    assert "scores may be too high" in init("field", "--group", "take").err and roles(here) == before
 
 
 def test_a_group_rule_is_remembered_for_new_recordings(field, here):

@@ -39,7 +39,8 @@ def on_sides(sides: Sides, events: Mapping[str, Counter[str]]) -> None:
     if sides.straddling:
         log.warning(
             f"{len(sides.straddling)} recording(s) keep their sides though their group or copy is on another, so "
-            f"scores may be too high: {some(member.name for member in sides.straddling)}."
+            f"scores may be too high: {some(member.name for member in sides.straddling)}. To divide them anew, "
+            "start another project with --project DIR."
         )
     trained = events.get("strong", Counter()) + events.get("soft", Counter())
     absent = [side for side in ("validation", "test") if side not in events]

@@ -52,8 +52,8 @@ def changes(members: Sequence[Member], sides: Sides, same: list[set[Path]], rule
     if rule:
         groups = sorted({group.rstrip("/_- ") for member in members if (group := group_of(member.name, rule))})
         said.append(
-            f"Grouped by {describe(rule)}: {len(groups)} groups ({some(groups, 3)}), each on one side. "
-            "--group REGEX sets another rule, and --no-group none."
+            f"Grouped by {describe(rule)}: {len(groups)} group(s), such as {some(groups[:3])}. "
+            "For a new project, --group REGEX sets another rule, and --no-group none."
         )
     if same:
         names = {member.path: member.name for member in members}

@@ -57,8 +57,9 @@ def choose_sides(members: Sequence[Member], copies: Sequence[set[Path]], rule: s
     for family in families(members, copies, rule):
         known = _sides_of(family)
         in_time = any(place.within for member in family for place in member.places)
-        if len(known) > 1 and not in_time:
-            sides.straddling += [member for member in family if member.places and member.seconds]
+        placed = [member for member in family if member.places and member.seconds]
+        if len(_sides_of(placed)) > 1 and len(placed) > 1:
+            sides.straddling += placed
         for member in family:
             units += [Unit("", *measure(member, place.within), place.side) for place in member.places]
         new = [member for member in family if not member.places and member.in_folder]
