@@ -32,7 +32,10 @@ def found(folder, files, recordings=("p.wav", "q.wav", "r.wav"), **columns):
     [
         ("p.txt", "1.5\t2.25\twren\n\\\t100\t900\n"),
         ("p.txt", "Pond, second night\n\n1.5\t2.25\twren\n"),
-        ("p.lab", "1.5 2.25 wren\n"),
+        ("p.lab", "# by ear, 2 3 times\n1.5 2.25 wren\n"),
+        ("p.csv", "```\nstart,end,label\nms,ms,\n1500,2250,wren\n```\n"),
+        ("p.csv", 'start,end (ms),label\n1.5 s,"2,250.0",wren\n'),
+        ("t.csv", "label,start,end,file\nwren,1.5,2.25,p\nowl,1,2,gone\nTotal,2.5,4.25,\n"),
         ("p.lab", "15000000 22500000 wren -312.5\n"),
         ("all.ann", "audio/p.wav\tpark\t1.5\t2.25\twren\tmixture\tp\n"),
         ("all.rttm", ";; note\nSPEAKER p 1 1.5 0.75 <NA> <NA> wren <NA> <NA>\n"),
@@ -190,4 +193,6 @@ def test_lists_of_names_and_durations(tmp_path):
     (tmp_path / "fold.txt").write_text("site 1 2 3/p\nq\n")
     (tmp_path / "d.csv").write_text("file;Duration (ms)\np;1500\n")
     assert list(read_names(tmp_path / "fold.txt")) == ["site 1 2 3/p", "q"]
+    (tmp_path / "fold.csv").write_text("filename,\np,\nq,\n")
+    assert list(read_names(tmp_path / "fold.csv")) == ["p", "q"]
     assert read_durations(tmp_path / "d.csv") == {"p": 1.5}

@@ -8,7 +8,9 @@ from typing import NamedTuple
 import numpy as np
 
 from modsed_cli.config import limits
-from modsed_cli.data.labels.table import clean, read_limited, read_table
+from modsed_cli.data.labels.cells import clean, to_number
+from modsed_cli.data.labels.headings import unit_of
+from modsed_cli.data.labels.table import read_limited, read_table
 from modsed_cli.data.labels.writers import tsv_text
 from modsed_cli.errors import ModsedError
 
@@ -49,14 +51,24 @@ def _as_programs_write_it(path: Path) -> tuple[list[str], np.ndarray] | None:
     return (header[2:], values) if values.shape[1] == len(header) and np.isfinite(values).all() else None
 
 
+def _is_a_score(text: str) -> bool:
+    """NaN is a faulty one, which must be named."""
+    return to_number(text) is not None or text.lower().lstrip("-") in ("nan", "inf")
+
+
 def _as_people_save_it(path: Path) -> tuple[list[str], np.ndarray]:
     table = read_table(path, {"onset": ("onset",), "offset": ("offset",)})
-    if len(table.columns) < 2 or not table.rows:
-        raise ModsedError(f"{path}: expected the columns onset, offset and one for each class, with rows below.")
-    times = [table.columns["onset"], table.columns["offset"]]
+    times = list(table.columns.values())
+    if len(times) < 2 or not table.rows or not all(unit_of(table.header[at]) for at in times):
+        raise ModsedError(f"{path}: expected onset and offset in seconds, a column for each class, and rows below.")
     named = [column for column, name in enumerate(table.header) if name and column not in times]
+    # A column with no number in it, such as notes, is no class.
+    named = [column for column in named if any(map(_is_a_score, table.filled(column)))]
+    table.require_plain_numbers(*times)
     values = [
-        [row.number(at, f"value under '{table.header[at]}'") for at in times + named] for row in table.data_rows()
+        [row.seconds(at, table.header[at], unit_of(table.header[at])) for at in times]
+        + [row.number(at, f"value under '{table.header[at]}'") for at in named]
+        for row in table.data_rows()
     ]
     return [table.header[column] for column in named], np.array(values)
 

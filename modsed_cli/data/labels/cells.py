@@ -11,6 +11,8 @@ FORMULA_STARTS = ("=", "+", "-", "@")
 # Audacity and Raven know no quoting, so in their files a visible sign stands for a tab or a line break.
 AS_SIGNS = str.maketrans("\t\n\r", "␉␊␍")
 _RESTORED = str.maketrans("␉␊␍", "\t\n\r", "\0\ufeff\u200b")
+_WIDE = re.compile("[\uff0c-\uff19]+")  # full-width digits and marks
+_GROUPED = re.compile(r"([1-9]\d{0,2}([.,])\d{3}(?:\2\d{3})*)(?!\2)[.,](\d+)")  # 1,200.5 or 1.200,5
 _CLOCK = re.compile(r"(?:(\d{1,4}):(?=[0-5]?\d:))?(\d{1,5}):([0-5]\d(?:[.,]\d+)?)")
 
 
@@ -23,17 +25,23 @@ def clean(cell: str) -> str:
 
 
 def to_number(text: str) -> float | None:
+    if not text.isascii():
+        text = re.sub(r"(?<=\d)[\xa0\u202f](?=\d{3}\b)", "", text)  # between thousands
+        text = unicodedata.normalize("NFKC", text) if _WIDE.fullmatch(text) else text
     try:
         value = float(text.replace(",", "."))
     except ValueError:
-        return None
+        grouped = _GROUPED.fullmatch(text)
+        return float(f"{grouped[1].replace(grouped[2], '')}.{grouped[3]}") if grouped else None
     return value if math.isfinite(value) and "_" not in text else None
 
 
 def to_seconds(text: str, unit: float = 1) -> float | None:
-    """A number of `unit`s, or minutes:seconds, or hours:minutes:seconds."""
+    """A number of `unit`s or with its own unit, or minutes:seconds, or hours:minutes:seconds."""
     if ":" in text and (clock := _CLOCK.fullmatch(text)):
         return 3600 * int(clock[1] or 0) + 60 * int(clock[2]) + float(clock[3].replace(",", "."))
+    if text.endswith("s") and (spelled := re.fullmatch(r"([\d.,]+) ?(m?)s", text)):
+        text, unit = spelled[1], 1e-3 if spelled[2] else 1
     value = to_number(text)
     return value if value is None or unit == 1 else round(value * unit, 9)
 

@@ -17,7 +17,11 @@ class Columns:
         return {meaning: str(name).strip() for meaning, name in asdict(self).items() if name}
 
 
+NO_COLUMNS = Columns()
+
+
 def options(*meanings: str) -> str:
     """How to name these columns, for a message."""
-    flags = " and ".join(f"--{meaning}-column" for meaning in meanings)
-    return f"{flags} (in a split of modsed.toml, {' and '.join(f'{meaning}_column' for meaning in meanings)})"
+    flags = [f"--{meaning}-column" for meaning in meanings]
+    listed = " and ".join(filter(None, (", ".join(flags[:-1]), flags[-1])))
+    return f"{listed} (in a split of modsed.toml: {', '.join(f'{meaning}_column' for meaning in meanings)})"

@@ -12,6 +12,7 @@ from modsed_cli.data.audio import BadAudio, Sound, find_audio, is_audio
 from modsed_cli.data.labels.columns import Columns
 from modsed_cli.data.labels.events import Listing, count_overruns, distinct_labels
 from modsed_cli.data.labels.pairing import pair
+from modsed_cli.data.labels.settling import POINT_REACH
 from modsed_cli.data.labels.writers import Labelled
 from modsed_cli.errors import ModsedError, some
 
@@ -43,7 +44,8 @@ def _measured(path: Path | None) -> Sound | BadAudio | None:
 
 def _labelled(name: str, listing: Listing, sound: Sound | None) -> Labelled:
     """Without the audio, a recording ends with the last thing that is said about it."""
-    ends = [mark[1] for mark in (*listing.events, *listing.unclear, *listing.labelled, *listing.ignored)]
+    ends = [event.offset for event in listing.events] + [mark.offset + POINT_REACH for mark in listing.unclear]
+    ends += [stop for _, stop in listing.labelled + listing.ignored]
     seconds = sound.seconds if sound else max((end for end in ends if end < float("inf")), default=0.0)
     return Labelled(
         name,
@@ -68,8 +70,10 @@ def find_labels(source: Path, columns: Columns, soft: bool = False, model_labels
         log.warning(f"{len(pairing.missing)} labelled recording(s) are missing and left out: {some(pairing.missing)}.")
     if any(not listing.timed and listing.tags is None for listing in pairing.listings.values()):
         raise ModsedError(f"{source} lists recordings, but no labels. Name their column with --label-column.")
-    if not pairing.listings:
+    if not pairing.listings and source.is_dir():
         raise ModsedError(f"{source} holds no labels" + (f" for its {len(paths)} recording(s)." if paths else "."))
+    if not pairing.listings:
+        log.warning(f"{source} has a header but no labels.")
     distinct_labels(pairing.listings.values())
     names, found, overruns = sorted(pairing.listings), Found(), 0
     untouched = set(filter(outputs.is_untouched_detection, pairing.files))

@@ -70,7 +70,7 @@ class EventRows:
             if self.units.get(key) == 0:
                 raise ModsedError(f"{file.path}: '{table.header[columns[key]]}' is not in seconds. Convert it.")
         table.require_plain_numbers(columns["onset"], columns[self.end])
-        self.listings = Listings(file, soft)
+        self.listings, file.names_recordings = Listings(file, soft), "file" in columns
 
     def text(self, row: Row, meaning: str) -> str:
         return row.text(self.columns.get(meaning))

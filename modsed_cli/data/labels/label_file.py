@@ -43,6 +43,7 @@ class LabelFile:
     reading: Reading
     seconds: Callable[[str], float | None] = lambda name: None  # of a recording, as this file names it
     sheet: list[Row] | None = None
+    names_recordings: bool = False  # once it is read: whether it has a column for them
 
     @property
     def ending(self) -> str:

@@ -3,7 +3,7 @@
 from modsed_cli.console import log
 from modsed_cli.data.labels.cells import to_number
 from modsed_cli.data.labels.columns import options
-from modsed_cli.data.labels.headings import ALIASES, unit_of, words
+from modsed_cli.data.labels.headings import ALIASES, heading_key, unit_of, words
 from modsed_cli.data.labels.label_file import LabelFile
 from modsed_cli.data.labels.matching import has_audio_ending
 from modsed_cli.data.labels.table import Table
@@ -14,7 +14,8 @@ LABEL_WORDS = {
     *("label", "labels", "tag", "tags", "class", "classes", "species", "taxon", "sound", "call", "song", "syllable"),
     *("vocalization", "vocalisation", "behavior", "behaviour", "speaker", "phone", "phoneme", "word", "calltype"),
 }
-QUALIFIERS = {"type", "name", "code", "id"}
+QUALIFIERS = {"type", "name", "code"}
+LABEL_IDS = {"manualid", "speciesid", "classid", "labelid", "speakerid", "eventtype", "signaltype", "bird", "animal"}
 
 
 def find_columns(file: LabelFile) -> dict[str, int]:
@@ -67,7 +68,7 @@ def _is_label_heading(heading: str) -> bool:
     parts = words(heading)
     while len(parts) > 1 and parts[-1] in QUALIFIERS:
         parts.pop()
-    return bool(parts) and parts[-1] in LABEL_WORDS
+    return bool(parts) and (parts[-1] in LABEL_WORDS or heading_key(heading) in LABEL_IDS)
 
 
 def label_column(file: LabelFile, found: dict[str, int]) -> int:
@@ -75,8 +76,8 @@ def label_column(file: LabelFile, found: dict[str, int]) -> int:
         return found["label"]
     table = file.table
     free = [at for at in range(len(table.header)) if at not in found.values() or at == found.get("tags")]
-    used = [at for at in free if not all(map(has_audio_ending, table.filled(at)))]
-    usual = [at for name in ALIASES["label"] for at in free if table.keys[at] == name]
+    used = [at for at in free if not all(map(has_audio_ending, table.filled(at))) and not _counts_rows(table, at)]
+    usual = [at for name in ALIASES["label"] for at in free if table.keys[at] == name and not _counts_rows(table, at)]
     if filled := [at for at in usual if at in used]:
         first = _one_of(file, [at for at in filled if table.keys[at] == table.keys[filled[0]]], "label")
         return _annotation_or(file, first, filled[1]) if table.keys[first] == "annotation" and filled[1:] else first
@@ -91,6 +92,13 @@ def label_column(file: LabelFile, found: dict[str, int]) -> int:
         f"{file.path}: which of its columns ({some(table.header, 20)}) holds the labels? "
         f"Name it with {options('label')}, or add one that is headed 'label'."
     )
+
+
+def _counts_rows(table: Table, column: int) -> bool:
+    """1, 2, 3 under 'Event' or 'Call' numbers the rows."""
+    values = table.filled(column)
+    counted = len(values) > 1 and values == [str(number) for number in range(1, len(values) + 1)]
+    return counted and not any(word in table.keys[column] for word in ("label", "class", "annotation", "category"))
 
 
 def _has_words(table: Table, column: int) -> bool:

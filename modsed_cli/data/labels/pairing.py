@@ -10,7 +10,7 @@ from modsed_cli import outputs
 from modsed_cli.console import log
 from modsed_cli.data.audio import BadAudio
 from modsed_cli.data.labels import strays
-from modsed_cli.data.labels.columns import Columns, options
+from modsed_cli.data.labels.columns import NO_COLUMNS, Columns, options
 from modsed_cli.data.labels.events import Listing
 from modsed_cli.data.labels.label_file import KnownOtherFile, LabelFile, Reading
 from modsed_cli.data.labels.matching import Parts, split_name
@@ -39,7 +39,7 @@ class Pairing:
 def pair(
     sources: Sequence[Path],
     recordings: Sequence[str],
-    columns: Columns | str | None = None,
+    columns: Columns = NO_COLUMNS,
     soft: bool | None = False,
     *,
     model_labels: bool = False,
@@ -52,7 +52,6 @@ def pair(
     labels without a recording are kept, under the name that their file gives.
     """
     places = Places(recordings)
-    columns = columns if isinstance(columns, Columns) else Columns(label=columns)
     reading = Reading(columns, soft, lambda name: bool(places.index.named(name)), len(recordings) == 1)
     pairer = _Pairer(places, reading, seconds, keep_missing)
     for source in sources:
@@ -106,14 +105,14 @@ class _Pairer:
             self.passed_over.append(path)  # a list of names or durations
             return
         found: dict[str, Listing] = {}
-        for recording, listing in self._matched(path, folder, listings):
+        for recording, listing in self._matched(file, folder, listings):
             if (known := found.setdefault(recording, listing)) is not listing:
                 known.absorb(listing)
         for recording, listing in found.items():
             self._keep(recording, listing, path)
 
-    def _matched(self, path: Path, folder: Parts, listings: list[Listing]) -> Iterator[tuple[str, Listing]]:
-        stems = Counter(split_name(listing.name)[0][-1] for listing in listings)
+    def _matched(self, file: LabelFile, folder: Parts, listings: list[Listing]) -> Iterator[tuple[str, Listing]]:
+        path, stems = file.path, Counter(split_name(listing.name)[0][-1] for listing in listings)
         for listing in listings:
             if name := listing.name:
                 found = self.places.named(name, listing.where, folder, stems[split_name(name)[0][-1]] == 1)
@@ -121,7 +120,7 @@ class _Pairer:
                 found = self.places.namesake(path, folder)
             if found:
                 yield found, listing
-            elif self.keep_missing:
+            elif self.keep_missing and (name or not file.names_recordings):
                 yield name or "/".join((*folder, [*namesakes(path)][-1])), listing
             elif name:
                 self.pairing.missing.append(name)

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from modsed_cli.data.labels import spreadsheet
 from modsed_cli.data.labels.cells import is_time
-from modsed_cli.data.labels.columns import Columns, options
+from modsed_cli.data.labels.columns import NO_COLUMNS, Columns, options
 from modsed_cli.data.labels.events import Listing
 from modsed_cli.data.labels.formats import FORMATS
 from modsed_cli.data.labels.headings import FILE, Aliases, unit_of
@@ -23,13 +23,13 @@ def has_label_ending(path: Path) -> bool:
     return (path.suffix.lower() in LABEL_ENDINGS or name.endswith(".not.mat")) and not name.startswith("~$")
 
 
-def read_labels(path: Path, columns: Columns | None = None, soft: bool | None = False) -> list[Listing]:
+def read_labels(path: Path, columns: Columns = NO_COLUMNS, soft: bool | None = False) -> list[Listing]:
     """One file by itself, before events are joined. If it names no recordings, its one listing has no name.
 
     Values are required if `soft`, and read where there are any if it is None. Otherwise they are passed over:
     a corrected detection's confidence is no part of its label.
     """
-    reading = Reading(columns or Columns(), soft)
+    reading = Reading(columns, soft)
     listings = read_file(LabelFile(path, reading))
     reading.require_met()
     return listings
@@ -87,7 +87,7 @@ def read_names(path: Path) -> dict[str, str]:
     for row in table.data_rows():
         if not row.text(column):
             raise ModsedError(f"{row.where}: the file name is missing.")
-        if not row.cells[0].startswith(("# ", "```")):
+        if not row.cells[0].startswith("# "):
             names[row.text(column)] = row.where
     return names
 

@@ -1,5 +1,6 @@
 """Tables as people and spreadsheets save them, with columns found by name."""
 
+import math
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -8,9 +9,9 @@ from itertools import islice
 from pathlib import Path
 
 from modsed_cli.config import limits
-from modsed_cli.data.labels.cells import Row, clean, first_times, is_time
+from modsed_cli.data.labels.cells import Row, clean, first_times, is_time, to_number
 from modsed_cli.data.labels.delimited import DELIMITERS, split_rows
-from modsed_cli.data.labels.headings import Aliases, heading_key, named_columns
+from modsed_cli.data.labels.headings import UNITS, Aliases, heading_key, named_columns, words
 from modsed_cli.errors import ModsedError
 from modsed_cli.files import read_text
 
@@ -49,7 +50,7 @@ class Table:
         """1,200 is 1.2 among decimal commas. Among decimal points or whole numbers it may be 1200."""
         cells = [(row, text) for row in self.rows for column in columns if (text := row.text(column))]
         for mark, other in (",.", ".,"):
-            marked = [(row, text) for row, text in cells if mark in text]
+            marked = [(row, text) for row, text in cells if mark in text and other not in text]
             if marked and all(_THOUSANDS.fullmatch(text) for _, text in marked):
                 row, text = marked[0]
                 if any(other in rest or (mark == "," and rest.isdigit() and rest != "0") for _, rest in cells):
@@ -82,7 +83,23 @@ def _header(rows: list[Row], aliases: Aliases, least: int = 1) -> tuple[int, int
     return best, place
 
 
+def _without_totals(rows: list[Row]) -> list[Row]:
+    if len(rows) > 2 and re.fullmatch(r"(grand )?totals?:?|sum:?", next(filter(None, rows[-1].cells)), re.IGNORECASE):
+        last = {at: value for at, cell in enumerate(rows[-1].cells) if (value := to_number(cell)) is not None}
+        sums = {at: sum(to_number(row.text(at)) or 0 for row in rows[:-1]) for at in last}
+        if last and all(math.isclose(sums[at], last[at], rel_tol=1e-3) for at in last):
+            return rows[:-1]
+    return rows
+
+
+def _is_units(row: Row, times: list[int]) -> bool:
+    """A row of units may stand under the header. In a list of names, 's' is a name."""
+    units = all(word in UNITS for cell in row.cells for word in words(cell))
+    return units and len(row.cells) > 1 and (any(map(row.text, times)) or not row.cells[0])
+
+
 def table_of(rows: list[Row], aliases: Aliases, delimiter: str = "") -> Table:
+    rows = _without_totals([row for row in rows if not row.cells[0].startswith("```")])
     known, place = _header(rows, aliases, 2 if delimiter == " " else 1)
     if not known:
         return Table(delimiter, [], {}, rows)
@@ -91,7 +108,11 @@ def table_of(rows: list[Row], aliases: Aliases, delimiter: str = "") -> Table:
     times = [columns[meaning] for meaning in ("onset", "offset") if meaning in columns]
     # Titles are passed over, but sorting can put rows above their header, and joining files repeats it.
     above = [row for row in rows[:place] if len(times) > 1 and all(is_time(row.text(at)) for at in times)]
-    return Table(delimiter, header, columns, above + [row for row in rows[place:] if row.cells != header])
+    below = [row for row in rows[place:] if row.cells != header]
+    if below and _is_units(below[0], times):
+        units = below.pop(0)
+        header = [f"{name} ({units.text(at)})" if words(units.text(at)) else name for at, name in enumerate(header)]
+    return Table(delimiter, header, columns, above + below)
 
 
 def read_table(path: Path, aliases: Aliases, spaces: bool = True) -> Table:
@@ -102,6 +123,9 @@ def read_table(path: Path, aliases: Aliases, spaces: bool = True) -> Table:
     known = {each: _header(rows, aliases)[0] for each, rows in starts.items()}
     timed = [each for each, rows in starts.items() if any(first_times(row.cells) is not None for row in rows)]
     delimiter = max(DELIMITERS[:-1], key=lambda each: (known[each] * (known[each] > 1), each in timed, known[each]))
+    if known[delimiter] < 2 and not timed:  # one column, which a spreadsheet may end with a delimiter
+        lines = head.strip().split("\n")[:-1] or [head.strip()]
+        delimiter = next((each for each in ";," if all(line.strip()[-1:] in each for line in lines)), delimiter)
     if spaces and known[delimiter] < 2 and timed == [" "] and (not known[delimiter] or known[" "] > 1):
         delimiter = " "
     return table_of(list(split_rows(path, text, delimiter)), aliases, delimiter)

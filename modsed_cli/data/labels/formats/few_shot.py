@@ -30,9 +30,9 @@ def read(file: LabelFile) -> list[Listing]:
     classes = [file.given["label"]] if "label" in file.given else _class_columns(file)
     for row, name, event in rows.events(file.table.data_rows()):
         answers = {header[at]: row.text(at).upper() for at in classes}
-        for label, answer in answers.items():
-            if answer and answer not in ANSWERS:
-                raise ModsedError(f"{row.where}: '{answer:.40}' under {label} must be POS, NEG or UNK.")
+        for at in classes:
+            if row.text(at).upper() not in {*ANSWERS, ""}:
+                raise ModsedError(f"{row.where}: '{row.text(at):.40}' under {header[at]} must be POS, NEG or UNK.")
         heard = [label for label, answer in answers.items() if answer == "POS"]
         for label in heard or ([] if set(answers.values()) == {"NEG"} else [IGNORE]):
             rows.listings.add(name, event._replace(label=label))

@@ -25,7 +25,8 @@ def recognises(file: LabelFile) -> bool:
 
 def _columns(file: LabelFile, rows: list[Row]) -> dict[str, int]:
     given = file.given
-    first = next((row for row in rows if first_times(row.cells) is not None), Row("", []))
+    timed = (row for row in rows if first_times(row.cells) is not None and row.cells[0] != "#")
+    first = next(timed, Row("", []))
     onset = given.get("onset", first_times(first.cells) or 0)
     end = "duration" if "duration" in given else "offset"
     columns = {"onset": onset, end: given.get(end, onset + 1)}
@@ -40,7 +41,7 @@ def _columns(file: LabelFile, rows: list[Row]) -> dict[str, int]:
 def _is_title(row: Row, columns: dict[str, int], spaces: bool) -> bool:
     """Anything that could be an event with a fault, or a recording with no events, is not."""
     first = row.cells[0]
-    if re.match("#.|```|sep=", first) and first_times(row.cells) is None:
+    if first.startswith(("#", "sep=")) and not has_audio_ending(first) and (spaces or not is_time(row.text(1))):
         return True
     if "file" in columns and len(row.cells) == 1:
         return " " in first and not has_audio_ending(first) and first_times(first.split()) is None
@@ -90,7 +91,7 @@ def read(file: LabelFile) -> list[Listing]:
     rows = [row for row in table.rows if row.cells[0] != BAND]
     columns = _columns(file, rows)
     titles = next((at for at, row in enumerate(rows) if not _is_title(row, columns, spaces)), len(rows))
-    rows = [row for row in rows[titles:] if not re.match("# |```", row.cells[0]) or is_time(row.text(1))]
+    rows = [row for row in rows[titles:] if not (row.cells[0].startswith("#") and _is_title(row, columns, spaces))]
     if rows and len(rows[0].cells) > 2 and not any(re.search(r"\d", rows[0].text(at)) for at in columns.values()):
         raise ModsedError(
             f"{rows[0].where}: this is neither an event nor a known header. If it is a header, name the columns "
