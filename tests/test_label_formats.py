@@ -36,6 +36,7 @@ def found(folder, files, recordings=("p.wav", "q.wav", "r.wav"), **columns):
         ("p.csv", "```\nstart,end,label\nms,ms,\n1500,2250,wren\n```\n"),
         ("p.csv", 'start,end (ms),label\n1.5 s,"2,250.0",wren\n'),
         ("t.csv", "label,start,end,file\nwren,1.5,2.25,p\nowl,1,2,gone\nTotal,2.5,4.25,\n"),
+        ("t.txt", "p.wav 1.5 2.25 wren\n"),
         ("p.lab", "15000000 22500000 wren -312.5\n"),
         ("all.ann", "audio/p.wav\tpark\t1.5\t2.25\twren\tmixture\tp\n"),
         ("all.rttm", ";; note\nSPEAKER p 1 1.5 0.75 <NA> <NA> wren <NA> <NA>\n"),
@@ -100,6 +101,12 @@ def test_a_named_column_is_for_the_files_that_have_it(tmp_path):
 
 def test_a_first_row_that_is_only_a_name_is_a_clip_with_no_events(tmp_path):
     assert found(tmp_path, {"t.txt": "q\np\t1.5\t2.25\twren\n"}) == WREN | {"q.wav": []}
+
+
+def test_a_recording_named_by_a_number_and_a_label_that_sounds_like_a_header(tmp_path):
+    files = {"t.txt": "007\t1\t2\towl\n", "p.txt": "1\t2\towl, start, end\n"}
+    expected = {"007.wav": [(1, 2, "owl")], "p.wav": [(1, 2, "owl, start, end")]}
+    assert found(tmp_path, files, list(expected)) == expected
 
 
 def test_birdnet_results(tmp_path):

@@ -61,6 +61,9 @@ def test_a_track_that_is_named_directly_stays_with_its_folder(tmp_path):
     recordings = ["north/b.wav", "south/a.wav"]
     paired(tmp_path, {"north/a.txt": OWL, **dict.fromkeys(recordings, "")})
     assert pair([tmp_path / "north/a.txt"], recordings).missing == ["north/a.txt"]
+    both = ["north/a.wav", "south/a.wav"]
+    paired(tmp_path / "apart", {"labels_south/a.txt": OWL}, both)
+    assert list(pair([tmp_path / "apart/labels_south/a.txt"], both).listings) == ["south/a.wav"]
 
 
 def test_other_files_in_a_folder_are_passed_over(tmp_path):
@@ -84,6 +87,10 @@ def test_other_files_in_a_folder_are_passed_over(tmp_path):
         ("t.csv", TABLE.format("b").encode("utf-16"), "UTF-8"),
         ("t.csv", "file,t0,t1,what\nb.wav,1,2,owl\n", "--onset-column"),
         ("t.csv", "b.wav,1,x,owl\nb.wav,3,4,owl\n", "line 1"),
+        ("t.csv", "b.wav,owl\n", "add the header"),
+        ("t.csv", "file,label,when\nb.wav,owl,1.5-2.5\n", "times of events"),
+        ("t.csv", TABLE.format('"b'), "quotation mark"),
+        ("t.csv", TABLE.format("b") + "gone/b,3,4,owl\n", "two recordings"),
         ("labels.csv", "start,end,label\n1,2,owl\n", "--file-column"),
         ("t.json", '[{"start": 1.5, "end": 2}]', "not JSON as"),
         ("t.csv", TABLE.format("a").replace("owl", "wren"), "Keep one"),

@@ -14,12 +14,10 @@ _QUOTED_CELL = re.compile(r' *"((?:[^"]|"")*+)" *(?=[\t\n]|\Z)')
 _BARE_CELL = re.compile(r"[^\t\n]*")
 
 
-def _swallows_rows(cell: str, delimiter: str, width: int) -> bool:
-    """A note may run over several lines; lines as wide as the table mean that a quotation mark was left open."""
+def _swallows_rows(cell: str, delimiter: str) -> bool:
+    """A note may run over several lines. Lines that are events mean that a quotation mark was left open."""
     lines = [line.split(delimiter) for line in cell.split("\n")[1:]]
-    return any(len(cells) > 2 and first_times(cells) is not None for cells in lines) or (
-        any(len(cells) >= width > 1 for cells in lines) and cell.endswith("\n")
-    )
+    return any(len(cells) > 2 and first_times(cells) is not None for cells in lines)
 
 
 def _tab_rows(text: str) -> Iterator[list[str]]:
@@ -30,7 +28,7 @@ def _tab_rows(text: str) -> Iterator[list[str]]:
     at, cells = 0, []
     while at <= len(text):
         quoted = _QUOTED_CELL.match(text, at)
-        if quoted and not _swallows_rows(quoted[1], "\t", 0):
+        if quoted and not _swallows_rows(quoted[1], "\t"):
             cells.append(quoted[1].replace('""', '"'))
             at = quoted.end()
         elif bare := _BARE_CELL.match(text, at):
@@ -63,7 +61,8 @@ def split_rows(path: Path, text: str, delimiter: str) -> Iterator[Row]:
     try:
         for raw in _split(text, delimiter):
             row, broken = trimmed(f"{name}, line {line}", raw), [cell for cell in raw if "\n" in cell]
-            if delimiter != "\t" and any(_swallows_rows(cell, delimiter, len(raw)) for cell in broken):
+            to_the_end = bool(broken) and text.endswith('"' + broken[-1].replace('"', '""'))
+            if delimiter != "\t" and (to_the_end or any(_swallows_rows(cell, delimiter) for cell in broken)):
                 raise ModsedError(f"{row.where}: a quotation mark is opened and not closed.")
             line += 1 + sum(cell.count("\n") for cell in broken)
             if row.cells:

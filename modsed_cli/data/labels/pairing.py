@@ -107,6 +107,11 @@ class _Pairer:
         found: dict[str, Listing] = {}
         for recording, listing in self._matched(file, folder, listings):
             if (known := found.setdefault(recording, listing)) is not listing:
+                if split_name(known.name)[0] != split_name(listing.name)[0]:
+                    raise ModsedError(
+                        f"{listing.where}: '{listing.name}' and '{known.name}' are two recordings, but both match "
+                        f"{recording}. If they are one, name it in one way."
+                    )
                 known.absorb(listing)
         for recording, listing in found.items():
             self._keep(recording, listing, path)

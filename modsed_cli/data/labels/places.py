@@ -35,6 +35,10 @@ def _telling(folders: Parts) -> set[str]:
     return {word for folder in folders for word in words(folder) if not AUDIO_FOLDER.fullmatch(word)}
 
 
+def _in_common(one: Parts, other: Parts) -> tuple[int, int]:
+    return len(set(one) & set(other)), len(_telling(one[-1:]) & _telling(other))
+
+
 class Places:
     """Folders are given as their parts, below that of the recordings or below the source of labels."""
 
@@ -74,9 +78,9 @@ class Places:
         for name in namesakes(label_file):
             if candidates := [each for each in self.index.named(name) if self.may_label(folder, _folder(each))]:
                 break
-        own = set(label_file.resolve().parent.parts)
+        above = label_file.resolve().parent.parts
         likeness = {
-            each: (_folder(each) == folder, PurePosixPath(each).name == name, len(own & set(_folder(each))))
+            each: (_folder(each) == folder, PurePosixPath(each).name == name, *_in_common(above, _folder(each)))
             for each in candidates
         }
         best = [each for each in candidates if likeness[each] == max(likeness.values())]

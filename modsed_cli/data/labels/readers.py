@@ -1,5 +1,6 @@
 """Reads one file: labels in any of the formats, a list of names, or durations."""
 
+import re
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -43,6 +44,10 @@ def read_file(file: LabelFile) -> list[Listing]:
             return kind.read(file)
     table = file.table
     if not table.header:
+        first = table.rows[0]
+        name, *rest = re.split(r" *[\t,;] *", "\t".join(first.cells))
+        if has_audio_ending(name) and any(rest) and not is_time(rest[0]):
+            raise ModsedError(f"{first.where}: if these are tags for recordings, add the header filename,event_labels.")
         raise NotLabels(
             f"{table.rows[0].where}: expected a header with filename, onset, offset and event_label, or rows of "
             f"onset, offset and label. Other headings can be named with {options('onset', 'offset', 'label')}."

@@ -122,6 +122,8 @@ def read_table(path: Path, aliases: Aliases, spaces: bool = True) -> Table:
     starts = {each: list(islice(split_rows(path, head, each), HEADER_WITHIN)) for each in DELIMITERS}
     known = {each: _header(rows, aliases)[0] for each, rows in starts.items()}
     timed = [each for each, rows in starts.items() if any(first_times(row.cells) is not None for row in rows)]
+    if timed[:1] == ["\t"]:  # commas in a track's label do not make a header of it
+        known |= {each: _header([row for row in starts[each] if "\t" not in row.text(0)], aliases)[0] for each in ";,"}
     delimiter = max(DELIMITERS[:-1], key=lambda each: (known[each] * (known[each] > 1), each in timed, known[each]))
     if known[delimiter] < 2 and not timed:  # one column, which a spreadsheet may end with a delimiter
         lines = head.strip().split("\n")[:-1] or [head.strip()]

@@ -13,6 +13,7 @@ from modsed_cli.data.labels.table import Table
 from modsed_cli.errors import ModsedError, some
 
 TIME_WORDS = re.compile(r"time(stamp)?|start\w*|begin\w*|onset|offset|stop|end|pos(ition)?|m?s(ecs?|econds?)?|t\d?")
+RANGE = re.compile(r"\d{1,3}([.,:]\d+)* ?(-|\u2013|to) ?\d+([.,:]\d+)+ ?s?")
 OTHER_NUMBERS = re.compile(r"lat|lon|lng|year|month|day|date|fold|target|rate|channel|duration|length|temp|alt|id$")
 
 
@@ -40,7 +41,8 @@ def _time_columns(table: Table, free: list[int], labelled: bool) -> list[int]:
         with_text = labelled or any(not is_time(text) for other in free for text in table.filled(other))
         if at + 1 in numbers and with_text and all(0 <= a <= b for a, b in spans) and any(a < b for a, b in spans):
             return [at, at + 1]
-    return [at for at in numbers if labelled and any(map(TIME_WORDS.fullmatch, words(table.header[at])))]
+    ranges = [at for at in free if labelled and table.filled(at) and all(map(RANGE.fullmatch, table.filled(at)))]
+    return ranges or [at for at in numbers if labelled and any(map(TIME_WORDS.fullmatch, words(table.header[at])))]
 
 
 def read(file: LabelFile) -> list[Listing]:
@@ -52,8 +54,8 @@ def read(file: LabelFile) -> list[Listing]:
     if table.column("eventlabels") is None and (times := _time_columns(table, free, column is not None)):
         raise ModsedError(
             f"{file.path}: are the numbers under {some(table.header[at] for at in times)} the times of events? Then "
-            f"name them with {options('onset', 'offset')}. If the labels are tags for whole recordings, head their "
-            "column 'event_labels'."
+            f"give each time a column, and name those with {options('onset', 'offset')}. "
+            "If the labels are tags for whole recordings, head their column 'event_labels'."
         )
     spills = column == len(table.header) - 1  # an unquoted list of tags runs on into further fields
     listings = []

@@ -27,11 +27,14 @@ def _columns(file: LabelFile, rows: list[Row]) -> dict[str, int]:
     given = file.given
     timed = (row for row in rows if first_times(row.cells) is not None and row.cells[0] != "#")
     first = next(timed, Row("", []))
-    onset = given.get("onset", first_times(first.cells) or 0)
+    # A recording may be named by a number.
+    numbered = len(first.cells) > 3 and first_times(first.cells[1:]) == 0 and not is_time(first.text(3))
+    numbered = numbered and all(file.reading.is_recording(row.text(0)) for row in rows)
+    onset = given.get("onset", 1 if numbered else first_times(first.cells) or 0)
     end = "duration" if "duration" in given else "offset"
     columns = {"onset": onset, end: given.get(end, onset + 1)}
     columns["label"] = given.get("label", max(columns.values()) + 1)
-    if onset and first.text(0) and 0 not in columns.values() and to_number(first.text(0)) is None:
+    if onset and first.text(0) and 0 not in columns.values() and (numbered or to_number(first.text(0)) is None):
         if onset > 1 and not has_audio_ending(first.text(0)) and "onset" not in given:
             raise ModsedError(f"{first.where}: it is not clear what the fields before the times are. {NAME_THEM}")
         columns["file"] = 0
