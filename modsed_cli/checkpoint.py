@@ -19,10 +19,11 @@ from modsed_cli.config.grid import FrameGrid
 from modsed_cli.config.schema import Table, parse
 from modsed_cli.config.settings import Features, Pretrain, Sizes
 from modsed_cli.errors import ModsedError
+from modsed_cli.migration import renamed_from_version_1
 from modsed_cli.models.detector import Detector
 from modsed_cli.models.modvae import Pretrained
 
-VERSION = 1
+VERSION = 2
 Tensors = dict[str, Tensor]
 M = TypeVar("M", bound=nn.Module)
 
@@ -54,6 +55,8 @@ def load(path: Path, kind: str) -> tuple[dict[str, Any], Tensors]:
             tensors = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
         if _checksum(metadata["header"], tensors) != metadata["crc32"]:
             raise ValueError("its checksum is wrong")
+        if metadata["version"] == "1":
+            tensors = renamed_from_version_1(tensors)
         return json.loads(metadata["header"]), tensors
     except (safetensors.SafetensorError, KeyError, ValueError, TypeError) as error:
         raise ModsedError(f"{path} is damaged, or not a modsed checkpoint ({error}).") from error

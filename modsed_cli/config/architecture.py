@@ -2,12 +2,16 @@
 
 from typing import Annotated, Literal
 
+import numpy as np
 from pydantic import Field
 
 from modsed_cli.config import limits
+from modsed_cli.config.blueprints import BLUEPRINTS, Blueprint
 from modsed_cli.config.grid import FrameGrid
 from modsed_cli.config.schema import Table
-from modsed_cli.config.settings import Band, Features, ModelName, Positive, Sizes, Width
+from modsed_cli.config.settings import Band, Features, HeadName, ModelName, Positive, Sizes, Width
+
+Compression = Literal["log", "linear", "pcen"]
 
 
 class Embedding(Table):
@@ -19,12 +23,17 @@ class Embedding(Table):
     row_seconds: Positive
     revision: str = ""
 
+    def rows_at(self, frames: np.ndarray, frame_rate: float) -> np.ndarray:
+        """The row under the centre of each of a clip's output frames."""
+        return ((frames + 0.5) / frame_rate / self.row_seconds).astype(np.int64)
+
 
 class Architecture(Table):
     features: Features
     sizes: Sizes
     classes: Annotated[tuple[str, ...], Field(min_length=1, max_length=limits.CLASSES)]
     model: ModelName = "multi-crnn"
+    head: HeadName = "frames"
     encoders: int = Field(3, ge=0, le=16)
     band: Band = "both"
     strf: bool = False
@@ -37,3 +46,17 @@ class Architecture(Table):
     @property
     def grid(self) -> FrameGrid:
         return FrameGrid(self.features, self.sizes)
+
+    @property
+    def blueprint(self) -> Blueprint:
+        return BLUEPRINTS[self.model]
+
+    @property
+    def branches(self) -> list[str]:
+        """Their names in `models.branches`."""
+        encoders = ["encoders"] if self.blueprint.takes_encoders and (self.encoders or self.strf) else []
+        return [*encoders, *self.blueprint.branches, *(["last-layer"] if self.embedding else [])]
+
+    @property
+    def compression(self) -> Compression:
+        return "pcen" if self.pcen else "linear" if self.blueprint.linear_mels else "log"

@@ -1,5 +1,8 @@
 """How a run turns frame scores into events: what is tuned on validation and kept in its checkpoint."""
 
+from collections.abc import Sequence
+from statistics import fmean, median_low
+
 from pydantic import Field
 
 from modsed_cli.config.schema import Table
@@ -18,3 +21,19 @@ class ClassDecoding(Table):
 class Decoding(Table):
     postprocess: Postprocess
     classes: tuple[ClassDecoding, ...]
+
+
+def untuned(classes: int, postprocess: Postprocess) -> Decoding:
+    default = ClassDecoding(median_frames=postprocess.median_frames)
+    return Decoding(postprocess=postprocess, classes=(default,) * classes)
+
+
+def consensus(decodings: Sequence[Decoding]) -> Decoding:
+    """For an ensemble: each class's mean thresholds, and the middle one of its other settings."""
+
+    def agreed(tuned: Sequence[ClassDecoding]) -> ClassDecoding:
+        values = {name: [getattr(each, name) for each in tuned] for name in ClassDecoding.model_fields}
+        return ClassDecoding(**{name: (fmean if "threshold" in name else median_low)(values[name]) for name in values})
+
+    by_class = zip(*(decoding.classes for decoding in decodings), strict=True)
+    return Decoding(postprocess=decodings[0].postprocess, classes=tuple(map(agreed, by_class)))

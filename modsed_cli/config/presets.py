@@ -1,5 +1,6 @@
 """Presets and recipes, and how they combine with the project file and flags."""
 
+from modsed_cli.config.blueprints import BLUEPRINTS
 from modsed_cli.config.schema import Tables, parse
 from modsed_cli.config.settings import Settings
 from modsed_cli.errors import ModsedError
@@ -74,6 +75,6 @@ def resolve(preset: str, *layers: Tables, source: object, failure: type[ModsedEr
     if settings.finetune.recipe == "paper":
         return settings
     # Only the multi-encoder model has a place for one more encoder.
-    fitting = {"finetune": {"strf": False}} if settings.finetune.model != "multi-crnn" else {}
+    fitting = {"finetune": {"strf": False}} if not BLUEPRINTS[settings.finetune.model].takes_encoders else {}
     best = merge(PRESETS[preset], BEST, BEST_BY_PRESET.get(preset, {}), fitting, *layers)
     return parse(Settings, best, source, failure)

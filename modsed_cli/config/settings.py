@@ -16,6 +16,7 @@ Share = Annotated[float, Field(ge=0, le=1)]
 Seed = Annotated[int, Field(ge=0, lt=2**32)]
 
 ModelName = Literal["multi-crnn", "baseline", "tb-strfnet", "plain-branch", "task4b-baseline"]
+HeadName = Literal["frames"]
 Band = Literal["both", "low", "high"]
 Init = Literal["modvae", "vae", "random"]
 Prior = Literal["modulation", "standard"]
@@ -83,6 +84,7 @@ class Pretrain(Table):
 class Finetune(Table):
     recipe: Recipe = "paper"
     model: ModelName = "multi-crnn"
+    head: HeadName = "frames"
     init: Init = "modvae"
     fc: Annotated[tuple[Positive, ...], Field(min_length=1, max_length=16)] | None = None
     band: Band = "both"

@@ -1,7 +1,7 @@
-"""Clips cut from stored recordings, whether the store lies on the device or is streamed from disk."""
+"""Clips cut from stored recordings."""
 
+import math
 from collections.abc import Iterator, Sequence
-from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -10,101 +10,107 @@ from torch import Tensor
 
 from modsed_cli.config.architecture import Embedding
 from modsed_cli.config.grid import FrameGrid
-from modsed_cli.data.embeddings import rows_at
+from modsed_cli.data.feature_rows import FeatureRows
+from modsed_cli.data.spans import shared
 from modsed_cli.data.splits import Stored
 from modsed_cli.data.store import Entry, Store
 
 Batch = dict[str, Tensor]
-READ_ROWS = 2**16
+
+
+class Stretch(NamedTuple):
+    """Output frames of a recording that may be heard."""
+
+    recording: Stored
+    first: int
+    stop: int
+    mel_stop: int
 
 
 class Clip(NamedTuple):
-    recording: Stored
-    start: int  # in output frames
-
-
-class Bank:
-    """A store's rows for some recordings. A request is made on the host and filled on the device."""
-
-    def __init__(self, store: Store, entries: dict[Stored, Entry], width: int) -> None:
-        self.store, self.entries, self.width = store, entries, width
-        self.table: Tensor | None = None
-        self.offsets: dict[Stored, int] = {}
-        self.rows = sum(entry.rows for entry in entries.values())
+    stretch: Stretch
+    start: int  # in output frames of the recording
 
     @property
-    def bytes(self) -> int:
-        return 2 * self.width * self.rows
-
-    def load(self, device: torch.device) -> None:
-        self.table, offset = torch.empty((self.rows, self.width), dtype=torch.float16, device=device), 0
-        for recording, entry in self.entries.items():
-            self.offsets[recording] = offset
-            for start in range(0, entry.rows, READ_ROWS):
-                block = self.store.read(entry, start, start + READ_ROWS)
-                self.table[offset : offset + len(block)] = torch.from_numpy(block)
-                offset += len(block)
-
-    def request(self, wanted: Sequence[tuple[Stored, np.ndarray]]) -> Tensor:
-        """Row numbers if the bank is loaded; otherwise the rows themselves."""
-        if self.table is not None:
-            return torch.from_numpy(np.stack([self.offsets[recording] + rows for recording, rows in wanted]))
-        blocks = [
-            self.store.read(self.entries[recording], rows.min(), rows.max() + 1)[rows - rows.min()]
-            for recording, rows in wanted
-        ]
-        return torch.from_numpy(np.stack(blocks))
-
-    def fill(self, request: Tensor) -> Tensor:
-        return (request if request.is_floating_point() or self.table is None else self.table[request]).float()
+    def recording(self) -> Stored:
+        return self.stretch.recording
 
 
 class ClipReader:
-    def __init__(self, grid: FrameGrid, store: Store, recordings: Sequence[Stored]) -> None:
-        self.grid = grid
-        self.banks = {"mels": Bank(store, {each: each.entry for each in recordings}, grid.features.n_mels)}
+    def __init__(self, grid: FrameGrid, store: Store, recordings: Sequence[Stored], needs_labels: bool = True) -> None:
+        """With `needs_labels`, frames that a recording's labels leave open are not valid."""
+        self.grid, self.needs_labels = grid, needs_labels
+        self.features = {"mels": FeatureRows(store, {each: each.entry for each in recordings}, grid.features.n_mels)}
         self.embedding: Embedding | None = None
+        self._known: dict[Stored, np.ndarray] = {}
         self._events: dict[Stored, np.ndarray] = {}
 
     def add_embeddings(self, embedding: Embedding, store: Store, entries: dict[Stored, Entry]) -> None:
-        self.embedding, self.banks["embeddings"] = embedding, Bank(store, entries, embedding.width)
+        self.embedding, self.features["embeddings"] = embedding, FeatureRows(store, entries, embedding.width)
 
-    def load_if_within(self, spare_bytes: float, device: torch.device) -> bool:
-        fits = sum(bank.bytes for bank in self.banks.values()) <= spare_bytes
-        for bank in self.banks.values() if fits else ():
-            bank.load(device)
-        return fits
+    def load_within(self, spare_bytes: float, device: torch.device) -> bool:
+        """Loads what fits, and says whether that is all."""
+        for rows in self.features.values():
+            if (spare_bytes := spare_bytes - rows.bytes) < 0:
+                return False
+            rows.load(device)
+        return True
 
-    def frames(self, recording: Stored) -> int:
-        return self.grid.frames(recording.entry.rows)
+    def known(self, recording: Stored) -> np.ndarray:
+        """[span, start or stop] in seconds. A span that reaches the recording's end has none."""
+        if recording not in self._known:
+            seconds = recording.entry.seconds
+            spans = np.array(recording.listing.known(seconds) if self.needs_labels else [(0, seconds)], float)
+            self._known[recording] = np.where(spans >= seconds, np.inf, spans).reshape(-1, 2)
+        return self._known[recording]
+
+    def is_known(self, recording: Stored, frames: np.ndarray) -> np.ndarray:
+        centres = (frames + 0.5) / self.grid.rate
+        return np.searchsorted(self.known(recording).ravel(), centres, side="right") % 2 == 1
+
+    def stretches(self, recording: Stored) -> list[Stretch]:
+        """What is known with a clip's length around it, as far as this side of the split may hear it."""
+        grid, rows, reach = self.grid, recording.entry.rows, self.grid.sizes.clip_seconds
+        around = [(start - reach, stop + reach) for start, stop in self.known(recording).tolist()]
+        found = []
+        for start, stop in shared(around, recording.within or [(0, math.inf)]):
+            first, last = math.ceil(start * grid.rate), int(min(stop * grid.rate, grid.frames(rows)))
+            if last > first:
+                found.append(Stretch(recording, first, last, rows if last == grid.frames(rows) else last * grid.pool))
+        return found
 
     def request(self, clips: Sequence[Clip]) -> Batch:
         grid, frames = self.grid, np.arange(self.grid.clip_frames)
-        mel_rows = [(each, grid.window_rows(start, each.entry.rows)) for each, start in clips]
-        valid = np.stack([start + frames < self.frames(each) for each, start in clips])
-        batch = {"mels": self.banks["mels"].request(mel_rows), "valid": torch.from_numpy(valid).float()}
-        if self.embedding:
-            bank = self.banks["embeddings"]
-            batch["embeddings"] = bank.request(
+        mel_rows = [(stretch.recording, grid.window_rows(start, stretch.mel_stop)) for stretch, start in clips]
+        return {"mels": self.features["mels"].request(mel_rows)} | self.request_beside(
+            [(stretch, start + frames) for stretch, start in clips]
+        )
+
+    def request_beside(self, wanted: Sequence[tuple[Stretch, np.ndarray]]) -> Batch:
+        """All but the log-mels, for clips that are given as the places of their output frames."""
+        valid = [(frames < stretch.stop) & self.is_known(stretch.recording, frames) for stretch, frames in wanted]
+        batch = {"valid": torch.from_numpy(np.stack(valid)).float()}
+        if embedding := self.embedding:
+            stored = self.features["embeddings"]
+            batch["embeddings"] = stored.request(
                 [
-                    (each, rows_at(self.embedding, start + frames, grid.rate).clip(max=bank.entries[each].rows - 1))
-                    for each, start in clips
+                    (each, embedding.rows_at(frames, self.grid.rate).clip(max=stored.entries[each].rows - 1))
+                    for (each, *_), frames in wanted
                 ]
             )
         return batch
 
-    def targets(self, clip: Clip, classes: Sequence[str]) -> np.ndarray:
-        """[frame, class]. What an event has past the recording's end falls on padding, which is not valid."""
-        recording, start = clip
+    def events(self, recording: Stored, classes: Sequence[str], first: float = 0, stop: float = math.inf) -> np.ndarray:
+        """Rows of onset, offset, class and value, for the events that reach into these frames."""
         if recording not in self._events:
-            rows = [(e.onset, e.offset, classes.index(e.label), e.confidence) for e in recording.listing.events]
+            columns = {label: column for column, label in enumerate(classes)}
+            rows = [(e.onset, e.offset, columns[e.label], e.confidence) for e in recording.listing.events]
             self._events[recording] = np.array([row for row in rows if row[3]]).reshape(-1, 4)
         events, rate = self._events[recording], self.grid.rate
-        near = (events[:, 1] * rate >= start) & (events[:, 0] * rate <= start + self.grid.clip_frames)
-        return self.grid.paint(events[near].tolist(), start, len(classes))
+        return events[(events[:, 1] * rate >= first) & (events[:, 0] * rate <= stop)]
 
     def fill(self, batch: Batch) -> Batch:
-        return batch | {name: bank.fill(batch[name]) for name, bank in self.banks.items()}
+        return batch | {name: rows.fill(batch[name]) for name, rows in self.features.items()}
 
     def batches(self, clips: Sequence[Clip], size: int, device: torch.device) -> Iterator[Batch]:
         for first in range(0, len(clips), size):
@@ -112,49 +118,25 @@ class ClipReader:
             yield self.fill({name: value.to(device) for name, value in request.items()})
 
     def tiles(self, recordings: Sequence[Stored]) -> list[Clip]:
-        """Each recording end to end."""
-        length = self.grid.clip_frames
-        return [Clip(each, start) for each in recordings for start in range(0, self.frames(each), length)]
+        """Each recording end to end, less the clips in which nothing is known."""
+        frames = np.arange(self.grid.clip_frames)
+        return [
+            Clip(stretch, start)
+            for each in recordings
+            for stretch in self.stretches(each)
+            for start in range(stretch.first, stretch.stop, len(frames))
+            if self.is_known(each, start + frames).any()
+        ]
 
-    def within(self, recording: Stored, start: int) -> Clip:
+    def inside(self, clip: Clip) -> Clip:
         """The nearest clip that needs no more padding than it must."""
-        return Clip(recording, max(min(start, self.frames(recording) - self.grid.clip_frames), 0))
+        stretch, start = clip
+        return Clip(stretch, max(min(start, stretch.stop - self.grid.clip_frames), stretch.first))
 
     def sample_mels(self, recordings: Sequence[Stored], device: torch.device, most: int = 2000) -> Iterator[Tensor]:
         """Evenly spread clips, for normalisation statistics."""
-        tiles = self.tiles(recordings)
-        clips = [self.within(*tile) for tile in tiles[:: -(-len(tiles) // most)]]
-        return (batch["mels"] for batch in self.batches(clips, 16, device))
-
-
-class Sampler:
-    """The clips of each step, as a function of the seed and the step alone, so that resuming changes nothing.
-
-    Every epoch shuffles anew. Ranks share a step's clips, and get different ones.
-    """
-
-    def __init__(
-        self, reader: ClipReader, recordings: Sequence[Stored], batch: int, seed: Sequence[int], rank: int, ranks: int
-    ) -> None:
-        self.reader, self.tiles, self.seed = reader, reader.tiles(recordings), seed
-        self.size = -(-batch // ranks) if self.tiles else 0
-        self.rank, self.stride = rank, self.size * ranks
-        self._order = lru_cache(maxsize=2)(self._shuffled)
-
-    @property
-    def steps_per_pass(self) -> int:
-        return max(len(self.tiles) // self.stride, 1)
-
-    def _shuffled(self, epoch: int) -> np.ndarray:
-        return np.random.default_rng([*self.seed, epoch]).permutation(len(self.tiles))
-
-    def clips(self, step: int, steps_per_epoch: int) -> list[Clip]:
-        epoch, within = divmod(step, steps_per_epoch)
-        first, length = within * self.stride + self.rank * self.size, self.reader.grid.clip_frames
-        # In a long recording a clip slides about its tile, so that no event is always cut at the same place.
-        slides = np.random.default_rng([*self.seed, step, self.rank, 1]).integers(-length // 2, length // 2, self.size)
-        clips = []
-        for position, slide in enumerate(slides, first):
-            recording, start = self.tiles[self._order(epoch)[position % len(self.tiles)]]
-            clips.append(self.reader.within(recording, start + int(slide)))
-        return clips
+        tiles, grid, stored = self.tiles(recordings), self.grid, self.features["mels"]
+        clips = [self.inside(tile) for tile in tiles[:: -(-len(tiles) // most)]]
+        for first in range(0, len(clips), 16):
+            wanted = [(s.recording, grid.window_rows(start, s.mel_stop)) for s, start in clips[first : first + 16]]
+            yield stored.fill(stored.request(wanted).to(device))

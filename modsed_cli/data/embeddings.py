@@ -67,8 +67,3 @@ class Embedder:
                 yield pooled[: -(-len(piece) * WHISPER_FRAME_RATE // (RATE * WHISPER_POOL))].cpu().numpy()
             else:
                 yield output.pooler_output.cpu().numpy()
-
-
-def rows_at(embedding: Embedding, frames: np.ndarray, frame_rate: float) -> np.ndarray:
-    """The embedding row under the centre of each output frame."""
-    return ((frames + 0.5) / frame_rate / embedding.row_seconds).astype(np.int64)

@@ -1,7 +1,7 @@
 """Finds what there is to probe: a project's pretrained encoders, and a run's encoders and STRF kernels."""
 
 from functools import partial
-from typing import NamedTuple, cast
+from typing import NamedTuple
 
 from torch import Tensor
 
@@ -53,8 +53,8 @@ def probe_finetuned(member: DetectorCheckpoint) -> list[Response]:
 
     level = float(network.front.mean[0].mean())
     return [
-        probe(f"finetuned encoder {number}", None, partial(means, cast(Encoder, encoder)), level, design.grid)
-        for number, encoder in enumerate(list(network.encoders)[: design.encoders], 1)
+        probe(f"finetuned encoder {number}", None, partial(means, encoder), level, design.grid)
+        for number, encoder in enumerate(network.encoders[: design.encoders], 1)
     ]
 
 

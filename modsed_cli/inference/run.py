@@ -2,7 +2,7 @@
 
 import copy
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
 from itertools import count, tee
@@ -15,6 +15,7 @@ import torch
 from modsed_cli import workspace
 from modsed_cli.checkpoint import DetectorCheckpoint
 from modsed_cli.config.architecture import Architecture, Embedding
+from modsed_cli.config.decoding import consensus
 from modsed_cli.config.settings import Features, Smoothing
 from modsed_cli.data.audio import Sound
 from modsed_cli.data.embeddings import Embedder, identity_of
@@ -22,9 +23,9 @@ from modsed_cli.data.labels.events import Event
 from modsed_cli.data.logmel import LogMel
 from modsed_cli.data.store import Store
 from modsed_cli.errors import ModsedError, some
-from modsed_cli.inference import postprocess
-from modsed_cli.inference.spool import Spool
 from modsed_cli.inference.windows import Rows, stream_scores
+from modsed_cli.models.heads import HEADS, head_for
+from modsed_cli.models.heads.base import as_events
 from modsed_cli.models.runtime import Runtime
 
 BLOCK_FRAMES = 1024
@@ -39,7 +40,12 @@ _log_mel = cache(LogMel)
 class FrameScores:
     classes: tuple[str, ...]
     edges: np.ndarray  # in seconds; frame t spans edges[t] to edges[t + 1]
-    values: np.ndarray  # [frame, class], not smoothed
+    planes: np.ndarray  # the scores, and beside them whatever else the head gives for each class
+
+    @property
+    def values(self) -> np.ndarray:
+        """[frame, class], not smoothed."""
+        return self.planes[:, : len(self.classes)]
 
 
 @cache
@@ -81,11 +87,17 @@ class Run:
         """The first member sets the frames and the order of classes."""
         headers = [member.header for member in self.members]
         self.grid = headers[0].architecture.grid
-        self.columns = [[header.architecture.classes.index(label) for label in self.classes] for header in headers]
-        self.decoding = postprocess.consensus(
+        # Members with different heads have only the simplest one's planes in common, and it decodes them.
+        self.head = min((HEADS[header.architecture.head] for header in headers), key=lambda head: head.PLANES)
+        orders = [[header.architecture.classes.index(label) for label in self.classes] for header in headers]
+        self.columns = [
+            [plane * len(order) + column for plane in range(self.head.PLANES) for column in order] for order in orders
+        ]
+        self.decoding = consensus(
             [
-                header.decoding.model_copy(update={"classes": [header.decoding.classes[column] for column in columns]})
-                for header, columns in zip(headers, self.columns, strict=True)
+                header.decoding.model_copy(update={"classes": [header.decoding.classes[column] for column in order]})
+                for header, order in zip(headers, orders, strict=True)
+                if HEADS[header.architecture.head] is self.head
             ]
         )
 
@@ -103,9 +115,13 @@ class Run:
         self.embedding_stores = {embedding: Store(folder, identity_of(embedding)) for embedding in wanted}
 
     @property
+    def scoring_smoothing(self) -> Smoothing:
+        return self.decoding.postprocess.method
+
+    @property
     def detection_smoothing(self) -> Smoothing:
         """Detection always uses what was tuned for each class."""
-        return "boxes" if self.decoding.postprocess.method == "boxes" else "tuned"
+        return "tuned" if self.scoring_smoothing == "median" else self.scoring_smoothing
 
     def scores(self, audio: Audio, rate: int | None = None, *, channel: int | None = None) -> FrameScores:
         """Takes a path, or an array of [sample] or [sample, channel] with its rate."""
@@ -118,29 +134,37 @@ class Run:
     ) -> list[Event]:
         """The events in order of time. `threshold` replaces the tuned ones."""
         sound = _sound(audio, rate, channel)
-        with Spool(self.score_blocks(sound)) as spool:
-            return self.events(spool, sound.seconds, self.detection_smoothing, threshold)
+        return self.events(self.score_blocks(sound), lambda: sound.seconds, threshold=threshold)
 
     def smoothed(self, found: FrameScores, method: Smoothing) -> np.ndarray:
         """[frame, class]: the scores that DCASE's metrics judge."""
-        columns = range(len(self.classes))
-        return np.stack([postprocess.smooth(found.values[:, at], self.decoding, at, method) for at in columns], 1)
+        return head_for(method, self.head).smooth(found.planes, self.decoding, method)
 
     def decode(self, found: FrameScores, method: Smoothing | None = None) -> list[Event]:
         """The events that `detect` gives for these scores."""
-        with Spool([found.values]) as spool:
-            return self.events(spool, float(found.edges[-1]), method or self.detection_smoothing)
+        return self.events([found.planes], lambda: float(found.edges[-1]), method)
 
-    def events(self, spool: Spool, seconds: float, method: Smoothing, threshold: float | None = None) -> list[Event]:
-        edges, events = self.grid.edges(spool.frames, seconds), []
-        for column, label in enumerate(self.classes):
-            smoothed = postprocess.smooth(spool.column(column), self.decoding, column, method)
-            limit = postprocess.threshold_of(self.decoding, column, method) if threshold is None else threshold
-            events += postprocess.events_of(smoothed, edges, label, limit)
-        return sorted(events)
+    def events(
+        self,
+        blocks: Iterable[np.ndarray],
+        seconds: Callable[[], float],
+        method: Smoothing | None = None,
+        threshold: float | None = None,
+    ) -> list[Event]:
+        """From blocks of planes. The recording's length is asked for once they have all come."""
+        method, frames = method or self.detection_smoothing, 0
+
+        def counted() -> Iterator[np.ndarray]:
+            nonlocal frames
+            for block in blocks:
+                frames += len(block)
+                yield block
+
+        found = head_for(method, self.head).decode(counted(), self.decoding, method, threshold)
+        return as_events(found, self.classes, self.grid.rate, frames, seconds())
 
     def score_blocks(self, sound: Sound) -> Iterator[np.ndarray]:
-        """[frame, class] blocks. Members run in step, so the audio is decoded once for each front end."""
+        """Blocks of planes. Members run in step, so the audio is decoded once for each front end."""
         designs = [member.header.architecture for member in self.members]
         uses = Counter(source for design in designs for source in (design.features, design.embedding) if source)
         inputs = {source: _copies(self._rows(source, sound), copies) for source, copies in uses.items()}

@@ -8,7 +8,6 @@ from torch import Tensor
 
 from modsed_cli.config.architecture import Architecture
 from modsed_cli.config.grid import FrameGrid
-from modsed_cli.data.embeddings import rows_at
 from modsed_cli.models.detector import Detector
 
 
@@ -53,7 +52,7 @@ def stitch(grid: FrameGrid, windows: Iterable[np.ndarray]) -> Iterator[np.ndarra
 
 def window_scores(network: Detector, mels: Tensor, embeddings: Tensor | None) -> np.ndarray:
     with torch.no_grad():
-        return network(mels, embeddings).frames.clamp(0, 1).cpu().numpy()
+        return network.planes(mels, embeddings).cpu().numpy()
 
 
 def stream_scores(
@@ -74,7 +73,7 @@ def stream_scores(
             inputs = torch.from_numpy(mels.take(np.stack([grid.window_rows(start, seen) for start in starts])))
             extra = None
             if embeddings and design.embedding:
-                rows = rows_at(design.embedding, np.add.outer(starts, np.arange(grid.clip_frames)), grid.rate)
+                rows = design.embedding.rows_at(np.add.outer(starts, np.arange(grid.clip_frames)), grid.rate)
                 extra = torch.from_numpy(embeddings.take(rows)).float().to(device)
             for start, scores in zip(starts, window_scores(network, inputs.to(device), extra), strict=True):
                 yield scores[: frames - start]

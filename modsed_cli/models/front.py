@@ -1,16 +1,27 @@
 """From log-mels in dB to a network's standardised input channels."""
 
 from collections.abc import Iterable
-from typing import Literal
+from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
 
+from modsed_cli.config.architecture import Compression
 from modsed_cli.config.grid import FrameGrid
 
-Compression = Literal["log", "linear", "pcen"]
 PCEN_SECONDS = (0.1, 0.5, 2.5)
 NEPERS_PER_DB = 0.11512925464970229
+
+
+class Heard(NamedTuple):
+    """What a detector's branches choose from."""
+
+    standardised: Tensor  # [clip, channel, mel frame, band]
+    embeddings: Tensor | None  # [clip, step, width]
+
+
+def channels_of(compression: Compression) -> int:
+    return 1 + len(PCEN_SECONDS) if compression == "pcen" else 1
 
 
 def magnitudes(decibels: Tensor) -> Tensor:
@@ -47,7 +58,7 @@ class Front(nn.Module):
         super().__init__()
         self.linear = compression == "linear"
         self.pcen = MultiRatePcen(grid.clip_mel_frames, grid.rate * grid.pool) if compression == "pcen" else None
-        self.channels = 1 + len(PCEN_SECONDS) if self.pcen else 1
+        self.channels = channels_of(compression)
         self.register_buffer("mean", torch.zeros(self.channels, 1, grid.features.n_mels))
         self.register_buffer("deviation", torch.ones(self.channels, 1, grid.features.n_mels))
 

@@ -9,7 +9,7 @@ import torch
 from modsed_cli import files, workspace
 from modsed_cli.checkpoint import DetectorCheckpoint, DetectorHeader, EncoderCheckpoint, Tensors, build_within_limit
 from modsed_cli.config.architecture import Architecture, Embedding
-from modsed_cli.config.decoding import Decoding
+from modsed_cli.config.decoding import Decoding, untuned
 from modsed_cli.config.project import LABELLED, Project
 from modsed_cli.config.schema import digest
 from modsed_cli.console import log
@@ -21,12 +21,12 @@ from modsed_cli.data.folds import hold_out
 from modsed_cli.data.labels.events import Listing
 from modsed_cli.data.store import Store
 from modsed_cli.errors import ModsedError, UsageError
-from modsed_cli.evaluation import tuning
 from modsed_cli.models.detector import Detector
 from modsed_cli.training import initialisation
-from modsed_cli.training.detector_task import DetectorTask
+from modsed_cli.training.mean_teacher import MeanTeacherTask
 from modsed_cli.training.job import Job, Options
 from modsed_cli.training.loop import Loop
+from modsed_cli.training.validation import Validator
 
 
 @dataclass(frozen=True)
@@ -93,7 +93,7 @@ def _division(corpus: Corpus, fold: int | None) -> Division:
 
 def architecture(corpus: Corpus, division: Division, embedding: Embedding | None = None) -> Architecture:
     settings = corpus.project.settings
-    chosen = settings.finetune.model_dump(include={"model", "band", "strf", "dynamic_conv", "pcen", "dropout"})
+    chosen = settings.finetune.model_dump(include={"model", "head", "band", "strf", "dynamic_conv", "pcen", "dropout"})
     return Architecture(
         features=settings.features,
         sizes=settings.model,
@@ -115,7 +115,7 @@ def _embed(corpus: Corpus, options: Options) -> Embedding | None:
     return embedder.embedding
 
 
-def build_task(corpus: Corpus, part: Part, design: Architecture, job: Job) -> DetectorTask:
+def build_task(corpus: Corpus, part: Part, design: Architecture, job: Job) -> MeanTeacherTask:
     division, device = part.division, job.options.runtime.device
     recordings = division.training + division.validation
     reader = ClipReader(design.grid, corpus.store, recordings)
@@ -128,12 +128,15 @@ def build_task(corpus: Corpus, part: Part, design: Architecture, job: Job) -> De
     student = build_within_limit(lambda: Detector(design), "[model]").to(device)
     student.front.fit(reader.sample_mels(division.training, device))
     initialisation.adopt(student, part.encoders)
-    return DetectorTask(student, corpus.project.settings, design.classes, reader, division, job)
+    settings = corpus.project.settings
+    defaults = untuned(len(design.classes), settings.postprocess)
+    validator = Validator(reader, division.validation, design.classes, defaults, job.options.runtime)
+    return MeanTeacherTask(student, settings.finetune, validator, division, job)
 
 
 def _train(corpus: Corpus, part: Part, design: Architecture, job: Job) -> None:
-    postprocess, task = corpus.project.settings.postprocess, build_task(corpus, part, design, job)
-    trained_on = {each.entry.fingerprint for each in part.division.training}.union(
+    task = build_task(corpus, part, design, job)
+    trained_on = {mark for each in part.division.training for mark in each.marks(each.entry.fingerprint)}.union(
         *(e.trained_on for e in part.encoders)
     )
     kept = Detector(design)
@@ -143,9 +146,9 @@ def _train(corpus: Corpus, part: Part, design: Architecture, job: Job) -> None:
         header = DetectorHeader(**job.identity, architecture=design, decoding=decoding, fold=part.fold)
         DetectorCheckpoint(header, kept, trained_on).save(job.folder / name)
 
-    untuned = tuning.untuned(design.classes, postprocess)
-    best = Loop(task, job, on_best=lambda weights: save(workspace.BEST_SO_FAR, weights, untuned)).run()
+    defaults = task.validator.untuned
+    best = Loop(task, job, on_best=lambda weights: save(workspace.BEST_SO_FAR, weights, defaults)).run()
     if job.options.team.leads:
         task.student.load_state_dict(best)
-        clips = task.validator.scored(task.student.eval())
-        save(workspace.MODEL, best, tuning.tune(clips, design.classes, postprocess))
+        judged = task.validator.judged(task.student.eval())
+        save(workspace.MODEL, best, kept.head.tune(judged, design.classes, defaults))

@@ -1,13 +1,11 @@
 """Which encoders a detector has, and the pretrained weights that they start from."""
 
-from typing import cast
-
 from modsed_cli import workspace
 from modsed_cli.checkpoint import EncoderCheckpoint
+from modsed_cli.config.blueprints import BLUEPRINTS
 from modsed_cli.config.project import Project
 from modsed_cli.errors import ModsedError, UsageError
 from modsed_cli.models.detector import Detector
-from modsed_cli.models.encoder import Encoder
 from modsed_cli.training.pretrain import ENCODER_SIZES, require_under_nyquist
 
 
@@ -25,7 +23,7 @@ def with_cutoffs(project: Project) -> Project:
     Without `--fc` the encoders are the project's default ones or, if `pretrain` made up to three others, those.
     """
     settings = project.settings.finetune
-    if settings.model != "multi-crnn":
+    if not BLUEPRINTS[settings.model].takes_encoders:
         for flag, given in {
             "--lags": settings.lags,
             "--band": settings.band != "both",
@@ -80,7 +78,7 @@ def load_encoders(project: Project, fold: int | None) -> list[EncoderCheckpoint]
 def adopt(detector: Detector, encoders: list[EncoderCheckpoint]) -> None:
     """Pretrained encoders also bring the log-mel statistics that they are used to."""
     for encoder, pretrained in zip(detector.encoders, encoders, strict=False):
-        cast(Encoder, encoder).adopt(pretrained.network.encoder)
+        encoder.adopt(pretrained.network.encoder)
     if encoders:
         detector.front.mean[:1] = encoders[0].network.front.mean
         detector.front.deviation[:1] = encoders[0].network.front.deviation

@@ -47,7 +47,7 @@ class Options:
             spare = float(torch.cuda.mem_get_info(device)[0])
         else:
             spare = machine.spare_memory(self.memory_gb) / (1 if self.memory_gb else self.team.size) - STEP_BYTES
-        if not reader.load_if_within(spare / 2, device):
+        if not reader.load_within(spare / 2, device):
             log.info("The features do not fit in memory, and are streamed from disk.")
 
 

@@ -6,11 +6,12 @@ import torch
 from torch import Tensor, nn
 
 from modsed_cli.config.settings import Pretrain
-from modsed_cli.data.clips import Batch, ClipReader, Sampler
+from modsed_cli.data.clips import Batch, ClipReader
 from modsed_cli.data.splits import Stored
 from modsed_cli.models.modvae import ModVae
 from modsed_cli.training.job import Job
 from modsed_cli.training.task import Task, Validation, schedule
+from modsed_cli.training.tiles import TileSampler
 
 
 class ModVaeTask(Task):
@@ -26,7 +27,7 @@ class ModVaeTask(Task):
         super().__init__()
         self.vae, self.settings, self.reader, self.runtime = vae, settings, reader, job.options.runtime
         team = job.options.team
-        self.sampler = Sampler(reader, training, settings.batch, [job.seed], team.rank, team.size)
+        self.sampler = TileSampler(reader, training, settings.batch, [job.seed], team.rank, team.size)
         self.steps = settings.steps or settings.epochs * self.sampler.steps_per_pass
         self.validate_every = -(-self.steps // settings.epochs)
         clips = reader.tiles(validation)

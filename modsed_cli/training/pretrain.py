@@ -49,7 +49,7 @@ def build_task(corpus: Corpus, division: Division, fc: float, job: Job) -> ModVa
     held = hold_out({str(each.entry.content): () for each in recordings}, VALIDATION_SHARE)
     training = [each for each in recordings if str(each.entry.content) not in held]
     validation = [each for each in recordings if str(each.entry.content) in held] or training
-    reader, device = ClipReader(grid, corpus.store, recordings), job.options.runtime.device
+    reader, device = ClipReader(grid, corpus.store, recordings, needs_labels=False), job.options.runtime.device
     job.options.place(reader)
     torch.manual_seed(job.seed)
     vae = build_within_limit(lambda: ModVae(grid, settings, fc), "[model]").to(device)
@@ -77,5 +77,5 @@ def _pretrain_one(corpus: Corpus, division: Division, fc: float, folder: Path, o
             network = Pretrained(grid)
             network.load_state_dict(best)
             header = EncoderHeader(**identity, features=grid.features, sizes=grid.sizes, pretrain=settings, fc=fc)
-            heard = {each.entry.fingerprint for each in division.training}
+            heard = {mark for each in division.training for mark in each.marks(each.entry.fingerprint)}
             EncoderCheckpoint(header, network, heard).save(job.folder / workspace.MODEL)

@@ -1,80 +1,90 @@
-"""Scores a detector on validation recordings, by the windows that `detect` uses."""
+"""Scores a detector on held-out recordings, by the windows that `detect` uses."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import islice
 
 import numpy as np
 
-from modsed_cli.data.clips import Clip, ClipReader
+from modsed_cli.config.decoding import Decoding
+from modsed_cli.data.clips import Clip, ClipReader, Stretch
+from modsed_cli.data.labels.events import Listing
+from modsed_cli.data.spans import shared
 from modsed_cli.data.splits import Stored
-from modsed_cli.evaluation import segments
-from modsed_cli.evaluation.metrics import INTERSECTION, THRESHOLD, class_scores, truth_of
-from modsed_cli.evaluation.scored import ScoredClip
-from modsed_cli.inference.postprocess import median
 from modsed_cli.inference.windows import stitch, window_scores
 from modsed_cli.models.detector import Detector
+from modsed_cli.models.heads.base import Judged
 from modsed_cli.models.runtime import Runtime
+
+BATCH = {"cpu": 12, "cuda": 48}
+TAG_THRESHOLD = 0.5
 
 
 class Validator:
     def __init__(
-        self, reader: ClipReader, recordings: Sequence[Stored], classes: Sequence[str], runtime: Runtime, batch: int
+        self,
+        reader: ClipReader,
+        recordings: Sequence[Stored],
+        classes: Sequence[str],
+        untuned: Decoding,
+        runtime: Runtime,
     ) -> None:
-        self.reader, self.classes, self.runtime, self.batch = reader, classes, runtime, batch
-        self.timed = [each for each in recordings if each.listing.timed]
+        self.reader, self.classes, self.untuned, self.runtime = reader, classes, untuned, runtime
+        self.batch = BATCH.get(runtime.device.type, BATCH["cpu"])
+        self.timed = [stretch for each in recordings if each.listing.timed for stretch in reader.stretches(each)]
         self.tagged = [each for each in recordings if not each.listing.timed]
-        self.soft = all(each.listing.soft for each in self.timed)
+        self.soft = all(stretch.recording.listing.soft for stretch in self.timed)
 
-    def scored(self, network: Detector) -> list[ScoredClip]:
-        """Unsmoothed scores of the recordings that have events."""
+    def judged(self, network: Detector) -> list[Judged]:
+        """The recordings whose labels have times."""
         grid = self.reader.grid
-        starts = {each: grid.window_starts(self.reader.frames(each)) for each in self.timed}
-        clips = [Clip(each, start) for each in self.timed for start in starts[each]]
+        starts = [grid.window_starts(stretch.stop - stretch.first) for stretch in self.timed]
+        clips = [Clip(each, each.first + start) for each, own in zip(self.timed, starts, strict=True) for start in own]
+        windows = (
+            window
+            for batch in self.reader.batches(clips, self.batch, self.runtime.device)
+            for window in window_scores(network, batch["mels"], batch.get("embeddings"))
+        )
+        judged = []
         with self.runtime.validating():
-            windows = iter(
-                [
-                    window
-                    for batch in self.reader.batches(clips, self.batch, self.runtime.device)
-                    for window in window_scores(network, batch["mels"], batch.get("embeddings"))
-                ]
-            )
-        scored = []
-        for each in self.timed:
-            frames, seconds = self.reader.frames(each), each.entry.seconds
-            scores = np.concatenate(list(stitch(grid, islice(windows, len(starts[each])))))[:frames]
-            scored.append(
-                ScoredClip(each.name, seconds, grid.edges(frames, seconds), scores, each.listing.hard_events())
-            )
-        return scored
+            for stretch, own in zip(self.timed, starts, strict=True):
+                planes = np.concatenate(list(stitch(grid, islice(windows, len(own)))))[: stretch.stop - stretch.first]
+                seconds, listing = self._labels_of(stretch)
+                judged.append(Judged(seconds, grid, planes, listing))
+        return judged
 
-    def figures(self, network: Detector, median_frames: int) -> dict[str, float]:
-        """Their sum chooses the best weights: the DCASE baseline's two F1 scores or, for soft labels, less the MSE."""
+    def _labels_of(self, stretch: Stretch) -> tuple[float, Listing]:
+        """Its length, and its labels with times that count from its start."""
+        entry, listing, rate = stretch.recording.entry, stretch.recording.listing, self.reader.grid.rate
+        start, stop = stretch.first / rate, entry.seconds if stretch.mel_stop == entry.rows else stretch.stop / rate
+        if (start, stop) == (0, entry.seconds):
+            return stop, listing
+        inside = [event for event in listing.events if event.onset < stop and event.offset > start]
+        events = [event._replace(onset=max(event.onset - start, 0), offset=event.offset - start) for event in inside]
+        known = [(first - start, last - start) for first, last in shared(listing.known(entry.seconds), [(start, stop)])]
+        return stop - start, replace(listing, events=events, labelled=known, ignored=[])
+
+    def figures(self, network: Detector) -> dict[str, float]:
+        """Their sum chooses the best weights: the head's own, or less the MSE for soft labels, and F1 for tags."""
         figures = {}
         if self.timed and self.soft:
-            figures["negative_mse"] = -self._squared_error(self.scored(network))
+            figures["negative_mse"] = -self._squared_error(self.judged(network))
         elif self.timed:
-            figures["intersection_f1"] = self._intersection_f1(self.scored(network), median_frames)
+            figures |= network.head.merit(self.judged(network), self.classes, self.untuned)
         if self.tagged:
             figures["weak_f1"] = self._weak_f1(network)
         return figures
 
-    def _intersection_f1(self, clips: list[ScoredClip], median_frames: int) -> float:
-        truth, reach = truth_of(clips, self.classes), median_frames // 2
-        # Clips padded as the median would pad them and laid end to end, so that one call filters them all.
-        padded = [clip._replace(scores=np.pad(clip.scores, ((reach, reach), (0, 0)), "symmetric")) for clip in clips]
-        real = np.concatenate([np.pad(np.ones(len(clip.scores), bool), reach) for clip in clips])
-        values = []
-        for column in np.flatnonzero(truth.events).tolist():
-            detected = median(class_scores(padded, column), median_frames)[real] > THRESHOLD
-            values.append(truth.count(detected, column, INTERSECTION).f1_above(THRESHOLD))
-        return float(np.mean(values)) if values else 0.0
-
-    def _squared_error(self, clips: list[ScoredClip]) -> float:
+    def _squared_error(self, judged: Sequence[Judged]) -> float:
         errors = []
-        for each, clip in zip(self.timed, clips, strict=True):
-            tiles = self.reader.tiles([each])
-            targets = np.concatenate([self.reader.targets(tile, self.classes) for tile in tiles])
-            errors.append((clip.scores - targets[: len(clip.scores)]) ** 2)
+        for stretch, (_, grid, planes, _) in zip(self.timed, judged, strict=True):
+            targets = [
+                grid.paint(events.tolist(), start, len(self.classes))
+                for start in range(stretch.first, stretch.stop, grid.clip_frames)
+                for events in [self.reader.events(stretch.recording, self.classes, start, start + grid.clip_frames)]
+            ]
+            known = self.reader.is_known(stretch.recording, np.arange(stretch.first, stretch.stop))
+            errors.append((planes[:, : len(self.classes)] - np.concatenate(targets)[: len(planes)])[known] ** 2)
         return float(np.concatenate(errors).mean())
 
     def _weak_f1(self, network: Detector) -> float:
@@ -83,8 +93,9 @@ class Validator:
             with self.runtime.validating():
                 output = network(batch["mels"], batch.get("embeddings"))
             scores.append(output.clips(batch["valid"]).cpu().numpy())
-        firsts = [index for index, tile in enumerate(tiles) if tile.start == 0]
-        detected = np.maximum.reduceat(np.concatenate(scores), firsts) > THRESHOLD
-        truth = np.array([[label in (each.listing.tags or ()) for label in self.classes] for each in self.tagged])
-        values = [segments.f1(detected[:, column], truth[:, column]) for column in np.flatnonzero(truth.any(0))]
-        return float(np.mean(values)) if values else 0.0
+        firsts = [at for at, tile in enumerate(tiles) if not at or tile.recording is not tiles[at - 1].recording]
+        detected = np.maximum.reduceat(np.concatenate(scores), firsts) > TAG_THRESHOLD
+        tags = [tiles[at].recording.listing.tags or () for at in firsts]
+        truth = np.array([[label in each for label in self.classes] for each in tags])
+        hits, totals = (detected & truth).sum(0), detected.sum(0) + truth.sum(0)
+        return float(np.mean(2 * hits[truth.any(0)] / totals[truth.any(0)])) if truth.any() else 0.0

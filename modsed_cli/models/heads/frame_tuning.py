@@ -5,11 +5,11 @@ from collections.abc import Sequence
 import numpy as np
 
 from modsed_cli.config.decoding import ClassDecoding, Decoding
-from modsed_cli.config.settings import Postprocess
-from modsed_cli.evaluation.metrics import INTERSECTION, truth_of
+from modsed_cli.evaluation.metrics import INTERSECTION, THRESHOLD, class_scores, truth_of
 from modsed_cli.evaluation.psds import SCENARIOS, class_roc
-from modsed_cli.evaluation.scored import ScoredClip
-from modsed_cli.inference.postprocess import smooth_class
+from modsed_cli.evaluation.scored import ScoredClip, known_parts
+from modsed_cli.models.heads.base import Judged
+from modsed_cli.models.heads.smoothing import median, smooth_class
 
 MEDIAN_FRAMES = (1, 3, 5, 7, 11, 15, 21, 31)
 STEP_FRAMES = (2, 3, 4, 6, 10)
@@ -17,14 +17,30 @@ MERGES = ((0.15, 0), (0.3, 0), (0, 1.5), (0, 2), (0, 3), (0, 5))  # a difference
 THRESHOLDS = np.array(sorted(np.arange(1, 20) / 20, key=lambda value: abs(value - 0.5)))  # ties go to the middle
 
 
-def untuned(classes: Sequence[str], postprocess: Postprocess) -> Decoding:
-    default = ClassDecoding(median_frames=postprocess.median_frames)
-    return Decoding(postprocess=postprocess, classes=(default,) * len(classes))
+def scored_clips(judged: Sequence[Judged]) -> list[ScoredClip]:
+    return [
+        part
+        for seconds, grid, scores, listing in judged
+        for clip in [ScoredClip(listing.name, seconds, grid.edges(len(scores), seconds), scores, listing.hard_events())]
+        for part in known_parts(clip, listing.known(seconds))
+    ]
 
 
-def tune(clips: Sequence[ScoredClip], classes: Sequence[str], postprocess: Postprocess) -> Decoding:
+def intersection_f1(clips: Sequence[ScoredClip], classes: Sequence[str], median_frames: int) -> float:
+    """The DCASE baseline's measure of a model."""
+    truth, reach = truth_of(clips, classes), median_frames // 2
+    # Clips padded as the median would pad them and laid end to end, so that one call filters them all.
+    padded = [clip._replace(scores=np.pad(clip.scores, ((reach, reach), (0, 0)), "symmetric")) for clip in clips]
+    real = np.concatenate([np.pad(np.ones(len(clip.scores), bool), reach) for clip in clips])
+    values = []
+    for column in np.flatnonzero(truth.events).tolist():
+        detected = median(class_scores(padded, column), median_frames)[real] > THRESHOLD
+        values.append(truth.count(detected, column, INTERSECTION).f1_above(THRESHOLD))
+    return float(np.mean(values)) if values else 0.0
+
+
+def tune(clips: Sequence[ScoredClip], classes: Sequence[str], defaults: Decoding) -> Decoding:
     """Smoothing by the class's PSDS1, then the threshold by its intersection F1. Ties keep the defaults."""
-    defaults = untuned(classes, postprocess)
     if not clips:
         return defaults
     truth, seconds, criteria = truth_of(clips, classes), sum(clip.seconds for clip in clips), SCENARIOS["psds1"]
@@ -53,4 +69,4 @@ def tune(clips: Sequence[ScoredClip], classes: Sequence[str], postprocess: Postp
         best(column, best(column, default, medians, False), boxes, True) if truth.events[column] else default
         for column, default in enumerate(defaults.classes)
     ]
-    return Decoding(postprocess=postprocess, classes=tuple(tuned))
+    return Decoding(postprocess=defaults.postprocess, classes=tuple(tuned))

@@ -9,35 +9,35 @@ import torch
 from torch import Tensor, nn
 
 from modsed_cli.config.project import Role
-from modsed_cli.config.settings import Settings
-from modsed_cli.data.clips import Batch, ClipReader, Sampler
+from modsed_cli.config.settings import Finetune
+from modsed_cli.data.clips import Batch, ClipReader
 from modsed_cli.data.corpus import Division
-from modsed_cli.models.detector import Detector, Output
+from modsed_cli.models.detector import Detector
+from modsed_cli.models.heads.base import Output
 from modsed_cli.models.losses import cross_entropy, masked_mean, temporal_contrastive
 from modsed_cli.training import augment
 from modsed_cli.training.job import Job
 from modsed_cli.training.task import Task, Validation, schedule
+from modsed_cli.training.tiles import TileSampler
 from modsed_cli.training.validation import Validator
 
 MIXUP_BETA = 0.2
 
 
-class DetectorTask(Task):
+class MeanTeacherTask(Task):
     """A batch holds the clips of each role in turn. Every term of the loss is there only if its role is."""
 
     def __init__(
         self,
         student: Detector,
-        settings: Settings,
-        classes: Sequence[str],
-        reader: ClipReader,
+        tuning: Finetune,
+        validator: Validator,
         division: Division,
         job: Job,
     ) -> None:
         super().__init__()
-        self.settings = tuning = settings.finetune
-        self.median_frames = settings.postprocess.median_frames
-        self.classes, self.reader, self.job, self.runtime = classes, reader, job, job.options.runtime
+        self.settings, self.validator, reader = tuning, validator, validator.reader
+        self.classes, self.reader, self.job, self.runtime = validator.classes, reader, job, job.options.runtime
         # Soft labels alone are Min, Nam and Park's recipe, which has no teacher, no warm-up and no mix-up.
         self.soft_only = not division.of("strong", "weak", "unlabeled")
         self.student = student
@@ -55,7 +55,7 @@ class DetectorTask(Task):
         self.weak_weight = 1 if labelled == ["weak"] else tuning.weak_weight
         team = job.options.team
         self.samplers = {
-            role: Sampler(reader, division.of(role), size, [job.seed, number], team.rank, team.size)
+            role: TileSampler(reader, division.of(role), size, [job.seed, number], team.rank, team.size)
             for number, (role, size) in enumerate(sizes.items())
         }
         stops = np.cumsum([sampler.size for sampler in self.samplers.values()]).tolist()
@@ -65,16 +65,17 @@ class DetectorTask(Task):
         self.steps_per_epoch = min(sampler.steps_per_pass for sampler in self.samplers.values())
         self.steps = tuning.steps or tuning.epochs * self.steps_per_epoch
         self.validate_every = -(-self.steps // tuning.validations)
-        self.validator = Validator(reader, division.validation, classes, self.runtime, stops[-1])
 
     def plan(self, step: int, merits: Sequence[float]) -> Batch:
         settings, classes = self.settings, self.classes
         clips = [clip for sampler in self.samplers.values() for clip in sampler.clips(step, self.steps_per_epoch)]
-        targets = np.zeros((len(clips), self.reader.grid.clip_frames, len(classes)), np.float32)
+        head, grid = self.student.head, self.reader.grid
+        targets = np.zeros((len(clips), grid.clip_frames, head.PLANES * len(classes)), np.float32)
         tags = np.zeros((len(clips), len(classes)), np.float32)
         for row, clip in enumerate(clips):
             if clip.recording.listing.timed:
-                targets[row] = self.reader.targets(clip, classes)
+                events = self.reader.events(clip.recording, classes, clip.start, clip.start + grid.clip_frames)
+                targets[row] = head.targets(grid, events, clip.start, len(classes))
             tags[row, [classes.index(tag) for tag in clip.recording.listing.tags or ()]] = 1
 
         partner, share = np.arange(len(clips)), np.ones(len(clips), np.float32)
@@ -91,7 +92,7 @@ class DetectorTask(Task):
         scalars = schedule(step, rate, settings.ema, consistency=settings.consistency * ramp)
         return self.reader.request(clips) | {name: torch.from_numpy(each) for name, each in arrays.items()} | scalars
 
-    def _listen(self, network: Detector, batch: Batch) -> Output:
+    def _augmented_output(self, network: Detector, batch: Batch) -> Output:
         mels = augment.in_frequency(batch["mels"], self.settings)
         with self.runtime.autocast():
             return network(mels, batch.get("embeddings"))
@@ -100,26 +101,26 @@ class DetectorTask(Task):
         settings = self.settings
         batch = augment.in_time(augment.mix_up(self.reader.fill(plan)), settings, self.reader.grid.pool)
         targets, valid = batch["targets"], batch["valid"]
-        output = self._listen(self.student, batch)
+        output = self._augmented_output(self.student, batch)
         frames, clips = output.frames, output.clips(valid)
         terms = {}
-        if rows := self.rows.get("strong"):
-            terms["strong"] = masked_mean(cross_entropy(frames[rows], targets[rows]), valid[rows])
-        if rows := self.rows.get("soft"):
-            terms["soft"] = masked_mean((frames[rows] - targets[rows]).square().mean(-1), valid[rows])
+        for role, rows in self.rows.items():
+            if role in ("strong", "soft"):
+                terms[role] = self.student.head.loss(output.of(rows), targets[rows], valid[rows], soft=role == "soft")
         if rows := self.rows.get("weak"):
             terms["weak"] = self.weak_weight * cross_entropy(clips[rows], batch["tags"][rows]).mean()
         if settings.lags:
             timed = slice(self.rows.get("soft", self.rows.get("strong", slice(0))).stop)
+            labels = targets[timed, :, : len(self.classes)]
             terms["tcl"] = torch.stack(
                 [
-                    temporal_contrastive(states[timed], targets[timed], valid[timed], lag, settings.tcl_alphas)
+                    temporal_contrastive(states[timed], labels, valid[timed], lag, settings.tcl_alphas)
                     for states, lag in zip(output.states, settings.lags, strict=False)  # an STRF encoder has no lag
                 ]
             ).sum()
         if self.teacher:
             with torch.no_grad():
-                taught = self._listen(self.teacher, batch)
+                taught = self._augmented_output(self.teacher, batch)
             disagreement = masked_mean((frames - taught.frames).square().mean(-1), valid)
             terms["consistency"] = plan["consistency"] * (disagreement + (clips - taught.clips(valid)).square().mean())
         # Distributed training needs a gradient for every parameter, even the attention's where nothing uses it.
@@ -131,7 +132,7 @@ class DetectorTask(Task):
     def validate(self, step: int) -> Validation:
         """The better of student and teacher. With nothing to validate on, the last student wins."""
         networks = {"student": self.student} | ({"teacher": self.teacher} if self.teacher else {})
-        results = {name: self.validator.figures(network, self.median_frames) for name, network in networks.items()}
+        results = {name: self.validator.figures(network) for name, network in networks.items()}
         winner = max(results, key=lambda name: sum(results[name].values()))
         figures = {f"{name}_{figure}": value for name in results for figure, value in results[name].items()}
         return Validation(sum(results[winner].values()), figures, networks[winner])

@@ -1,0 +1,16 @@
+"""The branches that a detector can have."""
+
+from collections.abc import Callable
+
+from modsed_cli.config.architecture import Architecture
+from modsed_cli.models.branches import encoders, gated, last_layer, strfnet, task4b
+from modsed_cli.models.branches.base import Branch
+
+BRANCHES: dict[str, Callable[[Architecture], Branch]] = {
+    "encoders": encoders.Encoders,
+    "gated": gated.Gated,
+    "strf": strfnet.Strf,
+    "plain": strfnet.Plain,
+    "task4b": task4b.Task4b,
+    "last-layer": last_layer.LastLayer,
+}

@@ -1,0 +1,100 @@
+"""What every head does: its layers, its targets and loss, and the way from its scores to events."""
+
+from collections.abc import Iterable, Sequence
+from typing import ClassVar, NamedTuple
+
+import numpy as np
+from torch import Tensor, nn
+
+from modsed_cli.config.architecture import Architecture
+from modsed_cli.config.decoding import Decoding
+from modsed_cli.config.grid import FrameGrid
+from modsed_cli.config.settings import Smoothing
+from modsed_cli.data.labels.events import Event, Listing
+from modsed_cli.models.maps import Maps, Widths
+
+
+class Output(NamedTuple):
+    frames: Tensor  # [clip, frame, class] scores
+    attention: Tensor  # the same shape: each frame's weight in the clip's score
+    logits: tuple[Tensor, ...] = ()  # what the head's loss needs besides
+    states: tuple[Tensor, ...] = ()  # each encoder's BiGRU output
+
+    def of(self, clips: slice) -> "Output":
+        return Output(self.frames[clips], self.attention[clips], tuple(each[clips] for each in self.logits))
+
+    def clips(self, valid: Tensor) -> Tensor:
+        weights = self.attention * valid[..., None]
+        return (self.frames * weights).sum(1) / weights.sum(1).clamp(min=1e-12)
+
+
+class Found(NamedTuple):
+    """An event whose times are in frames."""
+
+    start: float
+    stop: float
+    column: int
+    confidence: float
+
+
+def as_events(found: Iterable[Found], classes: Sequence[str], rate: float, frames: int, seconds: float) -> list[Event]:
+    """In order of time. The last frame ends where the recording does."""
+    return sorted(
+        Event(start / rate, seconds if stop >= frames else min(stop / rate, seconds), classes[column], confidence)
+        for start, stop, column, confidence in found
+    )
+
+
+class Judged(NamedTuple):
+    """A stretch of a recording: the network's planes beside its labels, whose times count from its start."""
+
+    seconds: float
+    grid: FrameGrid
+    planes: np.ndarray  # [frame, plane and class]
+    listing: Listing
+
+
+class Head(nn.Module):
+    """Outputs and targets are planes of [frame, class], side by side. The first plane is each class's score."""
+
+    PLANES: ClassVar[int] = 1
+    METHODS: ClassVar[tuple[Smoothing, ...]]  # the values of --postprocess that it decodes
+
+    def __init__(self, design: Architecture, widths: Widths) -> None:
+        super().__init__()
+
+    def forward(self, joined: Maps) -> Output:
+        raise NotImplementedError
+
+    def planes(self, output: Output) -> Tensor:
+        return output.frames
+
+    @staticmethod
+    def targets(grid: FrameGrid, events: np.ndarray, start: int, classes: int) -> np.ndarray:
+        """For the clip at frame `start`, from rows of onset, offset, class and value."""
+        raise NotImplementedError
+
+    def loss(self, output: Output, targets: Tensor, valid: Tensor, soft: bool) -> Tensor:
+        """Over the frames where `valid`, [clip, frame], is 1."""
+        raise NotImplementedError
+
+    @staticmethod
+    def merit(judged: Sequence[Judged], classes: Sequence[str], untuned: Decoding) -> dict[str, float]:
+        """The figures whose sum chooses a training's best weights."""
+        raise NotImplementedError
+
+    @staticmethod
+    def tune(judged: Sequence[Judged], classes: Sequence[str], untuned: Decoding) -> Decoding:
+        raise NotImplementedError
+
+    @staticmethod
+    def decode(
+        blocks: Iterable[np.ndarray], decoding: Decoding, method: Smoothing, threshold: float | None = None
+    ) -> list[Found]:
+        """The events in a recording's blocks of planes. `threshold` replaces the tuned ones."""
+        raise NotImplementedError
+
+    @staticmethod
+    def smooth(planes: np.ndarray, decoding: Decoding, method: Smoothing) -> np.ndarray:
+        """[frame, class]: scores that give the events at any threshold, for PSDS."""
+        raise NotImplementedError
