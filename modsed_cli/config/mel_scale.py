@@ -1,9 +1,11 @@
-"""Where the mel bands lie."""
+"""Where the mel bands lie, and the levels that they can take."""
 
 import numpy as np
 
 from modsed_cli.config.settings import Features
 
+# DCASE's floor would cut into quiet recordings, and so make their gain matter.
+DECIBEL_RANGES = {"absolute": (-50, 80), "relative": (-160, 200)}
 SLANEY_STEP = np.log(6.4) / 27  # above 1 kHz (15 mel), 27 mels span a factor of 6.4
 
 

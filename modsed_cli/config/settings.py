@@ -35,6 +35,7 @@ class Features(Table):
     f_max: Positive | None = None
     window: Literal["hamming", "hann"] = "hamming"
     mel_scale: Literal["htk", "slaney"] = "htk"
+    level: Literal["absolute", "relative"] = "absolute"
 
     @property
     def top_hz(self) -> float:

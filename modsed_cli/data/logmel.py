@@ -1,31 +1,38 @@
 """The front end: mel magnitudes in dB, as the DCASE baseline computes them."""
 
 from collections.abc import Iterator
-from itertools import chain
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from scipy import fft, sparse
 
-from modsed_cli.config.mel_scale import band_edges_hz
+from modsed_cli.config.mel_scale import DECIBEL_RANGES, band_edges_hz
 from modsed_cli.config.settings import Features
 from modsed_cli.data.audio import Sound, pieces
 
-FLOOR_DB, CEILING_DB = -50, 80
 PIECE_SAMPLES = 2**18  # of framed audio: what stays in a core's cache
 
 
 class LogMel:
-    """Frame t is centred on sample t * hop_length, with zeros beyond the recording's ends."""
+    """Frame t is centred on sample t * hop_length, with zeros beyond the recording's ends.
+
+    At a relative level an offset must change nothing, so the ends' own samples are held and frames lose their mean.
+    """
 
     def __init__(self, features: Features) -> None:
         self.features = features
-        self.identity = {"kind": "log-mel", **features.model_dump(mode="json")}
+        self.relative = features.level == "relative"
+        self.identity = {"kind": "log-mel", **features.model_dump(mode="json", exclude={"level"})}
+        self.identity |= features.chosen(include={"level"})
+        self.limits = [10 ** (decibels / 20) for decibels in DECIBEL_RANGES[features.level]]
         self.width = features.n_mels
         length = features.window_length
         self.window = (np.hamming(length) if features.window == "hamming" else np.hanning(length + 1)[:-1]).astype("f4")
         edges, hz = band_edges_hz(features), np.fft.rfftfreq(length, 1 / features.sample_rate)[:, None]
         rising, falling = (hz - edges[:-2]) / np.diff(edges)[:-1], (edges[2:] - hz) / np.diff(edges)[1:]
+        if self.relative:  # a band that fell between two bins would stay at the floor, whatever the gain
+            widths = np.maximum(np.diff(edges), hz[1])
+            rising, falling = 1 + (hz - edges[1:-1]) / widths[:-1], 1 - (hz - edges[1:-1]) / widths[1:]
         self.filterbank = np.minimum(rising, falling).clip(min=0).astype(np.float32)
         # Sparse: it is mostly zeros, and a BLAS product would wake threads that then fight with torch's.
         self._to_mels = sparse.csr_array(self.filterbank.T)
@@ -33,8 +40,7 @@ class LogMel:
     def rows(self, sound: Sound) -> Iterator[np.ndarray]:
         """Blocks of [mel frame, band]; a recording of n samples has 1 + n // hop_length frames."""
         length, hop = self.features.window_length, self.features.hop_length
-        before, after = np.zeros(length // 2, np.float32), np.zeros(length - length // 2, np.float32)
-        padded = chain([before], sound.blocks(self.features.sample_rate), [after])
+        padded = self._padded(sound.blocks(self.features.sample_rate, steady_ends=self.relative))
         frames = max(PIECE_SAMPLES // length, 16)
         for piece in pieces(padded, length + (frames - 1) * hop, overlap=length - hop):
             if len(piece) >= length:
@@ -43,6 +49,18 @@ class LogMel:
     def __call__(self, sound: Sound) -> np.ndarray:
         return np.concatenate(list(self.rows(sound)))
 
+    def _padded(self, blocks: Iterator[np.ndarray]) -> Iterator[np.ndarray]:
+        length, last = self.features.window_length, None
+        for block in filter(len, blocks):
+            if last is None:
+                yield np.full(length // 2, block[0] * self.relative, np.float32)
+            last = block[-1]
+            yield block
+        yield np.full(length if last is None else length - length // 2, (last or 0) * self.relative, np.float32)
+
     def _decibels(self, frames: np.ndarray) -> np.ndarray:
+        if self.relative:
+            frames = frames - frames[:, len(self.window) // 2, None]  # first, so that a constant becomes zero exactly
+            frames -= np.einsum("fs,s->f", frames, self.window / self.window.sum())[:, None]
         mels = (self._to_mels @ np.abs(fft.rfft(frames * self.window)).T).T
-        return 20 * np.log10(mels.clip(10 ** (FLOOR_DB / 20), 10 ** (CEILING_DB / 20)), order="C")
+        return 20 * np.log10(mels.clip(*self.limits), order="C")

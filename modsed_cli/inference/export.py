@@ -15,7 +15,7 @@ from torch import Tensor, nn
 
 from modsed_cli import files
 from modsed_cli.config.grid import FrameGrid
-from modsed_cli.data.logmel import CEILING_DB, FLOOR_DB, LogMel
+from modsed_cli.data.logmel import LogMel
 from modsed_cli.errors import ModsedError
 from modsed_cli.inference.run import Run
 from modsed_cli.inference.windows import fade_in
@@ -108,8 +108,8 @@ def _constants(grid: FrameGrid) -> dict[str, np.ndarray]:
     }
     floats = {
         "filterbank": front.filterbank,
-        "floor": 10 ** (FLOOR_DB / 20),
-        "ceiling": 10 ** (CEILING_DB / 20),
+        "floor": front.limits[0],
+        "ceiling": front.limits[1],
         "db_per_neper": 20 / np.log(10),
         "fade_out": np.pad(1 - fade_in(grid), ((0, grid.stride_frames), (0, 0))),
     }

@@ -9,7 +9,7 @@ from modsed_cli.config.architecture import Architecture
 from modsed_cli.models.branches import BRANCHES
 from modsed_cli.models.branches.base import Branch
 from modsed_cli.models.encoder import Encoder
-from modsed_cli.models.front import Front, Heard
+from modsed_cli.models.front import Front, is_silent
 from modsed_cli.models.heads import HEADS
 from modsed_cli.models.heads.base import Output
 from modsed_cli.models.joins import JOINS
@@ -30,7 +30,7 @@ class Detector(nn.Module):
 
     def forward(self, decibels: Tensor, embeddings: Tensor | None = None) -> Output:
         """Takes [clip, mel frame, band] and, for a model with embeddings, [clip, step, width]."""
-        heard = Heard(self.front(decibels), embeddings)
+        heard = self.front.hear(decibels, embeddings)
         encoded = [branch(heard) for branch in self.branches]
         joined = self.join([each.maps for each in encoded], decibels.shape[1] // self.pool)
         with torch.autocast(decibels.device.type, enabled=False):
@@ -39,4 +39,5 @@ class Detector(nn.Module):
 
     def planes(self, decibels: Tensor, embeddings: Tensor | None = None) -> Tensor:
         """[clip, frame, plane and class], from 0 to 1: what the head decodes."""
-        return self.head.planes(self(decibels, embeddings)).clamp(0, 1)
+        planes = self.head.planes(self(decibels, embeddings)).clamp(0, 1)
+        return planes * ~is_silent(decibels[:, :: self.pool]) if self.front.relative else planes

@@ -8,14 +8,21 @@ from torch import Tensor, nn
 
 from modsed_cli.config.architecture import Compression
 from modsed_cli.config.grid import FrameGrid
+from modsed_cli.config.mel_scale import DECIBEL_RANGES
 
 PCEN_SECONDS = (0.1, 0.5, 2.5)
+BACKGROUND_SHARE = 0.2
+DEPTH_DB = 20  # how far under its background a band is followed
+RANGE_DB = 70  # how far a band's background may lie under the loudest one's
+SILENCE_DB = DECIBEL_RANGES["relative"][0] + 1
 NEPERS_PER_DB = 0.11512925464970229
 
 
 class Heard(NamedTuple):
     """What a detector's branches choose from."""
 
+    decibels: Tensor  # [clip, mel frame, band]
+    background: Tensor | None  # [clip, 1, band], at a relative level
     standardised: Tensor  # [clip, channel, mel frame, band]
     embeddings: Tensor | None  # [clip, step, width]
 
@@ -26,6 +33,29 @@ def channels_of(compression: Compression) -> int:
 
 def magnitudes(decibels: Tensor) -> Tensor:
     return torch.exp(decibels * NEPERS_PER_DB)
+
+
+def is_silent(decibels: Tensor) -> Tensor:
+    """[clip, mel frame, 1]: digital silence, which is no background and holds no event."""
+    return decibels.amax(-1, keepdim=True) < SILENCE_DB
+
+
+def background_of(decibels: Tensor) -> Tensor:
+    """[clip, 1, band]: the level that each band is under for a fifth of the clip."""
+    sounding = torch.where(is_silent(decibels), decibels.amax(1, keepdim=True), decibels)[:, ::2]
+    rank = max(round(BACKGROUND_SHARE * sounding.shape[1]), 1)
+    quiet = sounding.topk(rank, 1, largest=False, sorted=False).values.amax(1, keepdim=True)
+    return torch.maximum(quiet, quiet.amax(-1, keepdim=True) - RANGE_DB)
+
+
+def levelled(decibels: Tensor) -> tuple[Tensor, Tensor]:
+    """The clips and their backgrounds, at the gain that puts a background's mean at 0 dB.
+
+    One gain for all bands keeps the spectrum of a sound that fills the clip, such as rain.
+    """
+    background = background_of(decibels)
+    level = background.mean(-1, keepdim=True)
+    return torch.maximum(decibels, background - DEPTH_DB) - level, background - level
 
 
 class MultiRatePcen(nn.Module):
@@ -56,7 +86,7 @@ class Front(nn.Module):
 
     def __init__(self, grid: FrameGrid, compression: Compression = "log") -> None:
         super().__init__()
-        self.linear = compression == "linear"
+        self.linear, self.relative = compression == "linear", grid.features.level == "relative"
         self.pcen = MultiRatePcen(grid.clip_mel_frames, grid.rate * grid.pool) if compression == "pcen" else None
         self.channels = channels_of(compression)
         self.register_buffer("mean", torch.zeros(self.channels, 1, grid.features.n_mels))
@@ -72,7 +102,7 @@ class Front(nn.Module):
         """Sets each band's mean and deviation from equally long clips."""
         count, total, squares = 0, torch.zeros_like(self.mean).double(), torch.zeros_like(self.mean).double()
         for batch in batches:
-            x = self._compress(batch).double()
+            x = self._compress(levelled(batch)[0] if self.relative else batch).double()
             count += x.shape[0] * x.shape[2]
             total += x.sum((0, 2))[:, None]
             squares += x.square().sum((0, 2))[:, None]
@@ -82,6 +112,10 @@ class Front(nn.Module):
         self.mean.copy_(total / count)
         self.deviation.copy_(torch.maximum(deviation, floor))
 
-    def forward(self, decibels: Tensor) -> Tensor:
+    def hear(self, decibels: Tensor, embeddings: Tensor | None = None) -> Heard:
         with torch.autocast(decibels.device.type, enabled=False):
-            return (self._compress(decibels) - self.mean) / self.deviation
+            decibels, background = levelled(decibels) if self.relative else (decibels, None)
+            return Heard(decibels, background, (self._compress(decibels) - self.mean) / self.deviation, embeddings)
+
+    def forward(self, decibels: Tensor) -> Tensor:
+        return self.hear(decibels).standardised
