@@ -8,6 +8,12 @@ settings.register_profile("seeded", derandomize=True, deadline=None, max_example
 settings.load_profile("seeded")
 
 
+@pytest.fixture(autouse=True)
+def own_state(tmp_path_factory, monkeypatch):
+    """What modsed remembers of its detections stays out of the home folder, and out of other tests."""
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path_factory.mktemp("state")))
+
+
 @pytest.fixture(scope="session")
 def trained(tmp_path_factory):
     """A project with every role, three encoders, and the run `good`, which has learned its two tones."""

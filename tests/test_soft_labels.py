@@ -53,7 +53,7 @@ def test_folds_learn_soft_values_and_are_scored_apart(folded):
     for fold, name in ((1, "r5"), (2, "r1")):
         alone = modsed_cli.load(f"work/runs/a/fold{fold}").scores(f"audio/scene/{name}.wav").values
         np.testing.assert_allclose(
-            read_score_file(folded / f"work/runs/a/test/scores/scene/{name}.tsv").scores, alone, atol=1e-6
+            read_score_file(folded / f"work/runs/a/test/scores/{name}.tsv").scores, alone, atol=1e-6
         )
         assert 0.6 < np.median(alone[alone > 0.5]) < 0.9
         corpus = Corpus.open(Project.open(folded))
@@ -150,8 +150,8 @@ def test_embeddings_are_cached_joined_and_used_in_detection(folded, kind):
     modsed("score", "--run", "a")
     run = modsed_cli.load("work/runs/a/fold1")
     live = run.scores("audio/scene/r5.wav").values
-    np.testing.assert_allclose(read_score_file(folded / "work/runs/a/test/scores/scene/r5.tsv").scores, live, atol=1e-3)
+    np.testing.assert_allclose(read_score_file(folded / "work/runs/a/test/scores/r5.tsv").scores, live, atol=1e-3)
     assert [len(run.scores(tones([], seconds), RATE).values) for seconds in (0.2, 64)] == [3, 1000]
-    run.members[0].network.embedding[1].weight.zero_()
+    run.members[0].network.branches[-1].project[1].weight.zero_()
     assert np.abs(run.scores("audio/scene/r5.wav").values - live).max() > 1e-3
     assert "cannot be exported" in modsed("export", status=1).err

@@ -59,7 +59,7 @@ def score_run(project: Project, run: Run, part: Part = "test", smoothing: Smooth
                 scoring.failed += 1
                 continue
             columns = [model.classes.index(label) for label in scoring.classes]
-            scores = model.smoothed(found, smoothing or run.decoding.postprocess.method)[:, columns]
+            scores = model.smoothed(found, smoothing or run.scoring_smoothing)[:, columns]
             name = each.name if unique else f"{each.split}/{each.name}"
             clip = ScoredClip(name, float(found.edges[-1]), found.edges, scores, [])
             compared = Comparison.of(clip, each.listing, model.decode(found, smoothing), scoring.classes)

@@ -5,6 +5,8 @@ from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 
+import numpy as np
+
 from modsed_cli import files, outputs
 from modsed_cli.config.schema import digest
 from modsed_cli.console import log, progress
@@ -12,11 +14,11 @@ from modsed_cli.data.audio import BadAudio, Sound, find_audio, is_audio
 from modsed_cli.data.labels.events import Event
 from modsed_cli.data.labels.writers import ONE_RECORDING_A_FILE, Labelled
 from modsed_cli.data.score_files import score_text, stems
+from modsed_cli.data.spool import Spool
 from modsed_cli.errors import ModsedError, UsageError
 from modsed_cli.inference.destination import Destination, Recording, Request, deliver
 from modsed_cli.inference.journal import Journal, folder_journal, table_journal
 from modsed_cli.inference.run import Run
-from modsed_cli.inference.spool import Spool
 
 
 def name_inputs(inputs: Sequence[Path]) -> dict[str, Path]:
@@ -101,8 +103,15 @@ def _recalled_or_detected(
 
 
 def _detect_one(run: Run, sound: Sound, request: Request, destination: Destination) -> Labelled:
-    with Spool(run.score_blocks(sound)) as spool:
-        events = run.events(spool, sound.seconds, request.smoothing or run.detection_smoothing, request.threshold)
+    with Spool() as spool:
+
+        def kept_if_wanted(planes: np.ndarray) -> np.ndarray:
+            if request.scores or request.plots:
+                spool.append(planes[:, : len(run.classes)])
+            return planes
+
+        blocks = map(kept_if_wanted, run.score_blocks(sound))
+        events = run.events(blocks, lambda: sound.seconds, request.smoothing, request.threshold)
         top_hz = min(sound.rate / 2, run.grid.features.top_hz)
         name, _, path = destination.recording
         found = Labelled(name, sound.seconds, top_hz, events, sound.heard_channel or 1, str(path))

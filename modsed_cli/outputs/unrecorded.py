@@ -54,7 +54,7 @@ def _is_plot(path: Path) -> bool:
 def _belongs_to_a_run(path: Path) -> bool:
     path = path.resolve()
     for run in path.parents:
-        if run.parts[-3:-1] == ("work", "runs") and (run.parents[2] / "modsed.toml").exists():
+        if run.parts[-3:-1] in (("work", "runs"), ("work", "ensembles")) and (run.parents[2] / "modsed.toml").exists():
             return path.name in BESIDE_A_MODEL or (path.parent != run and path.suffix in (".tsv", ".json", ".png"))
     return False
 

@@ -7,8 +7,8 @@ import numpy as np
 from modsed_cli.data.audio import Sound, pieces
 from modsed_cli.data.labels.writers import Labelled
 from modsed_cli.data.logmel import LogMel
+from modsed_cli.data.spool import Spool
 from modsed_cli.inference.run import Run
-from modsed_cli.inference.spool import Spool
 from modsed_cli.report.canvas import colour, draw_spectrogram, new_figure, png
 
 COLUMNS = 3000
