@@ -166,14 +166,16 @@ def detect(folder, path):
     import modsed_cli
     from modsed_cli.checkpoint import DetectorCheckpoint, DetectorHeader
     from modsed_cli.config.architecture import Architecture
+    from modsed_cli.config.decoding import untuned
     from modsed_cli.config.settings import Settings
-    from modsed_cli.evaluation.tuning import untuned
     from modsed_cli.models.detector import Detector
 
     paper, model, hour = Settings(), folder / "paper.safetensors", folder / "hour.wav"
     if not hour.exists():
         design = Architecture(features=paper.features, sizes=paper.model, classes=tuple(CLASSES))
-        header = DetectorHeader(job="", data="", architecture=design, decoding=untuned(CLASSES, paper.postprocess))
+        header = DetectorHeader(
+            job="", data="", architecture=design, decoding=untuned([[]] * len(CLASSES), paper.postprocess)
+        )
         torch.manual_seed(0)
         DetectorCheckpoint(header, Detector(design), set()).save(model)
         with soundfile.SoundFile(hour, "w", RATE, 1) as file:

@@ -7,14 +7,15 @@ import pandas as pd
 import pytest
 from helpers import SHARED, append, modsed, needs_shared
 
+from modsed_cli.config.decoding import untuned
+from modsed_cli.config.grid import runs
 from modsed_cli.config.settings import Postprocess
 from modsed_cli.data.labels.events import Event, Listing, merged
 from modsed_cli.evaluation.comparison import Comparison
 from modsed_cli.evaluation.metrics import evaluate
 from modsed_cli.evaluation.scored import ScoredClip
-from modsed_cli.evaluation.tuning import tune
-from modsed_cli.inference.boxes import box_scores
-from modsed_cli.inference.postprocess import events_of
+from modsed_cli.models.heads.boxes import box_scores
+from modsed_cli.models.heads.frame_tuning import tune
 
 CLASSES = ["a", "b", "c"]
 
@@ -55,7 +56,11 @@ def test_every_figure_matches_the_reference_tools(seed):
     segment = segment_based.fscore(scores, truth, seconds, 0.5, segment_length=1)[0]
     errors = sed_eval.sound_event.SegmentBasedMetrics(CLASSES, 1.0)
     for clip in clips:
-        found = [e for at, label in enumerate(CLASSES) for e in events_of(clip.scores[:, at], clip.edges, label, 0.5)]
+        found = [
+            Event(*span, label)
+            for at, label in enumerate(CLASSES)
+            for span in clip.edges[runs(clip.scores[:, at] > 0.5)].tolist()
+        ]
         true = [event._replace(offset=min(event.offset, clip.seconds)) for event in clip.events]
         lists = (
             [{"onset": e.onset, "offset": e.offset, "event_label": e.label} for e in each] for each in (true, found)
@@ -199,6 +204,6 @@ def test_tuning_finds_each_classs_threshold_and_smoothing():
     scores[100:180, 1] = 0.28  # a faint one, with dropouts
     scores[110:170:20, 1] = 0
     clip = ScoredClip("", 20, edges, scores, [Event(2, 2.2, "short"), Event(10, 18, "faint")])
-    short, faint = tune([clip], ["short", "faint"], Postprocess()).classes
+    short, faint = tune([clip], ["short", "faint"], untuned([[], []], Postprocess())).classes
     assert short.median_frames <= 3 and short.median_threshold == 0.5
     assert faint.median_threshold < 0.3 and faint.box_threshold < 0.3

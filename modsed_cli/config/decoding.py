@@ -3,10 +3,11 @@
 from collections.abc import Sequence
 from statistics import fmean, median_low
 
+import numpy as np
 from pydantic import Field
 
 from modsed_cli.config.schema import Table
-from modsed_cli.config.settings import Amount, Postprocess, Share
+from modsed_cli.config.settings import Amount, Postprocess, Share, Smoothing
 
 
 class ClassDecoding(Table):
@@ -16,16 +17,34 @@ class ClassDecoding(Table):
     merge_difference: Amount = 0
     merge_ratio: Amount = 3
     box_threshold: Share = 0.5
+    event_threshold: Share = 0.35
+    onset_threshold: Share = 0.4
+    shortest_frames: Amount = 1
+    bridge_frames: Amount = 0
 
 
 class Decoding(Table):
     postprocess: Postprocess
     classes: tuple[ClassDecoding, ...]
 
+    @property
+    def detection_method(self) -> Smoothing:
+        """Detection always uses what was tuned for each class."""
+        return "tuned" if self.postprocess.method == "median" else self.postprocess.method
 
-def untuned(classes: int, postprocess: Postprocess) -> Decoding:
-    default = ClassDecoding(median_frames=postprocess.median_frames)
-    return Decoding(postprocess=postprocess, classes=(default,) * classes)
+    def with_all(self, **changes: float) -> "Decoding":
+        return self.model_copy(update={"classes": tuple(each.model_copy(update=changes) for each in self.classes)})
+
+
+def untuned(lengths: Sequence[Sequence[float]], postprocess: Postprocess) -> Decoding:
+    """What is safe without validation, from the lengths of each class's training events, in frames."""
+
+    def default(own: Sequence[float]) -> ClassDecoding:
+        short, usual = np.percentile(own, [10, 50]).tolist() if own else (4, 4)
+        shortest, bridge = max(min(short / 2, usual / 3), 1), short / 4
+        return ClassDecoding(median_frames=postprocess.median_frames, shortest_frames=shortest, bridge_frames=bridge)
+
+    return Decoding(postprocess=postprocess, classes=tuple(map(default, lengths)))
 
 
 def consensus(decodings: Sequence[Decoding]) -> Decoding:

@@ -15,15 +15,15 @@ Amount = Annotated[float, Field(ge=0)]
 Share = Annotated[float, Field(ge=0, le=1)]
 Seed = Annotated[int, Field(ge=0, lt=2**32)]
 
-ModelName = Literal["multi-crnn", "baseline", "tb-strfnet", "plain-branch", "task4b-baseline"]
-HeadName = Literal["frames"]
+ModelName = Literal["multi-crnn", "baseline", "tb-strfnet", "plain-branch", "task4b-baseline", "pyramid"]
+HeadName = Literal["frames", "events"]
 Band = Literal["both", "low", "high"]
 Init = Literal["modvae", "vae", "random"]
 Prior = Literal["modulation", "standard"]
 Objective = Literal["filtered", "literal"]
-Recipe = Literal["paper", "best"]
+Recipe = Literal["paper", "best", "auto"]
 Preset = Literal["paper", "small"]
-Smoothing = Literal["median", "tuned", "boxes"]
+Smoothing = Literal["median", "tuned", "boxes", "events"]
 
 
 class Features(Table):
@@ -63,6 +63,8 @@ class Sizes(Table):
     strf_channels: Widths = (128, 128, 128, 192, 256, 256)
     strf_cells: Width = 64
     task4b_channels: Width = 128
+    residual_channels: tuple[Width, Width, Width, Width] = (16, 48, 64, 96)
+    pyramid_widths: tuple[Width, Width, Width] = (32, 64, 192)
 
 
 class Pretrain(Table):
@@ -120,6 +122,10 @@ class Finetune(Table):
     frequency_mask: Share = 0
     frequency_warp: float = Field(0, ge=0, le=0.5)
     filter_augment_db: Amount = 0
+    frequency_shift: float = Field(0, ge=0, le=0.5)
+    time_stretch: float = Field(0, ge=0, le=0.7)
+    noise: Share = 0
+    overlay: Share | None = None
 
 
 class Postprocess(Table):

@@ -120,8 +120,7 @@ class Run:
 
     @property
     def detection_smoothing(self) -> Smoothing:
-        """Detection always uses what was tuned for each class."""
-        return "tuned" if self.scoring_smoothing == "median" else self.scoring_smoothing
+        return self.decoding.detection_method
 
     def scores(self, audio: Audio, rate: int | None = None, *, channel: int | None = None) -> FrameScores:
         """Takes a path, or an array of [sample] or [sample, channel] with its rate."""

@@ -2,11 +2,12 @@
 
 from modsed_cli.config.settings import HeadName, Smoothing
 from modsed_cli.errors import UsageError
-from modsed_cli.models.heads import frames
+from modsed_cli.models.heads import events, frames
 from modsed_cli.models.heads.base import Head
 
 HEADS: dict[HeadName, type[Head]] = {
     "frames": frames.FramesHead,
+    "events": events.EventsHead,
 }
 
 

@@ -1,0 +1,127 @@
+"""A head that counts events: how many sounds are on, which classes they are, and where each one starts.
+
+A class's score is the number of sounds times the class's share. One sound so has one unit to give away, however
+many classes resemble it, and two sounds at once have two. With many rare classes, independent scores would learn
+to say "nothing"; here every event teaches the count, and the shares are only asked for where there is a sound.
+"""
+
+from collections.abc import Iterable, Sequence
+from typing import cast
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from modsed_cli.config.architecture import Architecture
+from modsed_cli.config.decoding import Decoding
+from modsed_cli.config.grid import FrameGrid
+from modsed_cli.config.settings import Smoothing
+from modsed_cli.models.heads import event_tuning, segments
+from modsed_cli.models.heads.base import Found, Head, Judged, Output
+from modsed_cli.models.maps import Maps, Widths, held
+
+MOST_AT_ONCE = 4
+ONSET_WIDTH = 1 / 12  # of an event's length
+COUNT_WEIGHT = ONSET_WEIGHT = 2
+SMOOTHING = 0.05  # the share that is spread over all classes
+
+
+class _PerClass(nn.Module):
+    """A value for each class from the coarse maps, at the rate of the finest of them."""
+
+    def __init__(self, widths: Widths, classes: int) -> None:
+        super().__init__()
+        self.strides = sorted(stride for stride in widths if stride > 1) or [1]
+        self.layers = nn.ModuleList(nn.Linear(widths[stride], classes) for stride in self.strides)
+
+    def forward(self, joined: Maps) -> Tensor:
+        finest, *coarser = (layer(joined[stride]) for stride, layer in zip(self.strides, self.layers, strict=True))
+        for stride, values in zip(self.strides[1:], coarser, strict=True):
+            spread = functional.interpolate(values.mT, scale_factor=stride // self.strides[0], mode="linear").mT
+            finest = finest + spread[:, : finest.shape[1]]
+        return finest
+
+
+class EventsHead(Head):
+    PLANES = 2  # scores; and, where a class is on, whether it starts here
+    METHODS = ("events",)
+
+    def __init__(self, design: Architecture, widths: Widths) -> None:
+        super().__init__(design, widths)
+        classes = len(design.classes)
+        self.dropout = nn.Dropout(design.dropout)
+        self.at_least = nn.Linear(widths[1], min(MOST_AT_ONCE, classes))  # one sound, two sounds, ...
+        self.shares = _PerClass(widths, classes)
+        self.onset = nn.Linear(widths[1], 1)
+        self.own_onset = _PerClass(widths, classes)  # a bird's onset is not that of the insect under it
+        with torch.no_grad():
+            self.at_least.bias.copy_(-1 - 2 * torch.arange(self.at_least.out_features))
+            # Tags alone never train the onsets, which must then split nothing.
+            for parameter in (self.onset.weight, *self.own_onset.parameters()):
+                parameter.zero_()
+            self.onset.bias.fill_(-2)
+
+    def forward(self, joined: Maps) -> Output:
+        frames, stride = joined[1].shape[1], self.shares.strides[0]
+        shares = self.shares({key: self.dropout(values) for key, values in joined.items()})
+        counts, shares = self.at_least(joined[1]), held(shares.log_softmax(-1), stride, frames)
+        onsets = self.onset(joined[1]) + held(self.own_onset(joined), stride, frames)
+        scores = (counts.sigmoid().sum(-1, keepdim=True) * shares.exp()).clamp(max=1)
+        return Output(scores, scores.clamp(min=1e-7), (counts, shares, onsets))
+
+    def planes(self, output: Output) -> Tensor:
+        return torch.cat([output.frames, output.logits[-1].sigmoid()], -1)
+
+    @staticmethod
+    def targets(grid: FrameGrid, events: np.ndarray, start: int, classes: int) -> np.ndarray:
+        """The share of each frame that a class covers, and a bell around each onset."""
+        frames = np.arange(grid.clip_frames)
+        targets = np.zeros((len(frames), 2, classes), np.float32)
+        first, stop = (events[:, :2] * grid.rate - start).T[..., None]
+        covered = (np.minimum(frames + 1, stop) - np.maximum(frames, first)).clip(min=0) * events[:, 3:]
+        width = ((stop - first) * ONSET_WIDTH).clip(1, max(len(frames) / 40, 1))
+        # A sound that is on from the recording's start may have begun at any time.
+        bells = np.exp(-0.5 * ((frames + 0.5 - first) / width).clip(-6, 6) ** 2) * (events[:, :1] > 0)
+        for column, cover, bell in zip(events[:, 2].astype(int), covered, bells, strict=True):
+            targets[:, 0, column] += cover
+            targets[:, 1, column] = np.maximum(targets[:, 1, column], bell)
+        return targets.clip(max=1).reshape(len(frames), -1)
+
+    def loss(self, output: Output, targets: Tensor, valid: Tensor, soft: bool) -> Tensor:
+        (counts, shares, onsets), (on, starts) = output.logits, targets.chunk(2, -1)
+        starts = starts * (not soft)  # soft labels come in fixed segments, whose edges are no onsets
+        valid, sounds = valid[..., None], on.sum(-1, keepdim=True)
+        at_least = (sounds - torch.arange(counts.shape[-1], device=counts.device)).clamp(0, 1)
+        count = functional.binary_cross_entropy_with_logits(counts, at_least, valid, reduction="sum")
+        which = -(torch.lerp(on, sounds / on.shape[-1], SMOOTHING) * shares * valid).sum()
+        near = torch.maximum(on, starts > 0.05) * valid
+        onset = functional.binary_cross_entropy_with_logits(onsets, starts, near, reduction="sum")
+        return cast(
+            Tensor,
+            COUNT_WEIGHT * count / valid.sum().clamp(min=1)
+            + which / (sounds * valid).sum().clamp(min=1)
+            + ONSET_WEIGHT * onset / near.sum().clamp(min=1),
+        )
+
+    @staticmethod
+    def merit(judged: Sequence[Judged], classes: Sequence[str], untuned: Decoding) -> dict[str, float]:
+        return {"event_f1": event_tuning.best_f1(judged, classes, untuned)}
+
+    @staticmethod
+    def tune(judged: Sequence[Judged], classes: Sequence[str], untuned: Decoding) -> Decoding:
+        return event_tuning.tune(judged, classes, untuned)
+
+    @staticmethod
+    def decode(
+        blocks: Iterable[np.ndarray], decoding: Decoding, method: Smoothing, threshold: float | None = None
+    ) -> list[Found]:
+        limits = [each.event_threshold if threshold is None else threshold for each in decoding.classes]
+        return [each for each in segments.find(blocks, decoding) if each.confidence > limits[each.column]]
+
+    @staticmethod
+    def smooth(planes: np.ndarray, decoding: Decoding, method: Smoothing) -> np.ndarray:
+        scores = np.zeros((len(planes), len(decoding.classes)), np.float32)
+        for start, stop, column, confidence in segments.find([planes], decoding):
+            scores[round(start) : round(stop), column] = confidence
+        return scores
