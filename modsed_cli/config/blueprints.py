@@ -23,4 +23,5 @@ BLUEPRINTS: dict[ModelName, Blueprint] = {
     "tb-strfnet": Blueprint(("strf", "plain"), cells=lambda sizes: sizes.strf_cells, layers=2),
     "plain-branch": Blueprint(("plain",), cells=lambda sizes: sizes.strf_cells, layers=2),
     "task4b-baseline": Blueprint(("task4b",), cells=lambda _: 32, linear_mels=True),
+    "pyramid": Blueprint(("spectrum", "residual"), join="pyramid", takes_encoders=True, attention=True),
 }

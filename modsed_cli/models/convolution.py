@@ -66,7 +66,8 @@ class GatedBlock(Block):
         if self.fused:
             from modsed_cli.models.kernels.gate_cpu import gate_pool
 
-            return gate_pool(x, self.gate, self.dropout * self.training, self.pool)
+            with torch.autocast("cpu", enabled=False):
+                return gate_pool(x.float(), self.gate, self.dropout * self.training, self.pool)
         x = self.gate(x.permute(0, 2, 3, 1)).permute(0, 3, 1, 2) * x.sigmoid()
         x = functional.dropout(x, self.dropout, self.training)
         return x if self.pool == NO_POOL else functional.avg_pool2d(x, self.pool)

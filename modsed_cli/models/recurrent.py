@@ -71,5 +71,6 @@ def run_together(grus: Sequence[BiGRU], inputs: Sequence[Tensor]) -> list[Tensor
         ]
     )
     weights, biases = (torch.stack([gru.both_ways(name) for gru in grus]) for name in ("weight_hh", "bias_hh"))
+    projected = projected.float() if grus[0].kernels == "cpu" else projected  # numba has no bfloat16
     states = _Scan.apply(projected.unflatten(-1, (2, -1)), weights, biases, _kernels(grus[0].kernels))
     return list(states.flatten(-2).unbind())

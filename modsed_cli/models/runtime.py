@@ -15,6 +15,7 @@ from torch.nn.utils import fuse_conv_bn_eval
 from modsed_cli.machine import reuse_freed_memory
 from modsed_cli.models.convolution import Block, ConvStack, GatedBlock
 from modsed_cli.models.recurrent import BiGRU
+from modsed_cli.models.units import Unit
 
 M = TypeVar("M", bound=nn.Module)
 
@@ -44,9 +45,19 @@ class Runtime:
         """Triton needs a recent card, which bf16 implies, and a C compiler for its launchers."""
         return self.bf16 and bool(importlib.util.find_spec("triton") and shutil.which(os.environ.get("CC", "gcc")))
 
-    def autocast(self) -> torch.autocast:
+    @property
+    def cpu_bf16(self) -> bool:
+        """Only where the processor multiplies them itself; elsewhere they are slower than float32."""
+        return self.device.type == "cpu" and not self.plain and torch.cpu._is_avx512_bf16_supported()
+
+    @property
+    def fuses(self) -> bool:
+        return not self.plain
+
+    def autocast(self, on_cpu: bool = False) -> torch.autocast:
         # Cached casts would outlive the capture of a CUDA graph.
-        return torch.autocast(self.device.type, torch.bfloat16, enabled=self.bf16, cache_enabled=False)
+        enabled = self.bf16 or (on_cpu and self.cpu_bf16)
+        return torch.autocast(self.device.type, torch.bfloat16, enabled=enabled, cache_enabled=False)
 
     @contextmanager
     def validating(self) -> Iterator[None]:
@@ -93,7 +104,7 @@ class Runtime:
         """Stays in float32. The fast path folds batch norm into the convolutions, so the model cannot train on."""
         model.eval().requires_grad_(False)
         for block in list(model.modules()):
-            if not self.plain and isinstance(block, Block) and isinstance(block.conv, nn.Conv2d):
+            if not self.plain and isinstance(block, Block | Unit) and isinstance(block.conv, nn.Conv2d):
                 assert isinstance(block.norm, nn.BatchNorm2d)
                 block.conv, block.norm = fuse_conv_bn_eval(block.conv, block.norm), nn.Identity()
         return self._place(model)

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from modsed_cli.config.architecture import Architecture
-from modsed_cli.models.branches import encoders, gated, last_layer, strfnet, task4b
+from modsed_cli.models.branches import encoders, gated, last_layer, residual, spectrum, strfnet, task4b
 from modsed_cli.models.branches.base import Branch
 
 BRANCHES: dict[str, Callable[[Architecture], Branch]] = {
@@ -12,5 +12,7 @@ BRANCHES: dict[str, Callable[[Architecture], Branch]] = {
     "strf": strfnet.Strf,
     "plain": strfnet.Plain,
     "task4b": task4b.Task4b,
+    "spectrum": spectrum.Spectrum,
+    "residual": residual.ResidualCnn,
     "last-layer": last_layer.LastLayer,
 }
