@@ -9,6 +9,7 @@ from typing import Any, Self, TypeVar
 
 import safetensors.torch
 import torch
+from pydantic import Field
 from torch import Tensor, nn
 
 from modsed_cli import files
@@ -17,7 +18,7 @@ from modsed_cli.config.architecture import Architecture
 from modsed_cli.config.decoding import Decoding
 from modsed_cli.config.grid import FrameGrid
 from modsed_cli.config.schema import Table, parse
-from modsed_cli.config.settings import Features, Pretrain, Sizes
+from modsed_cli.config.settings import Amount, Features, Pretrain, Sizes
 from modsed_cli.errors import ModsedError
 from modsed_cli.migration import renamed_from_version_1
 from modsed_cli.models.detector import Detector
@@ -123,6 +124,7 @@ class DetectorHeader(Table):
     architecture: Architecture
     decoding: Decoding
     fold: int | None = None
+    bands: dict[str, tuple[Amount, Amount]] = Field(default_factory=dict)  # in Hz, for the classes where it is known
 
 
 @dataclass

@@ -1,8 +1,10 @@
 """Where encoders and runs lie under `work/`, and how commands find them."""
 
 import re
+import shutil
 from pathlib import Path
 
+from modsed_cli import files
 from modsed_cli.config.project import Project
 from modsed_cli.config.settings import Prior
 from modsed_cli.errors import ModsedError, UsageError, some
@@ -14,6 +16,7 @@ SETTINGS = "settings.json"
 HISTORY = "history.json"
 TENSORBOARD = "tensorboard"
 REPLACEMENT = "replacement"
+LEARNED_NOTHING = "learned-nothing.txt"
 LATEST = ".latest"
 ENCODER_KINDS: dict[Prior, str] = {"modulation": "modvae", "standard": "vae"}
 
@@ -55,16 +58,33 @@ def _fold_folders(run: Path) -> list[Path]:
     return sorted(run.glob("fold[0-9]*"), key=lambda folder: (len(folder.name), folder.name)) or [run]
 
 
+def failure_of(run: Path) -> str | None:
+    """Why a run, or one of its folds, learned nothing."""
+    notes = [folder / LEARNED_NOTHING for folder in _fold_folders(run)]
+    return next((files.read_text(note).strip() for note in notes if note.exists()), None)
+
+
+def remove_results(project: Project, run: Path) -> None:
+    """Removes what `score`, `report` and `export` made of a run that is being replaced, alone or in an average."""
+    averages = [each for each in (project.work / "ensembles").glob("*") if f"+{run.name}+" in f"+{each.name}+"]
+    for folder in (run, *averages):
+        for split in ("test", "validation"):
+            shutil.rmtree(folder / split, ignore_errors=True)
+        for path in (folder / "report.html", *folder.glob("**/model.onnx")):
+            path.unlink(missing_ok=True)
+
+
 def find_run(project_folder: Path, run: str | Path | None) -> Path:
     """A run's folder, or a checkpoint file: by name, by path, or the one that `finetune` finished last."""
     runs = project_folder / "work" / "runs"
-    if not run and (runs / LATEST).exists() and (latest := runs / (runs / LATEST).read_text("utf-8")).is_dir():
-        return latest
     names = finished_runs(project_folder)
     if not run:
-        if not names:
-            raise ModsedError(f"There is no finished run in {runs}. Run `modsed finetune`, or pass --run PATH.")
-        return runs / names[-1]
+        latest = [(runs / LATEST).read_text("utf-8")] if (runs / LATEST).exists() else []
+        for name in [*latest, *reversed(names)]:
+            if (runs / name).is_dir() and not failure_of(runs / name):
+                return runs / name
+        lack = f"No run in {runs} has learned anything" if names else f"There is no finished run in {runs}"
+        raise ModsedError(f"{lack}. Run `modsed finetune`, or pass --run PATH.")
     for candidate in (runs / run, Path(run)):
         if candidate.exists():
             return candidate

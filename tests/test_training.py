@@ -71,7 +71,7 @@ def test_finetuning_starts_from_the_chosen_encoders(project):
         for index, fc in enumerate((4, 0.8)):
             encoder = weights(f"work/encoders/{kind}-{fc}", "encoder")
             torch.testing.assert_close(
-                run[f"weights.encoders.{index}.means.weight"], encoder["weights.encoder.means.weight"]
+                run[f"weights.branches.0.members.{index}.means.weight"], encoder["weights.encoder.means.weight"]
             )
 
 
@@ -98,7 +98,7 @@ def test_the_paper_preset_takes_real_steps(here):
     errors = curve(here / "work" / "encoders" / "modvae-0.8", "validation/reconstruction")
     assert errors[-1] < errors[0]
     run = finetuned("--lags", "8", "--steps", "2")
-    assert weights(run)["weights.encoders.0.means.weight"].shape == (200, 256)
+    assert weights(run)["weights.branches.0.members.0.means.weight"].shape == (200, 256)
     assert all(map(math.isfinite, curve(run, "train/loss")))
 
 
@@ -195,7 +195,7 @@ def test_a_step_never_reads_a_value_back(project, stage):
         "frequency_mask": 0.1,
     }
     task = task_for(project, stage, **everything if stage == "finetune" else {})
-    task.reader.banks["mels"].table = task.reader.banks["mels"].table.to("meta")
+    task.reader.features["mels"].table = task.reader.features["mels"].table.to("meta")
     with mock.patch("torch.autocast", lambda *_, **__: nullcontext()):  # which has no meta mode
         task.to("meta")({name: value.to("meta") for name, value in task.plan(0, []).items()})["loss"].backward()
     assert all(parameter.grad.is_meta for parameter in task.parameters() if parameter.requires_grad)

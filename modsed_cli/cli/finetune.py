@@ -14,16 +14,17 @@ from modsed_cli.cli.options import (
     numbers,
     open_project,
 )
-from modsed_cli.config.settings import Band, Init, ModelName, Recipe
+from modsed_cli.config.settings import Band, HeadName, Init, ModelName, Recipe
 
 
 def finetune(
     lags: Annotated[str | None, Option(metavar="FRAMES,...", help="A TCL lag for each encoder, or none.")] = None,
     fc: Annotated[str | None, Option(metavar="HZ,...", help="The encoders; by default those pretrained.")] = None,
-    init: Annotated[Init | None, Option(help="What the encoders start from; modvae by default.")] = None,
+    init: Annotated[Init | None, Option(help="What the encoders start from; by default the recipe's.")] = None,
     band: Annotated[Band | None, Option(help="Which half of each latent is used.")] = None,
-    model: Annotated[ModelName | None, Option(help="multi-crnn by default; baseline is DCASE's CRNN.")] = None,
-    recipe: Annotated[Recipe | None, Option(help="best adds what helped on validation to the paper's.")] = None,
+    model: Annotated[ModelName | None, Option(help="By default the recipe's; baseline is DCASE's CRNN.")] = None,
+    recipe: Annotated[Recipe | None, Option(help="auto follows your data; best is the paper's with additions.")] = None,
+    head: Annotated[HeadName | None, Option(help="events counts repeats; frames is the papers'.")] = None,
     strf: Annotated[bool | None, Option(help="Add the STRF branch as one more encoder.")] = None,
     dynamic_conv: Annotated[bool | None, Option(help="Use frequency dynamic convolution.")] = None,
     pcen: Annotated[bool | None, Option(help="Add multi-rate PCEN input channels.")] = None,
@@ -47,6 +48,7 @@ def finetune(
         band=band,
         model=model,
         recipe=recipe,
+        head=head,
         strf=strf,
         dynamic_conv=dynamic_conv,
         pcen=pcen,

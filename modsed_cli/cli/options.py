@@ -31,7 +31,7 @@ Steps = Annotated[int | None, Option(min=1, help="Training steps, in place of th
 Seed = Annotated[int | None, Option(min=0, help="The random seed; 0 by default.")]
 PresetChoice = Annotated[Preset | None, Option("--preset", help="By default paper with a GPU, and small without.")]
 Postprocessing = Annotated[
-    Smoothing | None, Option("--postprocess", help="One median for all classes, each class's tuned median, or boxes.")
+    Smoothing | None, Option("--postprocess", help="How scores become events; by default the run's own way.")
 ]
 
 

@@ -56,6 +56,28 @@ BEST: Tables = {
 }
 # A small network that trains briefly underfits: regularising it, or starting it from a VAE, only holds it back.
 BEST_BY_PRESET: dict[str, Tables] = {"small": {"finetune": {"dropout": 0, "mixup": 0, "init": "random"}}}
+AUTO: Tables = {
+    "finetune": {
+        "model": "pyramid",
+        "head": "events",
+        "init": "random",
+        "steps": None,
+        "batch_strong": 12,
+        "batch_soft": 12,
+        "batch_weak": 3,
+        "learning_rate": 3e-3,
+        "warmup": 0.05,
+        "decay": 0.7,
+        "dropout": 0.1,
+        "weak_weight": 1,
+        "weak_holdout": 0,
+        "validations": 4,
+        "frequency_shift": 0.03,
+        "filter_augment_db": 6,
+        "time_stretch": 0.1,
+        "noise": 0.3,
+    }
+}
 
 
 def merge(*layers: Tables) -> Tables:
@@ -72,9 +94,19 @@ def merge(*layers: Tables) -> Tables:
 
 def resolve(preset: str, *layers: Tables, source: object, failure: type[ModsedError] = ModsedError) -> Settings:
     settings = parse(Settings, merge(PRESETS[preset], *layers), source, failure)
-    if settings.finetune.recipe == "paper":
-        return settings
-    # Only the multi-encoder model has a place for one more encoder.
-    fitting = {"finetune": {"strf": False}} if not BLUEPRINTS[settings.finetune.model].takes_encoders else {}
-    best = merge(PRESETS[preset], BEST, BEST_BY_PRESET.get(preset, {}), fitting, *layers)
-    return parse(Settings, best, source, failure)
+    recipe: list[Tables] = {
+        "paper": [],
+        # Only some models have a place for one more encoder.
+        "best": [
+            BEST,
+            BEST_BY_PRESET.get(preset, {}),
+            {} if BLUEPRINTS[settings.finetune.model].takes_encoders else {"finetune": {"strf": False}},
+        ],
+        "auto": [AUTO],
+    }[settings.finetune.recipe]
+    head = merge(*recipe, *layers).get("finetune", {}).get("head")
+    decoding = {"postprocess": {"method": "events"}} if head == "events" else {}
+    settings = parse(Settings, merge(PRESETS[preset], *recipe, decoding, *layers), source, failure)
+    if settings.postprocess.method == "events" and head != "events":
+        raise failure(f'{source}: postprocess.method "events" needs finetune.head "events".')
+    return settings

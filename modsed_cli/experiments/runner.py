@@ -51,7 +51,7 @@ def run_all(title: str, trainings: Sequence[Training], free: list[Slot], logs: P
                 for process in [process for process in running if process.poll() is not None]:
                     training, slot, path = running.pop(process)
                     free.append(slot)
-                    if process.returncode:
+                    if process.returncode and not training.finished:  # one that learned nothing is a result too
                         last = path.read_text(errors="replace").strip().rpartition("\n")[2].removeprefix("Error: ")
                         log.error(f"{training.folder.name} failed: {last} (see {path})")
                         failures.append(training)

@@ -64,6 +64,9 @@ def in_frequency(mels: Tensor, settings: Finetune) -> Tensor:
     if settings.frequency_warp:
         stretch, move = (2 * torch.rand(2, clips, 1, device=device) - 1) * settings.frequency_warp
         mels = _interpolated(mels, band * (1 + stretch) + move * bands / 4)
+    if settings.frequency_shift:
+        move = (2 * torch.rand(clips, 1, device=device) - 1) * settings.frequency_shift
+        mels = _interpolated(mels, band + move * bands)
     if settings.filter_augment_db:  # Nam et al. (2022), linear type: gains at random knots, joined by lines
         gains = (2 * torch.rand(clips, 1, FILTER_KNOTS, device=device) - 1) * settings.filter_augment_db
         widths = 0.2 + torch.rand(clips, FILTER_KNOTS - 1, 1, device=device)

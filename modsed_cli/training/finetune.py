@@ -1,6 +1,6 @@
 """The `finetune` stage."""
 
-import shutil
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -12,7 +12,9 @@ from modsed_cli.config.architecture import Architecture, Embedding
 from modsed_cli.config.decoding import Decoding, untuned
 from modsed_cli.config.project import LABELLED, Project
 from modsed_cli.config.schema import digest
+from modsed_cli.config.settings import Recipe
 from modsed_cli.console import log
+from modsed_cli.data.class_bands import class_bands
 from modsed_cli.data.clips import ClipReader
 from modsed_cli.data.corpus import Corpus, Division
 from modsed_cli.data.embeddings import Embedder, identity_of
@@ -22,11 +24,15 @@ from modsed_cli.data.labels.events import Listing
 from modsed_cli.data.store import Store
 from modsed_cli.errors import ModsedError, UsageError
 from modsed_cli.models.detector import Detector
-from modsed_cli.training import initialisation
-from modsed_cli.training.mean_teacher import MeanTeacherTask
+from modsed_cli.training import initialisation, verdict
+from modsed_cli.training.crop_task import CropTask
+from modsed_cli.training.detector_task import DetectorTask
 from modsed_cli.training.job import Job, Options
 from modsed_cli.training.loop import Loop
+from modsed_cli.training.mean_teacher import MeanTeacherTask
 from modsed_cli.training.validation import Validator
+
+TASKS: dict[Recipe, Callable[..., DetectorTask]] = {"paper": MeanTeacherTask, "best": MeanTeacherTask, "auto": CropTask}
 
 
 @dataclass(frozen=True)
@@ -63,9 +69,10 @@ def finetune(project: Project, options: Options, name: str | None = None) -> Pat
         with job.claimed("detector", settings) as needed:
             if needed:
                 _train(corpus, part, design, job)
-        if needed and options.team.leads:  # what `score` wrote for a model that has now been replaced
-            for split in ("test", "validation"):
-                shutil.rmtree(folder / split, ignore_errors=True)
+                if options.team.leads:  # before the new model takes its place, so that a crash leaves nothing stale
+                    workspace.remove_results(project, folder)
+    if failure := workspace.failure_of(folder):
+        raise ModsedError(f"{folder.name} learned nothing, and does not become the default run. {failure}")
     if options.team.leads:
         files.write(folder.parent / workspace.LATEST, folder.name)
     return folder
@@ -87,7 +94,7 @@ def _division(corpus: Corpus, fold: int | None) -> Division:
             for each in training
         ]
     if not division.validation:
-        log.warning("No recording can be spared for validation: the last weights are kept, with thresholds of 0.5.")
+        log.warning("Nothing is held out for validation, so the last weights are kept, with default thresholds.")
     return Division(training, division.validation)
 
 
@@ -115,35 +122,37 @@ def _embed(corpus: Corpus, options: Options) -> Embedding | None:
     return embedder.embedding
 
 
-def build_task(corpus: Corpus, part: Part, design: Architecture, job: Job) -> MeanTeacherTask:
-    division, device = part.division, job.options.runtime.device
-    recordings = division.training + division.validation
-    reader = ClipReader(design.grid, corpus.store, recordings)
+def build_task(corpus: Corpus, part: Part, design: Architecture, job: Job) -> DetectorTask:
+    division, settings, runtime = part.division, corpus.project.settings, job.options.runtime
+    training = division.of(*LABELLED) if settings.finetune.recipe == "auto" else division.training
+    reader = ClipReader(design.grid, corpus.store, training + division.validation)
     if design.embedding:
         store = Store(corpus.store.folder, identity_of(design.embedding))
-        entries = {each: entry for each in recordings if (entry := store.find(each.path))}
+        entries = {each: entry for each in training + division.validation if (entry := store.find(each.path))}
         reader.add_embeddings(design.embedding, store, entries)
     job.options.place(reader)
     torch.manual_seed(job.seed)
-    student = build_within_limit(lambda: Detector(design), "[model]").to(device)
-    student.front.fit(reader.sample_mels(division.training, device))
+    student = build_within_limit(lambda: Detector(design), "[model]").to(runtime.device)
+    student.front.fit(reader.sample_mels(training, runtime.device))
     initialisation.adopt(student, part.encoders)
-    settings = corpus.project.settings
-    defaults = untuned(len(design.classes), settings.postprocess)
-    validator = Validator(reader, division.validation, design.classes, defaults, job.options.runtime)
-    return MeanTeacherTask(student, settings.finetune, validator, division, job)
+    lengths: dict[str, list[float]] = {label: [] for label in design.classes}
+    for listing in (each.listing for each in training):
+        for event in listing.hard_events() if listing.soft else listing.events:
+            lengths[event.label].append((event.offset - event.onset) * design.grid.rate)
+    defaults = untuned(list(lengths.values()), settings.postprocess)
+    validator = Validator(reader, division.validation, design.classes, defaults, runtime)
+    return TASKS[settings.finetune.recipe](student, settings.finetune, validator, division, job)
 
 
 def _train(corpus: Corpus, part: Part, design: Architecture, job: Job) -> None:
-    task = build_task(corpus, part, design, job)
-    trained_on = {mark for each in part.division.training for mark in each.marks(each.entry.fingerprint)}.union(
-        *(e.trained_on for e in part.encoders)
-    )
-    kept = Detector(design)
+    task, training = build_task(corpus, part, design, job), part.division.training
+    trained_on = {mark for each in training for mark in each.marks(each.entry.fingerprint)}
+    trained_on = trained_on.union(*(encoder.trained_on for encoder in part.encoders))
+    kept, bands = Detector(design), class_bands(corpus.store, design.features, training)
 
     def save(name: str, weights: Tensors, decoding: Decoding) -> None:
         kept.load_state_dict(weights)
-        header = DetectorHeader(**job.identity, architecture=design, decoding=decoding, fold=part.fold)
+        header = DetectorHeader(**job.identity, architecture=design, decoding=decoding, fold=part.fold, bands=bands)
         DetectorCheckpoint(header, kept, trained_on).save(job.folder / name)
 
     defaults = task.validator.untuned
@@ -151,4 +160,9 @@ def _train(corpus: Corpus, part: Part, design: Architecture, job: Job) -> None:
     if job.options.team.leads:
         task.student.load_state_dict(best)
         judged = task.validator.judged(task.student.eval())
-        save(workspace.MODEL, best, kept.head.tune(judged, design.classes, defaults))
+        decoding = kept.head.tune(judged, design.classes, defaults)
+        if failure := verdict.judge(task, part.division, judged, decoding, stands_out=bool(bands)):
+            files.write(job.folder / workspace.LEARNED_NOTHING, failure + "\n")
+        else:
+            (job.folder / workspace.LEARNED_NOTHING).unlink(missing_ok=True)
+        save(workspace.MODEL, best, decoding)

@@ -30,8 +30,12 @@ def with_cutoffs(project: Project) -> Project:
             "--strf": settings.strf,
         }.items():
             if given:
-                raise UsageError(f"{flag} needs the encoders of --model multi-crnn; {settings.model} has none.")
+                raise UsageError(
+                    f"{flag} needs the encoders of --model multi-crnn or pyramid; {settings.model} has none."
+                )
         return project.overridden({"finetune": {"fc": None, "init": "random"}})
+    if BLUEPRINTS[settings.model].branches and settings.init == "random" and not (settings.fc or settings.lags):
+        return project  # a model with branches of its own takes encoders only if they are asked for
     cutoffs = settings.fc or project.settings.pretrain.fc
     found = workspace.pretrained_cutoffs(project, settings.init)
     if not settings.fc and 1 <= len(found) <= 3 and not set(cutoffs) <= set(found):

@@ -18,7 +18,7 @@ from modsed_cli.data.clips import ClipReader
 from modsed_cli.errors import ModsedError
 from modsed_cli.models.runtime import Runtime
 from modsed_cli.training.team import Team
-from modsed_cli.workspace import BEST_SO_FAR, HISTORY, MODEL, REPLACEMENT, SETTINGS, STATE, TENSORBOARD
+from modsed_cli.workspace import BEST_SO_FAR, HISTORY, LEARNED_NOTHING, MODEL, REPLACEMENT, SETTINGS, STATE, TENSORBOARD
 
 STEP_BYTES = 0.7 * machine.GB  # set aside for a step's own tensors and the libraries that it loads
 
@@ -84,7 +84,8 @@ class Job:
     def _finish(self, place: Path) -> None:
         if self.folder != place:
             shutil.rmtree(place / TENSORBOARD, ignore_errors=True)
-            for name in (TENSORBOARD, SETTINGS, HISTORY, MODEL):
+            (place / LEARNED_NOTHING).unlink(missing_ok=True)
+            for name in (TENSORBOARD, SETTINGS, HISTORY, LEARNED_NOTHING, MODEL):
                 if (self.folder / name).exists():  # some have moved already if a kill fell here
                     (self.folder / name).replace(place / name)
             shutil.rmtree(self.folder)

@@ -15,6 +15,8 @@ from modsed_cli.training.tiles import TileSampler
 
 
 class ModVaeTask(Task):
+    capturable = True
+
     def __init__(
         self,
         vae: ModVae,

@@ -1,4 +1,6 @@
-"""One optimisation step: forward, backward, Adam and the moving average. On a GPU it becomes a CUDA graph."""
+"""One optimisation step: forward, backward, the optimisers and the moving average. On a GPU it becomes a CUDA graph."""
+
+from collections.abc import Iterator
 
 import torch
 from torch import Tensor, nn
@@ -16,14 +18,11 @@ EAGER_STEPS = 3  # compilation, cuDNN's search and Adam's state must all be done
 class Stepper:
     def __init__(self, task: Task, runtime: Runtime, team: Team) -> None:
         self.task, self.runtime = runtime.for_training(task), runtime
-        self.trained = {name: parameter for name, parameter in task.named_parameters() if parameter.requires_grad}
-        self.graphed = runtime.fast_gpu and team.size == 1
-        self.optimizer = torch.optim.Adam(
-            self.trained.values(),
-            lr=torch.tensor(0.0, device=runtime.device) if runtime.fast_gpu else 0.0,
-            fused=not runtime.plain,
-            capturable=self.graphed,
-        )
+        self.graphed = runtime.fast_gpu and team.size == 1 and task.capturable
+        self.optimizers = task.optimizers(runtime, self.graphed)
+        self.groups = [group for optimizer in self.optimizers for group in optimizer.param_groups]
+        for group in self.groups if self.graphed else ():
+            group["lr"] = torch.tensor(0.0, device=runtime.device)
         self.losses: nn.Module = DistributedDataParallel(task, broadcast_buffers=False) if team.size > 1 else task
         pair = task.averaged()
         self.average: list[Tensor] = list(pair[0].parameters()) if pair else []
@@ -54,22 +53,24 @@ class Stepper:
         return self.outputs
 
     def _upload(self, plan: Batch) -> None:
-        group = self.optimizer.param_groups[0]
-        if not self.runtime.fast_gpu:
-            group["lr"] = float(plan["learning_rate"])
+        if not self.graphed:
+            for group in self.groups:
+                group["lr"] = float(plan["learning_rate"]) * group.get("scale", 1)
             self.inputs = {name: value.to(self.runtime.device) for name, value in plan.items()}
             return
         # A graph reads fixed addresses.
         self.inputs = self.inputs or {name: value.to(self.runtime.device) for name, value in plan.items()}
         for name, value in plan.items():
             self.inputs[name].copy_(value.pin_memory(), non_blocking=True)
-        group["lr"].copy_(self.inputs["learning_rate"])
+        for group in self.groups:
+            group["lr"].copy_(self.inputs["learning_rate"] * group.get("scale", 1))
 
     def _update(self) -> dict[str, Tensor]:
-        self.optimizer.zero_grad()
+        self.task.zero_grad()
         losses = self.losses(self.inputs)
         losses["loss"].backward()
-        self.optimizer.step()
+        for optimizer in self.optimizers:
+            optimizer.step()
         if self.average:
             with torch.no_grad():
                 # A list of tensors times a tensor, unlike lerp by a number, can change between replays.
@@ -78,17 +79,21 @@ class Stepper:
                 torch._foreach_add_(self.average, moves)
         return {name: value.detach() for name, value in losses.items()}
 
+    def _states(self) -> Iterator[tuple[str, Tensor, dict[str, Tensor]]]:
+        """Each trained parameter with its name and what its optimiser remembers of it."""
+        owners = {p: each for each in self.optimizers for group in each.param_groups for p in group["params"]}
+        return ((name, p, owners[p].state[p]) for name, p in self.task.named_parameters() if p in owners)
+
     def state(self) -> Tensors:
         tensors = prefixed("task", self.task.state_dict())
-        for name, parameter in self.trained.items():
-            tensors |= prefixed(f"adam.{name}", self.optimizer.state.get(parameter, {}))
+        for name, _, state in self._states():
+            tensors |= prefixed(f"adam.{name}", state)
         return tensors
 
     def restore(self, tensors: Tensors) -> None:
         self.task.load_state_dict(under("task", tensors))
-        for name, parameter in self.trained.items():
-            if saved := under(f"adam.{name}", tensors):
-                step = saved.pop("step").to("cpu" if self.runtime.plain else self.runtime.device)
+        for name, parameter, state in self._states():
+            for key, value in under(f"adam.{name}", tensors).items():
                 # Fused Adam needs its moments in the parameter's own memory layout.
-                moments = {key: torch.empty_like(parameter).copy_(value) for key, value in saved.items()}
-                self.optimizer.state[parameter] = {"step": step, **moments}
+                home = value.to(self.runtime.device if self.runtime.fuses else "cpu") if key == "step" else parameter
+                state[key] = torch.empty_like(home).copy_(value)

@@ -2,12 +2,13 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
 
 from modsed_cli.data.clips import Batch
+from modsed_cli.models.runtime import Runtime
 
 
 class Validation(NamedTuple):
@@ -21,6 +22,7 @@ class Task(nn.Module, ABC):
 
     steps: int
     validate_every: int
+    capturable = False  # whether its whole step, optimisers included, can become a CUDA graph
 
     @abstractmethod
     def plan(self, step: int, merits: Sequence[float]) -> Batch:
@@ -30,9 +32,16 @@ class Task(nn.Module, ABC):
     def forward(self, plan: Batch) -> dict[str, Tensor]:
         """The device's part: `loss` and its terms. It must not wait for the device."""
 
-    @abstractmethod
     def averaged(self) -> tuple[nn.Module, nn.Module] | None:
         """A moving average and the network that it follows."""
+        return None
+
+    def parameter_groups(self) -> list[dict[str, Any]]:
+        """A group's `scale`, if it has one, multiplies the learning rate."""
+        return [{"params": [parameter for parameter in self.parameters() if parameter.requires_grad]}]
+
+    def optimizers(self, runtime: Runtime, capturable: bool) -> list[torch.optim.Optimizer]:
+        return [torch.optim.Adam(self.parameter_groups(), fused=runtime.fuses, capturable=capturable)]
 
     @abstractmethod
     def validate(self, step: int) -> Validation: ...

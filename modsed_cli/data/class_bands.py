@@ -1,0 +1,79 @@
+"""Where in the spectrum each class lies: by its labels' bounds, or by how it stands out from the background."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import TypeVar
+
+import numpy as np
+
+from modsed_cli.config.mel_scale import band_edges_hz
+from modsed_cli.config.settings import Features
+from modsed_cli.data.labels.events import Event
+from modsed_cli.data.splits import Stored
+from modsed_cli.data.store import Store
+
+Band = tuple[float, float]
+T = TypeVar("T")
+EVENTS_PER_CLASS = 16
+
+
+def spread(things: Sequence[T], most: int) -> list[T]:
+    return list(things[:: max(-(-len(things) // most), 1)])
+
+
+def labelled_band(events: Sequence[Event]) -> Band | None:
+    """What most of the boxes span, if most of the events have one."""
+    boxes = np.array([(event.low_hz, event.high_hz) for event in events if event.high_hz])
+    if not len(boxes) or 2 * len(boxes) < len(events):
+        return None
+    return float(np.percentile(boxes[:, 0], 10)), float(np.percentile(boxes[:, 1], 90))
+
+
+def excess_db(decibels: np.ndarray, inside: np.ndarray, quiet: np.ndarray) -> np.ndarray | None:
+    """For each frequency of [frame, frequency], how much louder an event is than the unlabelled frames around it."""
+    if not inside.any() or quiet.sum() < 3:
+        return None
+    return decibels[inside].mean(0) - decibels[quiet].mean(0)
+
+
+def standing_out(excesses: Sequence[np.ndarray], share: float) -> tuple[int, int] | None:
+    """The first and last frequency at which events stand out by this share of their most. None if they do not."""
+    if not excesses:
+        return None
+    excess = np.convolve(np.pad(np.mean(excesses, 0), 1, "edge"), [0.25, 0.5, 0.25], "valid")
+    chance = 0.3 + 3 / np.sqrt(len(excesses))  # dB by which noise alone can differ
+    found = np.flatnonzero(excess > max(share * excess.max(), chance))
+    return (int(found[0]), int(found[-1])) if len(found) else None
+
+
+def covered(events: Sequence[Event], times: np.ndarray, reach: float = 0) -> np.ndarray:
+    """Which of these rising times lie in an event, or within `reach` of one."""
+    within = np.zeros(len(times), bool)
+    for event in events:
+        if event.onset - reach <= times[-1] and event.offset + reach >= times[0]:
+            within[slice(*np.searchsorted(times, [event.onset - reach, event.offset + reach]))] = True
+    return within
+
+
+def class_bands(store: Store, features: Features, recordings: Sequence[Stored]) -> dict[str, Band]:
+    """For the classes whose band can be told."""
+    by_class = defaultdict(list)
+    for recording in recordings:
+        for event in recording.listing.hard_events():
+            by_class[event.label].append((recording, event))
+    edges, rate, bands = band_edges_hz(features), features.sample_rate / features.hop_length, {}
+    for label, found in by_class.items():
+        if band := labelled_band([event for _, event in found]):
+            bands[label] = band
+            continue
+        excesses = []
+        for recording, event in spread(found, EVENTS_PER_CLASS):
+            first = min(max(int(event.onset * rate) - 256, 0), recording.entry.rows - 1)
+            rows = store.read(recording.entry, first, min(int(event.offset * rate) + 256, first + 2048))
+            times = (first + np.arange(len(rows))) / rate
+            quiet = ~covered(recording.listing.events, times, 1 / rate)
+            if (excess := excess_db(rows.astype(np.float32), covered([event], times), quiet)) is not None:
+                excesses.append(excess)
+        if ends := standing_out(excesses, 0.5):
+            bands[label] = round(edges[ends[0]]), round(edges[ends[1] + 2])
+    return bands

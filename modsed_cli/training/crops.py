@@ -1,0 +1,81 @@
+"""Crops drawn around events, so that short and rare ones are heard often, and a little stretched in time."""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from modsed_cli.config.grid import mirrored
+from modsed_cli.data.clips import Batch, ClipReader, Stretch
+from modsed_cli.data.splits import Stored
+
+ANYWHERE = 0.15  # the least share of crops that are not placed by an event
+
+
+class Crop(NamedTuple):
+    stretch: Stretch
+    start: float  # in output frames of the recording
+    speed: float  # its frames for each of the crop's
+
+
+class CropSampler:
+    """A class is drawn in proportion to the square root of its count."""
+
+    def __init__(
+        self, reader: ClipReader, recordings: Sequence[Stored], classes: Sequence[str], stretch: float
+    ) -> None:
+        self.reader, self.classes, self.most_stretch = reader, classes, stretch
+        self.stretches = [each for recording in recordings for each in reader.stretches(recording)]
+        self.tiles, rate = reader.tiles(recordings), reader.grid.rate
+        self.events = np.concatenate(
+            [
+                np.column_stack([(found[:, :2] * rate).clip(first, stop), found[:, 2:], np.full(len(found), number)])
+                for number, (recording, first, stop, _) in enumerate(self.stretches)
+                for found in [reader.events(recording, classes, first, stop)]
+            ]
+        )
+        columns, values = self.events[:, 2].astype(int), self.events[:, 3]
+        self.chances = np.cumsum(values / np.sqrt(np.bincount(columns, values)[columns]))
+        # Where events are few and far between, the background needs more crops to be learned at all.
+        by_events = np.maximum(self.events[:, 1] - self.events[:, 0], reader.grid.clip_frames).sum()
+        empty = 1 - by_events / (len(self.tiles) * reader.grid.clip_frames)
+        self.anywhere = max(empty / 2, ANYWHERE) if len(self.events) else 1
+
+    def draw(self, random: np.random.Generator) -> Crop:
+        speed = math.exp(random.uniform(-self.most_stretch, self.most_stretch))
+        length = self.reader.grid.clip_frames * speed
+        if random.random() < self.anywhere:
+            stretch, tile = self.tiles[random.integers(len(self.tiles))]
+            centre = random.uniform(tile, min(tile + length, stretch.stop))
+        else:
+            onset, offset, *_, number = self.events[np.searchsorted(self.chances, random.random() * self.chances[-1])]
+            stretch = self.stretches[int(number)]
+            centre = random.uniform(onset, offset) + random.uniform(-0.45, 0.45) * length
+        return Crop(stretch, max(min(centre - length / 2, stretch.stop - length), stretch.first), speed)
+
+    def events_in(self, crop: Crop) -> np.ndarray:
+        """Rows of onset, offset, class and value, in the crop's own time."""
+        grid, (stretch, start, speed) = self.reader.grid, crop
+        events = self.reader.events(stretch.recording, self.classes, start, start + grid.clip_frames * speed)
+        return np.column_stack([(events[:, :2] - start / grid.rate) / speed, events[:, 2:]])
+
+
+def request(reader: ClipReader, crops: Sequence[Crop], most_stretch: float) -> Batch:
+    """Whole mel frames that cover each crop, and the `places` among them at which `stretched` reads it."""
+    grid, wanted, places = reader.grid, [], []
+    rows = np.arange(math.ceil(grid.clip_mel_frames * math.exp(most_stretch)) + 2)
+    for stretch, start, speed in crops:
+        first = int(start * grid.pool)
+        wanted.append((stretch.recording, first + mirrored(rows, stretch.mel_stop - first)))
+        places.append(start * grid.pool - first + speed * np.arange(grid.clip_mel_frames))
+    frames = [(stretch, start + speed * np.arange(grid.clip_frames)) for stretch, start, speed in crops]
+    mels = {"mels": reader.features["mels"].request(wanted), "places": torch.tensor(np.stack(places)).float()}
+    return mels | reader.request_beside(frames)
+
+
+def stretched(mels: Tensor, places: Tensor) -> Tensor:
+    clips, before = torch.arange(len(mels), device=mels.device)[:, None], places.long()
+    return torch.lerp(mels[clips, before], mels[clips, before + 1], (places - before)[..., None])
