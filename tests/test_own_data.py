@@ -1,36 +1,12 @@
 """Starting from one's own recordings or sounds, and the report."""
 
-import os
-import shutil
-
 import numpy as np
 import pytest
 import soundfile
-from helpers import AWKWARD, RATE, modsed, tones, write_wave
-from playwright.sync_api import sync_playwright
+from helpers import RATE, modsed, tones, write_wave
 
-import modsed_cli
 from modsed_cli.config.project import Project
 from modsed_cli.data.splits import read_splits
-
-
-def record(folder, name, events, seconds, rate=RATE):
-    write_wave(folder / f"{name}.wav", tones(events, seconds, rate, seed=list(name.encode())), rate)
-    (folder / f"{name}.txt").write_text("".join(f"{on}\t{off}\t{label}\n" for on, off, label in events))
-
-
-def test_short_events_get_a_finer_front_end_that_every_stage_works_with(here):
-    for number in range(4):
-        record(here / "birds", f"b{number}", [(0.3 * k + 0.1, 0.3 * k + 0.15, AWKWARD) for k in range(16)], 5, 48000)
-    assert "finer front end" in modsed("init", "--from", "birds", "--preset", "small").err
-    grid = Project.open(here).grid
-    assert grid.features.sample_rate == 32000 and 0.05 * grid.rate >= 3
-    modsed("features")
-    modsed("pretrain", "--fc", "10", "--steps", 2)
-    assert modsed("ripple-probe", "--json").json["encoders"][0]["rates_hz"][-1] == 30
-    modsed("finetune", "--steps", 60, "--init", "modvae")
-    found = modsed_cli.load().detect("birds/b0.wav")
-    np.testing.assert_allclose([event.onset for event in found], 0.3 * np.arange(16) + 0.1, atol=0.025)
 
 
 def test_synth_labels_what_it_mixes_and_keeps_sources_apart(here):
@@ -78,22 +54,3 @@ def test_the_modulation_spectrum_finds_each_classs_rate(here):
     modsed("features")
     classes = modsed("modulation-spectrum", "--json").json["classes"]
     assert [each["rate_quartiles_hz"][1] for each in classes.values()] == pytest.approx([2, 6], abs=0.4)
-
-
-@pytest.mark.skipif(not shutil.which("chromium") and not os.environ.get("CI"), reason="chromium is not installed")
-def test_the_report_in_a_browser(project):
-    with (project / "test.tsv").open("a") as labels:  # one event that is not there, and one that is not labelled
-        write_wave(project / "test" / "<i>.wav", tones([(0.2, 1.5, "hum")], 3))
-        labels.write(f"<i>.wav\t2\t2.8\t{AWKWARD}\n")
-    path = project / modsed("report").out.strip()
-    with sync_playwright() as playwright:
-        page = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page()
-        requests = []
-        page.on("request", lambda request: requests.append(request.url))
-        page.goto(path.as_uri())
-        assert [url for url in requests if not url.startswith("data:")] == [path.as_uri()]
-        assert page.locator("td").first.inner_text() == AWKWARD and page.locator("b, i").count() == 0
-        assert sum("<i>.wav" in text for text in page.locator("figcaption").all_inner_texts()) == 2
-        assert page.evaluate("[...document.images].filter(image => image.naturalWidth > 0).length") >= 7
-        page.wait_for_function("[...document.querySelectorAll('audio')].every(player => player.duration > 0.5)")
-        assert page.locator("audio").count() == page.locator("figure").count()

@@ -9,15 +9,18 @@ import numpy as np
 import soundfile
 
 from modsed_cli import files, machine, outputs
+from modsed_cli.config.presets import merge
 from modsed_cli.config.project import FILE_NAME
 from modsed_cli.config.settings import Preset
 from modsed_cli.console import log, progress
+from modsed_cli.data.labels.events import Listing
 from modsed_cli.data.labels.table import clean
 from modsed_cli.data.labels.writers import Labelled, render, tsv_text
 from modsed_cli.errors import ModsedError, some
+from modsed_cli.starting.front_end import choose_settings
 from modsed_cli.starting.mixer import Mixing, mix
 from modsed_cli.starting.soundbank import ROLES, Soundbank
-from modsed_cli.starting.survey import HELD_OUT_SHARE, own_data_settings, project_text
+from modsed_cli.starting.survey import HELD_OUT_SHARE, project_text
 
 SOURCES = "sources.tsv"
 SYNTH = "synth"  # the source of all that it writes
@@ -83,12 +86,11 @@ def synthesise(
     for path in set(old_clips) - {out / "audio" / split / clip.name for split in made for clip in made[split]}:
         if outputs.is_untouched(path):
             path.unlink()
-    durations = defaultdict(list)
-    for event in (event for clip in made["train"] for event in clip.events):
-        durations[event.label].append(event.offset - event.onset)
+    labelled = [(out / "audio" / "train" / c.name, Listing(c.name, "", list(c.events))) for c in made["train"]]
+    tables = merge(*({table: {key: value}} for table, key, value, _ in choose_settings(labelled, preset)))
     splits = {
         name: {"role": ROLES[name], "audio": f"audio/{name}", "labels": f"metadata/{name}.tsv"} for name in counts
     }
     top = {"preset": preset, "classes": list(classes)}
-    files.write(out / FILE_NAME, project_text(top, own_data_settings(preset, durations, mixing.rate), splits))
+    files.write(out / FILE_NAME, project_text(top, tables, splits))
     return made, bank.unreadable

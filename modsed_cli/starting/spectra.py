@@ -1,0 +1,94 @@
+"""Listens to a sample of the labelled events, to find which frequencies each class needs."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+from scipy import fft
+
+from modsed_cli import machine
+from modsed_cli.console import progress
+from modsed_cli.data.audio import Sound
+from modsed_cli.data.class_bands import Band, covered, excess_db, labelled_band, spread, standing_out
+from modsed_cli.data.labels.events import Event, Listing
+
+MOST_EVENTS, FEWEST_PER_CLASS = 240, 4
+CONTEXT_FRAMES, EVENT_FRAMES = 120, 400
+BANDS = 120
+STANDS_OUT = 0.3  # as a share of the class's highest excess: low, since a cut is for good
+
+
+def _rate_of(path: Path) -> int:
+    sound = Sound(path)
+    next(sound.blocks(100), None)
+    return sound.rate
+
+
+def _excerpts(path: Path, spans: Sequence[tuple[int, int]], rate: int) -> list[np.ndarray]:
+    parts: list[list[np.ndarray]] = [[] for _ in spans]
+    position = 0
+    for block in Sound(path).blocks(rate):
+        for collected, (start, stop) in zip(parts, spans, strict=True):
+            collected.append(block[max(start - position, 0) : max(stop - position, 0)].copy())
+        position += len(block)
+        if position >= max(stop for _, stop in spans):
+            break
+    return [np.concatenate(collected) for collected in parts]
+
+
+class _Analyser:
+    """Spectra in bands that are even in octaves, as far as the bins allow, since any rate may come."""
+
+    def __init__(self, rate: int, usual_seconds: float) -> None:
+        self.rate, self.length = rate, 2 ** int(np.clip(np.log2(usual_seconds * rate / 4), 7, np.log2(rate / 8 + 512)))
+        self.bins = np.unique(np.geomspace(1, self.length // 2, BANDS).round().astype(int))
+        self.edges_hz = (self.bins - 0.5) * rate / self.length
+
+    def excesses(self, path: Path, listing: Listing, events: Sequence[Event]) -> list[np.ndarray | None]:
+        rate, length, hop, found = self.rate, self.length, self.length // 2, []
+        reach = CONTEXT_FRAMES * hop
+        onsets = [round(event.onset * rate) for event in events]
+        spans = [
+            (max(onset - reach, 0), min(round(event.offset * rate), onset + EVENT_FRAMES * hop) + reach)
+            for onset, event in zip(onsets, events, strict=True)
+        ]
+        for event, (start, _), wave in zip(events, spans, _excerpts(path, spans, rate), strict=True):
+            frames = sliding_window_view(np.pad(wave, hop, "edge" if len(wave) else "constant"), length)[::hop]
+            power = np.abs(fft.rfft((frames - frames.mean(1, keepdims=True)) * np.hanning(length))) ** 2
+            decibels = 10 * np.log10(np.add.reduceat(power, self.bins, 1)[:, :-1] + 1e-12)
+            times = (start + hop * np.arange(len(frames))) / rate
+            quiet = ~covered(listing.events, times, hop / rate)
+            found.append(excess_db(decibels, covered([event], times, hop / rate / 2), quiet))
+        return found
+
+
+def measure(recordings: Sequence[tuple[Path, Listing]], usual_seconds: float) -> tuple[int, dict[str, Band | None]]:
+    """The highest sample rate that a class usually has, and each class's band, or None where it cannot be told."""
+    by_class: dict[str, list[tuple[Path, Event]]] = defaultdict(list)
+    for path, listing in recordings:
+        for event in listing.hard_events():
+            by_class[event.label].append((path, event))
+    each = max(MOST_EVENTS // max(len(by_class), 1), FEWEST_PER_CLASS)
+    samples = {label: spread(found, each) for label, found in by_class.items()}
+    groups = [[path for path, _ in found] for found in samples.values()] or [[p for p, _ in spread(recordings, each)]]
+    rates = {path: _rate_of(path) for path in {path for group in groups for path in group}}
+    rate = max(sorted(rates[path] for path in group)[len(group) // 2] for group in groups)
+
+    bands = {label: labelled_band([event for _, event in found]) for label, found in by_class.items()}
+    wanted, excesses, listings = defaultdict(list), defaultdict(list), dict(recordings)
+    for path, event in (pair for label, found in samples.items() if not bands[label] for pair in found):
+        wanted[path].append(event)
+    analyser = _Analyser(rate, usual_seconds)
+    with ThreadPoolExecutor(machine.cores()) as pool, progress("spectra", len(wanted)) as advance:
+        heard = pool.map(lambda path: analyser.excesses(path, listings[path], wanted[path]), wanted)
+        for events, found in zip(wanted.values(), heard, strict=True):
+            for event, excess in zip(events, found, strict=True):
+                excesses[event.label] += [] if excess is None else [excess]
+            advance()
+    for label, found in excesses.items():
+        if ends := standing_out(found, STANDS_OUT):
+            bands[label] = float(analyser.edges_hz[ends[0]]), float(analyser.edges_hz[ends[1] + 1])
+    return rate, bands
