@@ -255,6 +255,19 @@ def test_a_project_of_version_1_is_added_to(here):
     assert (Project.open(here).file.version, Project.open(here).file.preset) == (2, "paper")
 
 
+def test_settings_come_with_reasons_and_owe_nothing_to_the_test_side(field, here):
+    said = init().out
+    written = (here / "modsed.toml").read_text()
+    hop = Project.open(here).settings.features.hop_length
+    reason = said.partition(f"features.hop_length = {hop}: ")[2].splitlines()[0]
+    assert reason and f"hop_length = {hop}  # {reason}\n" in written
+    for name in with_role(here, "test"):
+        label(field / f"{name}.txt", [(0.2, 0.21, "hum"), (1.1, 1.11, AWKWARD)])
+    init("field", "--project", "other")
+    assert roles(here / "other") == roles(here) and Project.open(here / "other").settings == Project.open(here).settings
+    assert "hop_length" not in init().out
+
+
 def test_a_file_of_settings_alone_gets_its_splits(field, here):
     (here / "modsed.toml").write_text("[features]\nn_mels = 20  # mine")
     assert "no [splits]" in modsed("features", status=1).err
@@ -310,6 +323,15 @@ def test_few_labels_all_go_to_training(here):
     said = init().err
     assert "missing or rough" in said and "hum (3)" in said
     assert Counter(roles(here).values()) == {"strong": 3, "unlabeled": 3}
+
+
+def test_the_auto_recipe_takes_no_recording_away(here):
+    for number in range(3):
+        record(here / "field", f"take{number}")
+    init()
+    project = Project.open(here)
+    assert len(Corpus.compute(project)[0].divide().training) == 3
+    assert len(Corpus.open(project.overridden({"finetune": {"recipe": "best"}})).divide().training) == 2
 
 
 def test_named_columns_are_remembered(here):

@@ -8,6 +8,7 @@ from typer import Argument, Exit, Option
 from modsed_cli.cli.label_options import DurationColumn, FileColumn, LabelColumn, ModelLabels, OffsetColumn, OnsetColumn
 from modsed_cli.cli.options import HERE, PresetChoice, ProjectFolder, preset_for_this_machine
 from modsed_cli.config.project import FILE_NAME
+from modsed_cli.config.schema import toml_value
 from modsed_cli.errors import UsageError
 
 if TYPE_CHECKING:
@@ -85,6 +86,10 @@ def _show(outcome: "Outcome") -> None:
         )
     if len(rows) > 1:
         show(rows)
+        print()
+    for table, key, value, reason in outcome.choices:
+        print(f"{table}.{key} = {toml_value(value)}: {reason}")
+    if outcome.choices:
         print()
     rows = [["split", "recordings", "minutes", "events", "classes"]]
     for role in ORDER:

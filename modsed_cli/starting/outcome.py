@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from modsed_cli.errors import some
+from modsed_cli.starting.front_end import Choice
 from modsed_cli.starting.groups import describe, group_of
 from modsed_cli.starting.members import Member
 from modsed_cli.starting.sides import Sides, measure
@@ -27,6 +28,7 @@ class Total:
 class Outcome:
     found: Survey
     totals: dict[str, Total]
+    choices: list[Choice]  # none where the project had settings or recordings already
     changes: list[str]  # sentences on what was decided
     written: bool
 

@@ -3,7 +3,6 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
-from statistics import median
 from typing import Any
 
 import tomlkit
@@ -14,19 +13,22 @@ from modsed_cli.config.schema import Tables, parse
 from modsed_cli.config.settings import Preset
 from modsed_cli.console import log
 from modsed_cli.data.copies import copies, linked
-from modsed_cli.data.labels.events import distinct_labels
+from modsed_cli.data.labels.events import Listing, distinct_labels
 from modsed_cli.data.labels.table import clean
 from modsed_cli.data.sketches import Sketch, stored_sketches
+from modsed_cli.data.spans import joined
+from modsed_cli.data.splits import restricted
 from modsed_cli.errors import ModsedError, UsageError, some
 from modsed_cli.starting import advice
+from modsed_cli.starting.front_end import choose_settings
 from modsed_cli.starting.groups import describe, group_of, plain_rule
 from modsed_cli.starting.ledger import Ledger
 from modsed_cli.starting.members import Member, Place, attach, places_in, taken_out
 from modsed_cli.starting.outcome import Outcome, changes, totals_of
-from modsed_cli.starting.project_file import extend, fill, new_document
-from modsed_cli.starting.sides import choose_sides, timed
+from modsed_cli.starting.project_file import extend, fill, new_document, set_with_reason
+from modsed_cli.starting.sides import Sides, choose_sides, timed
 from modsed_cli.starting.split_tables import SplitTables
-from modsed_cli.starting.survey import Survey, own_data_settings, survey
+from modsed_cli.starting.survey import Survey, survey
 
 READING_KEYS = {key for key in Split.model_fields if key.endswith("_column")} | {"model_labels"}
 
@@ -57,10 +59,14 @@ def init_from(folder: Path, home: Path, preset: Preset | None, group: str | None
     sides = choose_sides(members, same, rule)
 
     before = files.read_text(path) if project else ""
-    document: Any = tomlkit.parse(before) if project else _new_project(found, preset or "small")
+    document: Any = tomlkit.parse(before) if project else new_document({"preset": preset or "small"}, {}, {})
     fill(document, {"preset": preset, "group": rule})
     if project:
         _keep_in_step(document, project, members)
+    blank = not project or not (places or any(project.file.overrides.values()))
+    choices = choose_settings(_outside_the_test(sides), document.get("preset", "paper")) if blank else []
+    for choice in choices:
+        set_with_reason(document, *choice)
     SplitTables(document, home, found, reading).enter(members, sides, stale)
     if written := document.as_string() != before:
         fill(document, {"version": VERSION})
@@ -73,7 +79,7 @@ def init_from(folder: Path, home: Path, preset: Preset | None, group: str | None
     advice.on_sides(sides, {role: total.events for role, total in totals.items()})
     if project:
         advice.on_frequencies(found.listings.values(), Project.open(home).settings.features)
-    return Outcome(found, totals, changes(members, sides, same, rule, bool(project)), written)
+    return Outcome(found, totals, choices, changes(members, sides, same, rule, bool(project)), written)
 
 
 def _remembered_reading(project: Project | None, folder: Path) -> Tables:
@@ -120,9 +126,14 @@ def _group_rule(
     return rule
 
 
-def _new_project(found: Survey, preset: Preset) -> tomlkit.TOMLDocument:
-    rate = median(entry.rate for entry in found.entries.values())
-    return new_document({"preset": preset}, own_data_settings(preset, found.durations(), rate), {})
+def _outside_the_test(sides: Sides) -> list[tuple[Path, Listing]]:
+    """The labelled recordings that settings may be chosen from."""
+    chosen = []
+    for member, parts in sides.new.items():
+        if member.listing and (kept := [spans for side, spans in parts.items() if side != "test"]):
+            within = joined(span for spans in kept for span in spans or ()) or None
+            chosen.append((member.path, restricted(member.listing, within)))
+    return sorted(chosen, key=lambda pair: pair[0])
 
 
 def _keep_in_step(document: Any, project: Project, members: Sequence[Member]) -> None:

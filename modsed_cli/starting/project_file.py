@@ -21,7 +21,6 @@ def new_document(top: Tables, tables: Tables, splits: Tables) -> tomlkit.TOMLDoc
     fill(document, {"version": VERSION} | top)
     for name, table in tables.items():
         document[name] = fill(tomlkit.table(), table)
-    document["splits"] = tomlkit.table(is_super_table=True)
     for name, split in splits.items():
         add_split(document, name, split)
     return document
@@ -40,9 +39,16 @@ def fill(table: Any, values: Mapping[str, Any]) -> Any:
     return table
 
 
+def set_with_reason(document: Any, table: str, key: str, value: object, reason: str) -> None:
+    item = tomlkit.item(value)
+    item.comment("".join(each if each.isprintable() else " " for each in reason))  # it may quote a label
+    item.trivia.comment_ws = "  "
+    document.setdefault(table, tomlkit.table())[key] = item
+
+
 def add_split(document: Any, name: str, values: Tables) -> Table:
     """Under this name or, if it is taken, with a number."""
-    splits = document["splits"]
+    splits = document.setdefault("splits", tomlkit.table(is_super_table=True))
     numbered = (f"{name}_{number}" for number in itertools.count(2))
     name = next(each for each in itertools.chain([name], numbered) if each not in splits)
     splits[name] = fill(tomlkit.table(), values)
