@@ -13,7 +13,8 @@ from modsed_cli.console import log
 from modsed_cli.data.audio import BadAudio, find_audio
 from modsed_cli.errors import ModsedError
 from modsed_cli.starting.mixer import Background, load
-from modsed_cli.starting.survey import HELD_OUT_SHARE
+
+HELD_OUT_SHARE = 0.15
 
 ROLES = {"train": "strong", "validation": "validation", "test": "test"}
 TAKE = re.compile(r"(?<=\d)[-_][A-Za-z]$")  # 1-30226-A and 1-30226-B are cut from one recording

@@ -15,9 +15,6 @@ from modsed_cli.data.sketches import Sketch, read_sketches, sketch_all
 from modsed_cli.data.splits import columns_of
 from modsed_cli.data.store import Entry
 from modsed_cli.errors import ModsedError, some
-from modsed_cli.starting.project_file import project_text as project_text
-
-HELD_OUT_SHARE = 0.15  # of what `synth` makes
 
 
 @dataclass

@@ -19,8 +19,8 @@ from modsed_cli.data.labels.writers import Labelled, render, tsv_text
 from modsed_cli.errors import ModsedError, some
 from modsed_cli.starting.front_end import choose_settings
 from modsed_cli.starting.mixer import Mixing, mix
-from modsed_cli.starting.soundbank import ROLES, Soundbank
-from modsed_cli.starting.survey import HELD_OUT_SHARE, project_text
+from modsed_cli.starting.project_file import project_text, replace_keeping_a_copy
+from modsed_cli.starting.soundbank import HELD_OUT_SHARE, ROLES, Soundbank
 
 SOURCES = "sources.tsv"
 SYNTH = "synth"  # the source of all that it writes
@@ -92,5 +92,5 @@ def synthesise(
         name: {"role": ROLES[name], "audio": f"audio/{name}", "labels": f"metadata/{name}.tsv"} for name in counts
     }
     top = {"preset": preset, "classes": list(classes)}
-    files.write(out / FILE_NAME, project_text(top, tables, splits))
+    replace_keeping_a_copy(out / FILE_NAME, project_text(top, tables, splits))
     return made, bank.unreadable
