@@ -93,7 +93,7 @@ def read_names(path: Path) -> dict[str, str]:
         if not row.text(column):
             raise ModsedError(f"{row.where}: the file name is missing.")
         if not row.cells[0].startswith("# "):
-            names[row.text(column)] = row.where
+            names[row.text(column).rstrip(",;")] = row.where  # a spreadsheet's empty second column
     return names
 
 
