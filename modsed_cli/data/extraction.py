@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from modsed_cli import machine
 from modsed_cli.console import progress
+from modsed_cli.data.audio.layout import parts_of
 from modsed_cli.data.store import Entry, Extractor, Store
 from modsed_cli.files import owning
 
@@ -41,10 +42,20 @@ def workers_within(memory_gb: float | None) -> int:
     return max(1, min(machine.cores(), int(machine.spare_memory(memory_gb) // WORKER_BYTES)))
 
 
+def _unless_misread(entry: Entry | None, path: Path) -> Entry | None:
+    """Version 1 was read by decoders that trusted a file's header, and so may hold only part of it."""
+    if entry is None or entry.version > 1:
+        return entry
+    if entry.failure:
+        return None
+    first, *others = parts_of(path)
+    return entry if first.is_plain and not first.cut and not others else None
+
+
 def extract(folder: Path, extractor: Extractor, paths: Sequence[Path], workers: int) -> Extraction:
     with owning(folder):
         store = Store(folder, extractor.identity)
-        entries = {path: store.find(path) for path in paths}
+        entries = {path: _unless_misread(store.find(path), path) for path in paths}
         missing = [path for path, entry in entries.items() if entry is None]
         if missing:
             _compute(store, extractor, missing, workers)

@@ -18,7 +18,7 @@ from modsed_cli.data.hdf5 import DeferringFile, RowWriter
 from modsed_cli.errors import ModsedError
 from modsed_cli.files import fingerprint, replacing, short_hash, stamp
 
-FORMAT, VERSION = "modsed-features", 1
+FORMAT, VERSION = "modsed-features", 2
 HASHED_ROWS = 8192
 
 
@@ -40,6 +40,7 @@ class Entry(NamedTuple):
     seconds: float = 0
     rate: int = 0
     failure: str | None = None
+    version: int = VERSION
 
 
 @contextmanager
@@ -58,6 +59,7 @@ class Store:
         self.prefix = f"{identity['kind']}-{digest(identity)}"
         self._open = lru_cache(maxsize=128)(self._open_rows)
         self.entries = [entry for shard in sorted(folder.glob(f"{self.prefix}-*.h5")) for entry in self._index(shard)]
+        self.entries.sort(key=lambda entry: entry.version)  # so that a newer reading of a file wins
         self._by_stamp = {(entry.source, *entry.stamp): entry for entry in self.entries}
         self._by_fingerprint = {entry.fingerprint: entry for entry in self.entries}
         self._sizes = {entry.stamp[0] for entry in self.entries}
@@ -69,7 +71,7 @@ class Store:
                 raise ModsedError(f"{shard} has format version {header['version']}, from a newer modsed. Upgrade.")
             if header["format"] != FORMAT or header["settings"] != self.identity:
                 raise ValueError("its settings are not those in its name")
-            return [Entry(shard, **fields) for fields in header["recordings"]]
+            return [Entry(shard, **fields, version=header["version"]) for fields in header["recordings"]]
 
     def _source(self, path: Path) -> str:
         return os.path.relpath(path, self.folder)
