@@ -1,14 +1,14 @@
 """Where in the spectrum each class lies: by its labels' bounds, or by how it stands out from the background."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import TypeVar
 
 import numpy as np
 
 from modsed_cli.config.mel_scale import band_edges_hz
 from modsed_cli.config.settings import Features
-from modsed_cli.data.labels.events import Event
+from modsed_cli.data.labels.events import Event, Listing
 from modsed_cli.data.splits import Stored
 from modsed_cli.data.store import Store
 
@@ -19,6 +19,17 @@ EVENTS_PER_CLASS = 16
 
 def spread(things: Sequence[T], most: int) -> list[T]:
     return list(things[:: max(-(-len(things) // most), 1)])
+
+
+def clearest(found: Sequence[tuple[T, Event]], most: int, listing_of: Callable[[T], Listing]) -> list[tuple[T, Event]]:
+    """Some of a class's events; those that no other class overlaps, if there are a few."""
+
+    def is_alone(recording: T, event: Event) -> bool:
+        others = listing_of(recording).events
+        return not any(e.onset < event.offset and e.offset > event.onset and e.label != event.label for e in others)
+
+    alone = [pair for pair in spread(found, 3 * most) if is_alone(*pair)]
+    return spread(alone if len(alone) >= 3 else found, most)
 
 
 def labelled_band(events: Sequence[Event]) -> Band | None:
@@ -67,7 +78,7 @@ def class_bands(store: Store, features: Features, recordings: Sequence[Stored]) 
             bands[label] = band
             continue
         excesses = []
-        for recording, event in spread(found, EVENTS_PER_CLASS):
+        for recording, event in clearest(found, EVENTS_PER_CLASS, lambda each: each.listing):
             first = min(max(int(event.onset * rate) - 256, 0), recording.entry.rows - 1)
             rows = store.read(recording.entry, first, min(int(event.offset * rate) + 256, first + 2048))
             times = (first + np.arange(len(rows))) / rate

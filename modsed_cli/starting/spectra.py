@@ -12,7 +12,7 @@ from scipy import fft
 from modsed_cli import machine
 from modsed_cli.console import progress
 from modsed_cli.data.audio import Sound
-from modsed_cli.data.class_bands import Band, covered, excess_db, labelled_band, spread, standing_out
+from modsed_cli.data.class_bands import Band, clearest, covered, excess_db, labelled_band, spread, standing_out
 from modsed_cli.data.labels.events import Event, Listing
 
 MOST_EVENTS, FEWEST_PER_CLASS = 240, 4
@@ -71,24 +71,26 @@ def measure(recordings: Sequence[tuple[Path, Listing]], usual_seconds: float) ->
     for path, listing in recordings:
         for event in listing.hard_events():
             by_class[event.label].append((path, event))
+    listings = dict(recordings)
     each = max(MOST_EVENTS // max(len(by_class), 1), FEWEST_PER_CLASS)
-    samples = {label: spread(found, each) for label, found in by_class.items()}
+    samples = {label: clearest(found, each, listings.__getitem__) for label, found in by_class.items()}
     groups = [[path for path, _ in found] for found in samples.values()] or [[p for p, _ in spread(recordings, each)]]
     rates = {path: _rate_of(path) for path in {path for group in groups for path in group}}
     rate = max(sorted(rates[path] for path in group)[len(group) // 2] for group in groups)
 
     bands = {label: labelled_band([event for _, event in found]) for label, found in by_class.items()}
-    wanted, excesses, listings = defaultdict(list), defaultdict(list), dict(recordings)
+    wanted = defaultdict(list)
+    excesses: dict[str, list[np.ndarray]] = defaultdict(list)
     for path, event in (pair for label, found in samples.items() if not bands[label] for pair in found):
         wanted[path].append(event)
     analyser = _Analyser(rate, usual_seconds)
     with ThreadPoolExecutor(machine.cores()) as pool, progress("spectra", len(wanted)) as advance:
         heard = pool.map(lambda path: analyser.excesses(path, listings[path], wanted[path]), wanted)
-        for events, found in zip(wanted.values(), heard, strict=True):
-            for event, excess in zip(events, found, strict=True):
+        for events, own in zip(wanted.values(), heard, strict=True):
+            for event, excess in zip(events, own, strict=True):
                 excesses[event.label] += [] if excess is None else [excess]
             advance()
-    for label, found in excesses.items():
-        if ends := standing_out(found, STANDS_OUT):
+    for label, measured in excesses.items():
+        if ends := standing_out(measured, STANDS_OUT):
             bands[label] = float(analyser.edges_hz[ends[0]]), float(analyser.edges_hz[ends[1] + 1])
     return rate, bands
