@@ -5,8 +5,8 @@ import shutil
 import numpy as np
 import pytest
 import soundfile
-import torch
 from helpers import RATE, TINY, append, edit, modsed, random_events, tones, weights, write_wave
+from small_models import save_small_model
 
 import modsed_cli
 from modsed_cli.config.project import Project
@@ -118,31 +118,11 @@ def test_an_ensemble_is_the_mean_by_class_name(project):
     assert "classes differ in owl" in modsed("detect", "test", "--run", "good", "--run", "more", status=1).err
 
 
-def save_small_model(kind, folder):
-    import transformers
-
-    torch.manual_seed(0)
-    if kind == "ast":
-        config = transformers.ASTConfig(
-            hidden_size=16, num_hidden_layers=1, num_attention_heads=2, intermediate_size=16, max_length=64
-        )
-        parts = transformers.ASTForAudioClassification(config), transformers.ASTFeatureExtractor(max_length=64)
-    else:
-        sizes = {
-            f"{side}_{key}": 1 for side in ("encoder", "decoder") for key in ("layers", "attention_heads", "ffn_dim")
-        }
-        parts = (
-            transformers.WhisperModel(transformers.WhisperConfig(d_model=8, **sizes)),
-            transformers.WhisperFeatureExtractor(),
-        )
-    for part in parts:
-        part.save_pretrained(folder)
-
-
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize("kind", ["ast", "whisper"])
-def test_embeddings_are_cached_joined_and_used_in_detection(folded, kind):
+def test_the_papers_embeddings_are_cached_joined_and_used_in_detection(folded, kind):
     save_small_model(kind, folded / "pretrained")
+    edit(folded / "modsed.toml", "[finetune]", '[finetune]\nembedding_layers = "last"')
     modsed("finetune", "--model", "tb-strfnet", "--embeddings", "pretrained", "--name", "a")
     cache = sorted((folded / "work" / "features").glob(f"{kind}-*.h5"))
     modsed("finetune", "--model", "tb-strfnet", "--embeddings", "pretrained", "--seed", "1")

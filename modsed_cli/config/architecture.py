@@ -1,6 +1,6 @@
 """What a checkpoint must say for its network to be built again."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import numpy as np
 from pydantic import Field
@@ -11,21 +11,47 @@ from modsed_cli.config.grid import FrameGrid
 from modsed_cli.config.schema import Table
 from modsed_cli.config.settings import Band, Features, HeadName, ModelName, Positive, Sizes, Width
 
+Family = Literal["whisper", "wav2vec2", "ast", "timm"]
 Compression = Literal["log", "linear", "pcen"]
 
 
+class LayerShape(Table):
+    width: Width
+    inner: Annotated[int, Field(ge=1, le=2**16)]
+    heads: Width
+    epsilon: Positive
+    norm_first: bool
+
+
 class Embedding(Table):
-    """A pretrained model whose outputs join the encoders'."""
+    """A pretrained model that is a branch."""
 
     source: str
-    kind: Literal["ast", "whisper"]
-    width: Width
-    row_seconds: Positive
-    revision: str = ""
+    kind: Family
+    revision: str = ""  # the hub's commit
+    weights: str = ""  # their digest
+    tuned: int = Field(0, ge=0, le=128)  # how many of its top layers learn too
+    network: str = Field("", pattern=r"^\w*$")  # timm's name for an image network
+    # An audio model's cached rows:
+    width: int = Field(0, ge=0, le=2**17)
+    layers: int = Field(0, ge=0, le=128)  # how many lie side by side in a row; 0 for the last layer alone
+    row_seconds: Positive = 1
+    stride: Literal[1, 4, 16] = 1  # the output frames for which the branch reads one row
+    layer_shape: LayerShape | None = None  # of the tuned layers
+
+    @property
+    def branch(self) -> str:
+        return "image" if self.kind == "timm" else "layer-mix" if self.layers else "last-layer"
+
+    @property
+    def identity(self) -> dict[str, Any]:
+        """The weights identify a cache, whatever name or folder they came by."""
+        keys = {"layers", "weights"} if self.weights else {"revision"}  # the digest's place in version 1
+        return self.model_dump(mode="json", include={"kind", "width", "row_seconds", *keys})
 
     def rows_at(self, frames: np.ndarray, frame_rate: float) -> np.ndarray:
-        """The row under the centre of each of a clip's output frames."""
-        return ((frames + 0.5) / frame_rate / self.row_seconds).astype(np.int64)
+        """The row under the centre of each stride of a clip's output frames."""
+        return ((frames[..., :: self.stride] + self.stride / 2) / frame_rate / self.row_seconds).astype(np.int64)
 
 
 class Architecture(Table):
@@ -40,6 +66,7 @@ class Architecture(Table):
     dynamic_conv: bool = False
     pcen: bool = False
     embedding: Embedding | None = None
+    embeddings_only: bool = False
     dropout: float = Field(0.5, ge=0, le=0.9)
     linear_output: bool = False
 
@@ -55,7 +82,13 @@ class Architecture(Table):
     def branches(self) -> list[str]:
         """Their names in `models.branches`."""
         encoders = ["encoders"] if self.blueprint.takes_encoders and (self.encoders or self.strf) else []
-        return [*encoders, *self.blueprint.branches, *(["last-layer"] if self.embedding else [])]
+        learned = [] if self.embeddings_only else [*encoders, *self.blueprint.branches]
+        return [*self.blueprint.join_needs, *learned, *([self.embedding.branch] if self.embedding else [])]
+
+    @property
+    def cached_embedding(self) -> Embedding | None:
+        """A pretrained model that hears the audio itself, and not our log-mels."""
+        return self.embedding if self.embedding and self.embedding.width else None
 
     @property
     def compression(self) -> Compression:

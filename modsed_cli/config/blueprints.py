@@ -10,6 +10,7 @@ from modsed_cli.config.settings import ModelName, Sizes
 class Blueprint:
     branches: tuple[str, ...]
     join: str = "gru"
+    join_needs: tuple[str, ...] = ()  # branches that stay when a pretrained model replaces the others
     cells: Callable[[Sizes], int] = lambda sizes: sizes.cells  # of the GRU join, each way
     layers: int = 1
     takes_encoders: bool = False  # ModVAE encoders, and STRF as one more
@@ -23,5 +24,5 @@ BLUEPRINTS: dict[ModelName, Blueprint] = {
     "tb-strfnet": Blueprint(("strf", "plain"), cells=lambda sizes: sizes.strf_cells, layers=2),
     "plain-branch": Blueprint(("plain",), cells=lambda sizes: sizes.strf_cells, layers=2),
     "task4b-baseline": Blueprint(("task4b",), cells=lambda _: 32, linear_mels=True),
-    "pyramid": Blueprint(("spectrum", "residual"), join="pyramid", takes_encoders=True, attention=True),
+    "pyramid": Blueprint(("residual",), "pyramid", ("spectrum",), takes_encoders=True, attention=True),
 }

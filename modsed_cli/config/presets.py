@@ -65,6 +65,7 @@ AUTO: Tables = {
         "batch_strong": 12,
         "batch_soft": 12,
         "batch_weak": 3,
+        "batch_unlabeled": 0,
         "learning_rate": 3e-3,
         "warmup": 0.05,
         "decay": 0.7,

@@ -97,6 +97,10 @@ class Finetune(Table):
     dynamic_conv: bool = False
     pcen: bool = False
     embeddings: str | None = None
+    embeddings_only: bool = False
+    embedding_layers: Literal["all", "last"] = "all"
+    tune_layers: int = Field(0, ge=0)
+    tune_rate: Positive = 0.1
     dropout: float = Field(0.5, ge=0, le=0.9)
 
     epochs: Count = 250
@@ -126,6 +130,14 @@ class Finetune(Table):
     time_stretch: float = Field(0, ge=0, le=0.7)
     noise: Share = 0
     overlay: Share | None = None
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if (self.embeddings_only or self.tune_layers) and not self.embeddings:
+            raise ValueError("embeddings_only and tune_layers need a model in embeddings")
+        if self.tune_layers and self.embedding_layers == "last":
+            raise ValueError('tune_layers needs embedding_layers = "all"')
+        return self
 
 
 class Postprocess(Table):

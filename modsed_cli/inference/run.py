@@ -4,25 +4,24 @@ import copy
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cache
 from itertools import count, tee
 from pathlib import Path
 from typing import Self
 
 import numpy as np
-import torch
 
 from modsed_cli import workspace
 from modsed_cli.checkpoint import DetectorCheckpoint
 from modsed_cli.config.architecture import Architecture, Embedding
 from modsed_cli.config.decoding import consensus
 from modsed_cli.config.settings import Features, Smoothing
+from modsed_cli.console import log
 from modsed_cli.data.audio import Sound
-from modsed_cli.data.embeddings import Embedder, identity_of
 from modsed_cli.data.labels.events import Event
-from modsed_cli.data.logmel import LogMel
 from modsed_cli.data.store import Store
 from modsed_cli.errors import ModsedError, some
+from modsed_cli.inference import narrow
+from modsed_cli.inference.inputs import rows_of
 from modsed_cli.inference.windows import Rows, stream_scores
 from modsed_cli.models.heads import HEADS, head_for
 from modsed_cli.models.heads.base import as_events
@@ -32,8 +31,6 @@ BLOCK_FRAMES = 1024
 CPU_BATCH_VALUES = 2**23  # in the first block's output; the allocator does not reuse larger tensors
 MOST_WINDOWS = 32
 Audio = str | Path | np.ndarray
-
-_log_mel = cache(LogMel)
 
 
 @dataclass(frozen=True)
@@ -46,14 +43,6 @@ class FrameScores:
     def values(self) -> np.ndarray:
         """[frame, class], not smoothed."""
         return self.planes[:, : len(self.classes)]
-
-
-@cache
-def _embedder(embedding: Embedding, device: torch.device) -> Embedder:
-    embedder = Embedder(embedding.source, device)
-    if embedder.embedding.revision != embedding.revision:
-        raise ModsedError(f"The weights of {embedding.source} are not those that this run was trained with.")
-    return embedder
 
 
 class Run:
@@ -76,7 +65,7 @@ class Run:
                 raise ModsedError(
                     f"The folds of {path} come from different trainings. Repeat its `modsed finetune` command."
                 )
-        self.embedding_stores: dict[Embedding, Store] = {}
+        self.embedding_stores: dict[Features | Embedding, Store] = {}
         self._agree()
 
     @classmethod
@@ -86,7 +75,7 @@ class Run:
     def _agree(self) -> None:
         """The first member sets the frames and the order of classes."""
         headers = [member.header for member in self.members]
-        self.grid = headers[0].architecture.grid
+        self.grid, self.bands = headers[0].architecture.grid, headers[0].bands
         # Members with different heads have only the simplest one's planes in common, and it decodes them.
         self.head = min((HEADS[header.architecture.head] for header in headers), key=lambda head: head.PLANES)
         orders = [[header.architecture.classes.index(label) for label in self.classes] for header in headers]
@@ -111,8 +100,8 @@ class Run:
         return part
 
     def use_cached_embeddings(self, folder: Path) -> None:
-        wanted = {embedding for member in self.members if (embedding := member.header.architecture.embedding)}
-        self.embedding_stores = {embedding: Store(folder, identity_of(embedding)) for embedding in wanted}
+        wanted = {embedding for member in self.members if (embedding := member.header.architecture.cached_embedding)}
+        self.embedding_stores = {embedding: Store(folder, embedding.identity) for embedding in wanted}
 
     @property
     def scoring_smoothing(self) -> Smoothing:
@@ -165,19 +154,25 @@ class Run:
     def score_blocks(self, sound: Sound) -> Iterator[np.ndarray]:
         """Blocks of planes. Members run in step, so the audio is decoded once for each front end."""
         designs = [member.header.architecture for member in self.members]
-        uses = Counter(source for design in designs for source in (design.features, design.embedding) if source)
-        inputs = {source: _copies(self._rows(source, sound), copies) for source, copies in uses.items()}
+        uses = Counter(source for design in designs for source in (design.features, design.cached_embedding) if source)
+        inputs = {
+            source: _copies(rows_of(sound, source, self.runtime, self.embedding_stores.get(source)), copies)
+            for source, copies in uses.items()
+        }
         streams = []
         for member, design in zip(self.members, designs, strict=True):
-            mels = Rows(inputs[design.features].pop())
-            embeddings = Rows(inputs[design.embedding].pop()) if design.embedding else None
+            mels = Rows(
+                narrow.filled(inputs[design.features].pop(), sound, design.grid, member.network.front.usual_db())
+            )
+            embeddings = Rows(inputs[design.cached_embedding].pop()) if design.cached_embedding else None
             streams.append(Rows(stream_scores(member.network, design, mels, embeddings, self._batch(design))))
+        possible = self._possible_at(sound.rate)
         for start in count(0, BLOCK_FRAMES):
             frames = np.arange(start, min(streams[0].reach(start + BLOCK_FRAMES), start + BLOCK_FRAMES))
             if not len(frames):
                 return
             centres = (frames + 0.5) / self.grid.rate
-            yield np.mean(
+            yield possible * np.mean(
                 [
                     stream.take((centres * design.grid.rate).astype(int))[:, columns]
                     for stream, design, columns in zip(streams, designs, self.columns, strict=True)
@@ -185,20 +180,21 @@ class Run:
                 axis=0,
             )
 
+    def _possible_at(self, rate: int) -> np.ndarray:
+        """For each column of the planes, whether audio of this sample rate can hold its class."""
+        top, beyond = self.grid.features.top_hz, []
+        if 0 < rate / 2 < top:
+            beyond = narrow.out_of_reach(self.bands, rate / 2)
+            lost = f"so it cannot hold {some(beyond, 20)}" if beyond else "so some events may be missed"
+            log.warning(f"Audio at {rate} Hz lacks this run's range from {rate / 2:g} to {top:g} Hz, {lost}.")
+        return np.tile([label not in beyond for label in self.classes], self.head.PLANES)
+
     def _batch(self, design: Architecture) -> int:
         """How many windows to score at once."""
         if self.runtime.plain:
             return 1
         values = design.grid.clip_mel_frames * design.features.n_mels * design.sizes.channels[0]
         return MOST_WINDOWS if self.runtime.fast_gpu else min(max(CPU_BATCH_VALUES // values, 1), MOST_WINDOWS)
-
-    def _rows(self, source: Features | Embedding, sound: Sound) -> Iterator[np.ndarray]:
-        if isinstance(source, Features):
-            return _log_mel(source).rows(sound)
-        store = self.embedding_stores.get(source)
-        if store and isinstance(sound.source, Path) and (entry := store.find(sound.source)) and entry.rows:
-            return iter([store.read(entry)])
-        return _embedder(source, self.runtime.device).rows(sound)
 
 
 def _copies(blocks: Iterator[np.ndarray], copies: int) -> list[Iterator[np.ndarray]]:

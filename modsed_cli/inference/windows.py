@@ -72,8 +72,8 @@ def stream_scores(
                 return
             inputs = torch.from_numpy(mels.take(np.stack([grid.window_rows(start, seen) for start in starts])))
             extra = None
-            if embeddings and design.embedding:
-                rows = design.embedding.rows_at(np.add.outer(starts, np.arange(grid.clip_frames)), grid.rate)
+            if embeddings and design.cached_embedding:
+                rows = design.cached_embedding.rows_at(np.add.outer(starts, np.arange(grid.clip_frames)), grid.rate)
                 extra = torch.from_numpy(embeddings.take(rows)).float().to(device)
             for start, scores in zip(starts, window_scores(network, inputs.to(device), extra), strict=True):
                 yield scores[: frames - start]

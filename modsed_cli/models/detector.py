@@ -21,12 +21,15 @@ class Detector(nn.Module):
         self.pool = design.grid.pool
         self.front = Front(design.grid, design.compression)
         self.branches = nn.ModuleList(BRANCHES[name](design) for name in design.branches)
-        self.join = JOINS[design.blueprint.join](design, [cast(Branch, branch).widths for branch in self.branches])
+        self.join = JOINS[design.blueprint.join](design, [branch.widths for branch in self.each_branch()])
         self.head = HEADS[design.head](design, self.join.widths)
 
     @property
     def encoders(self) -> list[Encoder]:
         return [module for module in self.modules() if isinstance(module, Encoder)]
+
+    def each_branch(self) -> list[Branch]:
+        return cast(list[Branch], list(self.branches))
 
     def forward(self, decibels: Tensor, embeddings: Tensor | None = None) -> Output:
         """Takes [clip, mel frame, band] and, for a model with embeddings, [clip, step, width]."""

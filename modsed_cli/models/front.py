@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from typing import NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -11,7 +12,7 @@ from modsed_cli.config.grid import FrameGrid
 from modsed_cli.config.mel_scale import DECIBEL_RANGES
 
 PCEN_SECONDS = (0.1, 0.5, 2.5)
-BACKGROUND_SHARE = 0.2
+BACKGROUND_SHARE, BACKGROUND_FRAMES = 0.2, 64
 DEPTH_DB = 20  # how far under its background a band is followed
 RANGE_DB = 70  # how far a band's background may lie under the loudest one's
 SILENCE_DB = DECIBEL_RANGES["relative"][0] + 1
@@ -42,7 +43,8 @@ def is_silent(decibels: Tensor) -> Tensor:
 
 def background_of(decibels: Tensor) -> Tensor:
     """[clip, 1, band]: the level that each band is under for a fifth of the clip."""
-    sounding = torch.where(is_silent(decibels), decibels.amax(1, keepdim=True), decibels)[:, ::2]
+    some = decibels[:, :: max(decibels.shape[1] // BACKGROUND_FRAMES, 1)]
+    sounding = torch.where(is_silent(some), decibels.amax(1, keepdim=True), some)
     rank = max(round(BACKGROUND_SHARE * sounding.shape[1]), 1)
     quiet = sounding.topk(rank, 1, largest=False, sorted=False).values.amax(1, keepdim=True)
     return torch.maximum(quiet, quiet.amax(-1, keepdim=True) - RANGE_DB)
@@ -111,6 +113,11 @@ class Front(nn.Module):
         floor = (0.1 * deviation.mean(-1, keepdim=True)).clamp(min=1e-3)
         self.mean.copy_(total / count)
         self.deviation.copy_(torch.maximum(deviation, floor))
+
+    def usual_db(self) -> np.ndarray:
+        """The training data's mean spectrum."""
+        mean = self.mean[0, 0].cpu()
+        return (mean.log() / NEPERS_PER_DB if self.linear else mean).numpy()
 
     def hear(self, decibels: Tensor, embeddings: Tensor | None = None) -> Heard:
         with torch.autocast(decibels.device.type, enabled=False):

@@ -10,7 +10,7 @@ Widths = dict[int, int]
 
 def held(values: Tensor, times: int, length: int) -> Tensor:
     """Each step repeated, and the result cut to `length` steps."""
-    return values if times == 1 else values[:, :, None].expand(-1, -1, times, -1).flatten(1, 2)[:, :length]
+    return (values if times == 1 else values[:, :, None].expand(-1, -1, times, -1).flatten(1, 2))[:, :length]
 
 
 def pooled(values: Tensor, times: int) -> Tensor:

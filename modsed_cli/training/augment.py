@@ -49,7 +49,11 @@ def in_time(batch: Batch, settings: Finetune, pool: int) -> Batch:
         shift = ((2 * torch.rand(clips, 1, device=device) - 1) * settings.time_shift * frames).round().long()
         source = torch.arange(clips, device=device)[:, None], (torch.arange(frames, device=device) - shift) % frames
         framed = framed[source]
-        batch |= {name: batch[name][source] for name in ("targets", "valid", "embeddings") if name in batch}
+        batch |= {name: batch[name][source] for name in ("targets", "valid")}
+        if "embeddings" in batch:
+            steps = batch["embeddings"].shape[1]
+            moved = (torch.arange(steps, device=device) - (shift * steps / frames).round().long()) % steps
+            batch["embeddings"] = batch["embeddings"][source[0], moved]
     if settings.time_mask:
         masked = _spans(clips, frames, settings.time_mask, device)
         framed = torch.where(masked[..., None, None], framed.mean((1, 2), keepdim=True), framed)

@@ -41,7 +41,8 @@ class DetectorTask(Task):
         return tags
 
     def supervised_terms(self, output: Output, batch: Batch) -> dict[str, Tensor]:
-        settings, targets, valid, terms = self.settings, batch["targets"], batch["valid"], {}
+        settings, targets, valid = self.settings, batch["targets"], batch["valid"]
+        terms: dict[str, Tensor] = {}
         for role, rows in self.rows.items():
             if role in ("strong", "soft"):
                 terms[role] = self.student.head.loss(output.of(rows), targets[rows], valid[rows], soft=role == "soft")
@@ -57,7 +58,7 @@ class DetectorTask(Task):
                     for states, lag in zip(output.states, settings.lags, strict=False)  # an STRF encoder has no lag
                 ]
             ).sum()
-        return dict(terms.items())
+        return terms
 
     @staticmethod
     def total(terms: dict[str, Tensor], output: Output) -> dict[str, Tensor]:
@@ -66,9 +67,10 @@ class DetectorTask(Task):
         return {"loss": torch.stack(list(terms.values())).sum() + 0 * unused, **terms}
 
     def parameter_groups(self, leave_out: Container[Tensor] = frozenset()) -> list[dict[str, Any]]:
-        return [
-            {"params": [each for each in self.student.parameters() if each.requires_grad and each not in leave_out]}
-        ]
+        learning = [each for each in self.student.parameters() if each.requires_grad and each not in leave_out]
+        pretrained = {each for branch in self.student.each_branch() for each in branch.pretrained_parameters()}
+        new, tuned = ([each for each in learning if (each in pretrained) == wanted] for wanted in (False, True))
+        return [{"params": new}, *([{"params": tuned, "scale": self.settings.tune_rate}] if tuned else [])]
 
     def networks(self) -> dict[str, Detector]:
         return {"student": self.student}

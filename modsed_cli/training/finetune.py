@@ -17,14 +17,12 @@ from modsed_cli.console import log
 from modsed_cli.data.class_bands import class_bands
 from modsed_cli.data.clips import ClipReader
 from modsed_cli.data.corpus import Corpus, Division
-from modsed_cli.data.embeddings import Embedder, identity_of
-from modsed_cli.data.extraction import extract
 from modsed_cli.data.folds import hold_out
 from modsed_cli.data.labels.events import Listing
 from modsed_cli.data.store import Store
 from modsed_cli.errors import ModsedError, UsageError
 from modsed_cli.models.detector import Detector
-from modsed_cli.training import initialisation, verdict
+from modsed_cli.training import embedding, initialisation, verdict
 from modsed_cli.training.crop_task import CropTask
 from modsed_cli.training.detector_task import DetectorTask
 from modsed_cli.training.job import Job, Options
@@ -54,7 +52,9 @@ def finetune(project: Project, options: Options, name: str | None = None) -> Pat
     settings, named = project.settings, name and workspace.run_folder(project, name)
     corpus = Corpus.open(project)
     parts = [Part(fold, _division(corpus, fold), initialisation.load_encoders(project, fold)) for fold in project.folds]
-    design = architecture(corpus, parts[0].division, options.team.from_leader(lambda: _embed(corpus, options)))
+    heard = [each for part in parts for each in part.division.training + part.division.validation]
+    pretrained = options.team.from_leader(lambda: embedding.prepare(corpus, heard, options.runtime))
+    design = architecture(corpus, parts[0].division, pretrained)
     job_digest = digest([settings.chosen(exclude={"pretrain"}), design.chosen()])
     # A default name stands for its settings and data: the same command finds its run, and any other gets a new one.
     kind = settings.finetune.init if design.encoders else design.model
@@ -93,12 +93,14 @@ def _division(corpus: Corpus, fold: int | None) -> Division:
             else each
             for each in training
         ]
+    if not settings.batch_unlabeled:
+        training = [each for each in training if each.role != "unlabeled"]
     if not division.validation:
         log.warning("Nothing is held out for validation, so the last weights are kept, with default thresholds.")
     return Division(training, division.validation)
 
 
-def architecture(corpus: Corpus, division: Division, embedding: Embedding | None = None) -> Architecture:
+def architecture(corpus: Corpus, division: Division, pretrained: Embedding | None = None) -> Architecture:
     settings = corpus.project.settings
     chosen = settings.finetune.model_dump(include={"model", "head", "band", "strf", "dynamic_conv", "pcen", "dropout"})
     return Architecture(
@@ -106,30 +108,21 @@ def architecture(corpus: Corpus, division: Division, embedding: Embedding | None
         sizes=settings.model,
         classes=corpus.classes,
         encoders=len(settings.finetune.fc or ()),
-        embedding=embedding,
+        embedding=pretrained,
+        embeddings_only=settings.finetune.embeddings_only,
         linear_output=settings.finetune.model == "task4b-baseline" and not division.of("strong", "weak", "unlabeled"),
         **chosen,
     )
 
 
-def _embed(corpus: Corpus, options: Options) -> Embedding | None:
-    """Caches the embeddings of every recording that training or scoring will need."""
-    if (source := corpus.project.settings.finetune.embeddings) is None:
-        return None
-    embedder = Embedder(source, options.runtime.device)
-    paths = [each.path for each in corpus.recordings if each.role != "pretrain"]
-    extract(corpus.project.work / "features", embedder, paths, workers=1)  # torch uses the cores itself
-    return embedder.embedding
-
-
 def build_task(corpus: Corpus, part: Part, design: Architecture, job: Job) -> DetectorTask:
     division, settings, runtime = part.division, corpus.project.settings, job.options.runtime
-    training = division.of(*LABELLED) if settings.finetune.recipe == "auto" else division.training
+    training = division.training
     reader = ClipReader(design.grid, corpus.store, training + division.validation)
-    if design.embedding:
-        store = Store(corpus.store.folder, identity_of(design.embedding))
+    if cached := design.cached_embedding:
+        store = Store(corpus.store.folder, cached.identity)
         entries = {each: entry for each in training + division.validation if (entry := store.find(each.path))}
-        reader.add_embeddings(design.embedding, store, entries)
+        reader.add_embeddings(cached, store, entries)
     job.options.place(reader)
     torch.manual_seed(job.seed)
     student = build_within_limit(lambda: Detector(design), "[model]").to(runtime.device)

@@ -23,6 +23,10 @@ def with_cutoffs(project: Project) -> Project:
     Without `--fc` the encoders are the project's default ones or, if `pretrain` made up to three others, those.
     """
     settings = project.settings.finetune
+    if settings.embeddings_only:
+        if settings.lags:
+            raise UsageError("--lags needs learned encoders, which --embeddings-only leaves out.")
+        return project.overridden({"finetune": {"fc": None, "init": "random", "strf": False}})
     if not BLUEPRINTS[settings.model].takes_encoders:
         for flag, given in {
             "--lags": settings.lags,
@@ -83,6 +87,8 @@ def adopt(detector: Detector, encoders: list[EncoderCheckpoint]) -> None:
     """Pretrained encoders also bring the log-mel statistics that they are used to."""
     for encoder, pretrained in zip(detector.encoders, encoders, strict=False):
         encoder.adopt(pretrained.network.encoder)
+    for branch in detector.each_branch():
+        branch.load_pretrained()
     if encoders:
         detector.front.mean[:1] = encoders[0].network.front.mean
         detector.front.deviation[:1] = encoders[0].network.front.deviation

@@ -2,6 +2,7 @@
 
 import json
 import logging
+import math
 import shutil
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -20,6 +21,7 @@ from modsed_cli.models.runtime import Runtime
 from modsed_cli.training.team import Team
 from modsed_cli.workspace import BEST_SO_FAR, HISTORY, LEARNED_NOTHING, MODEL, REPLACEMENT, SETTINGS, STATE, TENSORBOARD
 
+MOST_RESIDENT_BYTES = 1.6 * machine.GB  # beyond this, the system's file cache does about as well
 STEP_BYTES = 0.7 * machine.GB  # set aside for a step's own tensors and the libraries that it loads
 
 
@@ -47,8 +49,9 @@ class Options:
             spare = float(torch.cuda.mem_get_info(device)[0])
         else:
             spare = machine.spare_memory(self.memory_gb) / (1 if self.memory_gb else self.team.size) - STEP_BYTES
-        if not reader.load_within(spare / 2, device):
-            log.info("The features do not fit in memory, and are streamed from disk.")
+        most = math.inf if device.type == "cuda" or self.memory_gb else MOST_RESIDENT_BYTES
+        if not reader.load_within(min(spare / 2, most), device):
+            log.info("The features are large, and are streamed from disk.")
 
 
 @dataclass

@@ -3,7 +3,17 @@
 from collections.abc import Callable
 
 from modsed_cli.config.architecture import Architecture
-from modsed_cli.models.branches import encoders, gated, last_layer, residual, spectrum, strfnet, task4b
+from modsed_cli.models.branches import (
+    encoders,
+    gated,
+    image,
+    last_layer,
+    layer_mix,
+    residual,
+    spectrum,
+    strfnet,
+    task4b,
+)
 from modsed_cli.models.branches.base import Branch
 
 BRANCHES: dict[str, Callable[[Architecture], Branch]] = {
@@ -15,4 +25,6 @@ BRANCHES: dict[str, Callable[[Architecture], Branch]] = {
     "spectrum": spectrum.Spectrum,
     "residual": residual.ResidualCnn,
     "last-layer": last_layer.LastLayer,
+    "layer-mix": layer_mix.LayerMix,
+    "image": image.ImageNetwork,
 }

@@ -1,5 +1,6 @@
 """What every branch takes and gives."""
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from torch import Tensor, nn
@@ -21,6 +22,13 @@ class Branch(nn.Module):
 
     def forward(self, heard: Heard) -> Encoded:
         raise NotImplementedError
+
+    def load_pretrained(self) -> None:
+        """Before training, takes the weights of the pretrained model that it is made of, if there is one."""
+
+    def pretrained_parameters(self) -> Iterator[nn.Parameter]:
+        """Those that learn at a lower rate."""
+        return iter(())
 
 
 class StackBranch(Branch):

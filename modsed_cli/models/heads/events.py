@@ -64,7 +64,7 @@ class EventsHead(Head):
 
     def forward(self, joined: Maps) -> Output:
         frames, stride = joined[1].shape[1], self.shares.strides[0]
-        shares = self.shares({key: self.dropout(values) for key, values in joined.items()})
+        shares = self.shares(joined | {max(joined): self.dropout(joined[max(joined)])})
         counts, shares = self.at_least(joined[1]), held(shares.log_softmax(-1), stride, frames)
         onsets = self.onset(joined[1]) + held(self.own_onset(joined), stride, frames)
         scores = (counts.sigmoid().sum(-1, keepdim=True) * shares.exp()).clamp(max=1)
@@ -96,7 +96,8 @@ class EventsHead(Head):
         count = functional.binary_cross_entropy_with_logits(counts, at_least, valid, reduction="sum")
         which = -(torch.lerp(on, sounds / on.shape[-1], SMOOTHING) * shares * valid).sum()
         near = torch.maximum(on, starts > 0.05) * valid
-        onset = functional.binary_cross_entropy_with_logits(onsets, starts, near, reduction="sum")
+        chances = onsets.sigmoid()  # the loss from logits costs several times as much, over so many classes
+        onset = -(near * torch.lerp((1 + 1e-6 - chances).log(), (chances + 1e-6).log(), starts)).sum()
         return cast(
             Tensor,
             COUNT_WEIGHT * count / valid.sum().clamp(min=1)

@@ -48,7 +48,9 @@ class PyramidJoin(Join):
         def inputs(level: int) -> Tensor:
             steps = -(-frames // level)
             parts = [
-                pooled(maps[stride], level // stride) if stride < level else held(maps[stride], stride // level, steps)
+                pooled(maps[stride], level // stride)[:, :steps]
+                if stride < level
+                else held(maps[stride], stride // level, steps)
                 for maps in branches
                 for stride, reader in _routes(list(maps))
                 if reader == level

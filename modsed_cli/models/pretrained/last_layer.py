@@ -1,0 +1,72 @@
+"""Min, Nam and Park's embeddings: AST's summary of each 10 s, or Whisper's last layer, padded as they were trained."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import torch
+
+from modsed_cli.config.architecture import Embedding
+from modsed_cli.config.schema import digest
+from modsed_cli.console import log
+from modsed_cli.data.audio import Sound, pieces
+from modsed_cli.errors import ModsedError
+from modsed_cli.files import short_hash
+from modsed_cli.models.pretrained import family_of
+from modsed_cli.models.pretrained.base import RATE
+from modsed_cli.models.pretrained.sources import Source, find, library, load_transformers, weights_digest
+
+AST_SECONDS = 10
+WHISPER_SECONDS, WHISPER_FRAME_RATE, WHISPER_POOL = 30, 50, 4
+
+
+class LastLayerEmbedder:
+    def __init__(self, source: Source, device: torch.device) -> None:
+        if (kind := family_of(source)) not in ("whisper", "ast"):
+            raise ModsedError(f'embedding_layers = "last" takes an AST or a Whisper model; {source.name} is neither.')
+        (model, folder), whisper = load_transformers(source), kind == "whisper"
+        try:
+            self.preprocess = library("transformers").AutoFeatureExtractor.from_pretrained(folder)
+        except (OSError, ValueError) as error:
+            raise ModsedError(f"Cannot load the model {source.name}: {str(error).splitlines()[0]}") from error
+        self.model, self.width = model.encoder if whisper else model, model.config.hidden_size
+        self.embedding = Embedding(
+            source=source.name,
+            kind=kind,
+            width=self.width,
+            row_seconds=WHISPER_POOL / WHISPER_FRAME_RATE if whisper else AST_SECONDS,
+            revision=source.revision,
+            weights=weights_digest(self.model.parameters()),
+        )
+        self.identity = self.embedding.identity
+        self.model.to(device)
+
+    @classmethod
+    def of(cls, embedding: Embedding, device: torch.device) -> "LastLayerEmbedder":
+        """The one that a run was trained with."""
+        embedder = cls(find(embedding.source, embedding.revision if embedding.weights else ""), device)
+        if embedding.weights:
+            same = embedder.embedding.weights == embedding.weights
+        else:  # checkpoint version 1 kept a digest in `revision`, which depends on the order of the weights
+            weights = embedder.model.state_dict().values()
+            same = digest([short_hash(weight.cpu().numpy().tobytes()) for weight in weights]) == embedding.revision
+            if not same and embedding.kind == "ast":  # whose order differs between versions of transformers
+                log.warning(f"Cannot confirm that {embedding.source} still has the weights that this run knew.")
+                same = True
+        if not same:
+            raise ModsedError(f"The weights of {embedding.source} are not those that this run was trained with.")
+        return embedder
+
+    def rows(self, sound: Sound) -> Iterator[np.ndarray]:
+        whisper = self.embedding.kind == "whisper"
+        for index, piece in enumerate(pieces(sound.blocks(RATE), RATE * (WHISPER_SECONDS if whisper else AST_SECONDS))):
+            if not whisper and index and len(piece) < RATE:
+                return  # the previous embedding stands for a last scrap
+            padded = np.pad(piece, (0, max(RATE // 10 - len(piece), 0)))
+            (inputs,) = self.preprocess(padded, sampling_rate=RATE, return_tensors="pt").values()
+            with torch.inference_mode():
+                output = self.model(inputs.to(self.model.device))
+            if whisper:
+                pooled = output.last_hidden_state[0].unflatten(0, (-1, WHISPER_POOL)).mean(1)
+                yield pooled[: -(-len(piece) * WHISPER_FRAME_RATE // (RATE * WHISPER_POOL))].cpu().numpy()
+            else:
+                yield output.pooler_output.cpu().numpy()

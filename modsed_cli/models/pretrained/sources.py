@@ -1,0 +1,92 @@
+"""Finds a pretrained model's files, on the hub or in a folder. Only settings and safetensors are ever fetched."""
+
+import importlib
+import json
+from collections.abc import Iterable
+from pathlib import Path
+from types import ModuleType
+from typing import Any, NamedTuple
+
+from torch import Tensor
+
+from modsed_cli.config.schema import digest
+from modsed_cli.errors import ModsedError
+from modsed_cli.files import read_text, short_hash
+
+WEIGHTS = ["model.safetensors", "model-*.safetensors", "model.safetensors.index.json"]
+SETTINGS = ["config.json", "preprocessor_config.json"]
+
+
+def library(name: str) -> ModuleType:
+    try:
+        return importlib.import_module(name)
+    except ImportError as error:
+        raise ModsedError(f'Pretrained models need {name}: pip install ".[embeddings]" in the checkout.') from error
+
+
+class Source(NamedTuple):
+    name: str  # on the hub, or a folder's full path
+    revision: str  # the hub's commit; empty for a folder
+    config: dict[str, Any]
+
+    def folder(self) -> Path:
+        """Fetches the weights, if they are not here yet."""
+        folder = _fetched(self.name, self.revision, SETTINGS + WEIGHTS)
+        if not any(folder.glob("model*.safetensors")):
+            raise ModsedError(f"{self.name} has no model.safetensors. Weights in other formats can run code.")
+        return folder
+
+
+def find(name: str, revision: str = "") -> Source:
+    """Reads only the settings, so that a model that does not fit is known before its download."""
+    local = Path(name).expanduser()
+    name = str(local.resolve()) if local.is_dir() else name
+    path = _fetched(name, revision, SETTINGS) / "config.json"
+    try:
+        config = dict(json.loads(read_text(path)))
+    except (OSError, ValueError, TypeError) as error:
+        raise ModsedError(f"{name} is not a transformers or timm model: it has no readable config.json.") from error
+    return Source(name, "" if local.is_dir() else path.parent.name, config)
+
+
+def _fetched(name: str, revision: str, patterns: list[str]) -> Path:
+    if Path(name).is_dir():
+        return Path(name)
+    hub = library("huggingface_hub")
+    errors = library("huggingface_hub.errors")
+    library("huggingface_hub.utils.logging").set_verbosity_error()
+    library("huggingface_hub.utils").disable_progress_bars()
+    try:
+        return Path(hub.snapshot_download(name, revision=revision or None, allow_patterns=patterns))
+    except Exception as error:  # the hub's own errors, and those of whichever HTTP client it uses
+        status = getattr(getattr(error.__cause__ or error, "response", None), "status_code", None)
+        if isinstance(error, errors.GatedRepoError) or status == 403:
+            cause = "the hub refuses it. If it is gated, accept its terms on its page and run `hf auth login`"
+        elif isinstance(error, errors.RepositoryNotFoundError | errors.HFValidationError) or status == 404:
+            cause = "there is no such folder, and no public model of that name on the hub"
+        elif isinstance(error, errors.RevisionNotFoundError):
+            cause = f"the hub no longer has its revision {revision}"
+        else:
+            cause = "the hub cannot be reached, and there is no copy here. Connect once, or name a folder that holds it"
+        raise ModsedError(f"Cannot get the model {name}: {cause}.") from error
+
+
+def weights_digest(weights: Iterable[Tensor]) -> str:
+    """Of the values alone: a library may rename or reorder them from one version to the next."""
+    return digest(sorted(short_hash(weight.detach().float().numpy().tobytes()) for weight in weights))
+
+
+def load_transformers(source: Source) -> tuple[Any, Path]:
+    """The model without any task's head, in float32, and its folder."""
+    transformers, folder = library("transformers"), source.folder()
+    transformers.logging.set_verbosity_error()
+    transformers.logging.disable_progress_bar()
+    try:
+        model, report = transformers.AutoModel.from_pretrained(
+            folder, dtype="float32", use_safetensors=True, trust_remote_code=False, output_loading_info=True
+        )
+    except Exception as error:  # a damaged file raises whatever its parser does
+        raise ModsedError(f"Cannot load the model {source.name}: {str(error).splitlines()[0]}") from error
+    if lacking := [key for key in report["missing_keys"] if "masked_spec" not in key and "decoder" not in key]:
+        raise ModsedError(f"Cannot load the model {source.name}: it lacks weights such as {min(lacking)}.")
+    return model.eval().requires_grad_(False), folder
