@@ -3,13 +3,17 @@
 import json
 import shutil
 import tracemalloc
+from dataclasses import replace
 
 import numpy as np
 import onnxruntime
 import pytest
-from helpers import AWKWARD, RATE, append, modsed, tones, write_wave
+from helpers import AWKWARD, RATE, append, modsed, random_events, tones, write_wave
+from onnx_reader import read_events
 
 import modsed_cli
+from modsed_cli.checkpoint import DetectorCheckpoint
+from modsed_cli.config.settings import Postprocess
 from modsed_cli.data.labels.pairing import pair
 from modsed_cli.data.score_files import read_score_file
 
@@ -98,9 +102,11 @@ def test_the_checkpoint_alone_is_enough(trained, here, run):
 def test_detections_start_a_new_project(project, run, kind):
     shutil.copytree("test", "field/site")
     modsed("detect", "field", "--format", kind, "--out", "field")
-    modsed("init", "--from", "field", "--project", "again")
+    modsed("init", "--from", "field", "--project", "again", "--model-labels")
     modsed("features", "--project", "again")
-    listings = pair([project / "field"], [f"site/test_{number}.wav" for number in range(12)]).listings
+    listings = pair(
+        [project / "field"], [f"site/test_{number}.wav" for number in range(12)], model_labels=True
+    ).listings
     assert len(listings) == 12
     for name, listing in listings.items():
         assert_same_events(listing.events, run.detect(f"field/{name}"), 1e-3)
@@ -147,3 +153,15 @@ def test_onnx_matches_torch_at_any_length(project, flags):
     for seconds in (0.01, 0.2, 2, 2.05, 3.61, 17.3):
         wave = tones([(0.1, 1, "hum"), (1.5, 9, AWKWARD)], seconds)
         np.testing.assert_allclose(session.run(None, {"waveform": wave})[0], run.scores(wave, RATE).values, atol=1e-4)
+
+
+@pytest.mark.parametrize("method", ["tuned", "boxes"])
+def test_an_exports_metadata_gives_detects_events(project, method):
+    path = project / "work/runs/good/model.safetensors"
+    saved = DetectorCheckpoint.load(path)
+    decoding = saved.header.decoding.model_copy(update={"postprocess": Postprocess(method=method)})
+    replace(saved, header=saved.header.model_copy(update={"decoding": decoding})).save(path)
+    wave = tones(random_events(np.random.default_rng(0), 30), 30)
+    found = read_events(onnxruntime.InferenceSession(modsed("export").out.strip()), {"waveform": wave})
+    assert len(found) > 15
+    assert_same_events(found, modsed_cli.load().detect(wave, RATE), 1e-6)

@@ -22,11 +22,10 @@ def export(
     outputs.check(out, force)
     import torch
 
-    from modsed_cli.inference.export import export as write_onnx
+    from modsed_cli.inference.export import exported
     from modsed_cli.inference.run import Run
     from modsed_cli.models.runtime import Runtime
 
     run = Run(paths, Runtime(torch.device("cpu"), plain=True))
-    with outputs.replacing(out, force) as partial:
-        write_onnx(run, partial)
+    outputs.write(out, exported(run), force)
     print(out)
