@@ -1,0 +1,204 @@
+"""From `init --from` to `detect`, with what follows from the data alone."""
+
+import shutil
+
+import numpy as np
+import onnxruntime
+import pytest
+import torch
+from helpers import modsed, same_weights, weights, write_wave
+from onnx_reader import read_events
+
+import modsed_cli
+from modsed_cli.config.project import Project
+from modsed_cli.data.corpus import Corpus
+from modsed_cli.experiments.cost import trial_task
+from modsed_cli.models.runtime import Runtime
+from modsed_cli.training.job import Job, Options
+from modsed_cli.training.loop import Loop
+
+RATE = 16_000
+SWEEPS = {"up": (1500, 2500), "down": (2500, 1500), "high": (6000, 6500), "drone": (500, 500)}
+NARROW = "[model]\nresidual_channels = [8, 16, 16, 16]\npyramid_widths = [16, 16, 32]"
+QUICK = "--steps", 150, "--set", "finetune.batch_strong=6"
+
+
+def song(seed, seconds=6):
+    """Calls of 80 ms, often in runs that touch, and under some of them a drone."""
+    random, events, onset = np.random.default_rng(seed), [], 0.2
+    while onset < seconds - 0.6:
+        label = str(random.choice(["up", "down", "high"]))
+        for _ in range(random.integers(1, 4)):
+            events.append((round(onset, 4), round(onset := onset + 0.08, 4), label))
+        onset += random.uniform(0.1, 0.3)
+    return sorted([*events, (start := round(random.uniform(0.5, 3), 2), start + 1.5, "drone")])
+
+
+def sound(events, seconds=6, seed=0, rate=RATE, pitch=1):
+    wave = np.random.default_rng(seed).normal(0, 0.002, round(seconds * rate))
+    for onset, offset, label in events:
+        hz = pitch * np.linspace(*SWEEPS[label], round((offset - onset) * rate))
+        wave[round(onset * rate) :][: len(hz)] += 0.05 * np.sin(2 * np.pi * hz.cumsum() / rate)
+    return wave.astype(np.float32)
+
+
+def record(folder, name, events, wave, rate=RATE):
+    write_wave(folder / f"{name}.wav", wave, rate)
+    (folder / f"{name}.txt").write_text("".join(f"{on}\t{off}\t{label}\n" for on, off, label in events))
+
+
+def start(folder):
+    modsed("init", "--from", folder / "field", "--project", folder, "--preset", "small")
+    text = (folder / "modsed.toml").read_text()
+    (folder / "modsed.toml").write_text(text.replace("[model]", NARROW))
+    modsed("features", "--project", folder)
+    return folder
+
+
+@pytest.fixture(scope="module")
+def learned(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("auto")
+    for number in range(10):
+        record(folder / "field", f"s{number}", song(number), sound(song(number), seed=number))
+    modsed("finetune", "--project", start(folder), "--name", "good", *QUICK)
+    return folder
+
+
+@pytest.fixture
+def copy(learned, here):
+    return shutil.copytree(learned, here, dirs_exist_ok=True)
+
+
+def assert_events(found, expected, tolerance):
+    found, expected = (sorted(events, key=lambda event: (event[2], event[0])) for events in (found, expected))
+    assert [event[2] for event in found] == [event[2] for event in expected]
+    np.testing.assert_allclose([event[:2] for event in found], [event[:2] for event in expected], atol=tolerance)
+
+
+def test_repeats_are_counted_and_overlaps_found(learned):
+    assert_events(modsed_cli.load(project=learned).detect(sound(song(99), seed=99), RATE), song(99), 0.06)
+
+
+@pytest.mark.parametrize(("gain", "offset"), [(0.01, 0), (3.2, 0), (1, 0.3)])
+def test_gain_and_an_offset_change_nothing(learned, gain, offset):
+    run, wave = modsed_cli.load(project=learned), sound(song(98))
+    assert_events(run.detect(gain * wave + np.float32(offset), RATE), run.detect(wave, RATE), 1e-3)
+
+
+def test_digital_silence_holds_no_event_and_hides_none(learned):
+    run = modsed_cli.load(project=learned)
+    assert run.detect(np.zeros(3 * RATE, np.float32), RATE) == []
+    assert_events(run.detect(np.pad(sound(song(97)), (0, 3 * RATE)), RATE), song(97), 0.06)
+
+
+def test_a_missing_top_band_raises_nothing_and_its_classes_are_named(copy):
+    held = [event for event in song(96) if event[2] != "high"]
+    result = modsed("detect", write_wave(copy / "phone.wav", sound(held, rate=8000), 8000), "--format", "json")
+    assert "cannot hold high." in result.err
+    found = result.json["recordings"][0]["events"]
+    assert len(found) >= len(held) - 1
+    for event in found:
+        assert any(label == event["label"] and on < event["offset"] and event["onset"] < off for on, off, label in held)
+
+
+def test_an_export_with_its_metadata_gives_detects_events(copy):
+    session, wave = onnxruntime.InferenceSession(modsed("export").out.strip()), sound(song(95)) + np.float32(0.1)
+    assert_events(read_events(session, {"waveform": wave}), modsed_cli.load().detect(wave, RATE), 1e-3)
+
+
+def test_a_run_that_learned_nothing_fails_and_is_not_the_default(copy):
+    for _ in range(2):
+        assert "1 steps are too few" in modsed("finetune", "--steps", 1, "--name", "bad", status=1).err
+    assert modsed_cli.load().paths[0].name == "good" and modsed_cli.load("bad").classes
+    modsed("score")
+    (copy / "work/runs/good/model.onnx").touch()
+    modsed("finetune", "--steps", 1, "--name", "good", "--force", status=1)
+    assert not {"test", "model.onnx"} & {path.name for path in (copy / "work/runs/good").iterdir()}
+    assert "has learned anything" in modsed("detect", "field", status=1).err
+
+
+def test_labels_that_do_not_fit_the_sound_are_the_named_cause(here):
+    for number in range(10):
+        record(here / "field", f"s{number}", song(number), sound([], seed=number))
+    assert "sound like the rest" in modsed("finetune", "--project", start(here), "--steps", 20, status=1).err
+
+
+def test_a_stopped_training_ends_with_the_same_weights(copy, monkeypatch):
+    command, save = ("finetune", "--steps", 8, "--set", "finetune.learning_rate=1e-4", "--name"), Loop._save
+    modsed(*command, "whole", status=1)
+    with monkeypatch.context() as patch:
+        patch.setattr(Loop, "_save", lambda loop: (save(loop), (_ for _ in ()).throw(modsed_cli.ModsedError("stop"))))
+        modsed(*command, "parts", status=1)
+    assert "carrying on from step 2" in modsed(*command, "parts", status=1).err
+    assert same_weights(weights("work/runs/whole"), weights("work/runs/parts"))
+
+
+def test_modvae_encoders_and_strf_are_branches_too(copy):
+    modsed("pretrain", "--steps", 1, "--fc", 10)
+    flags = "--init", "modvae", "--strf", "--lags", 4, "--steps", 1, "--set", "finetune.learning_rate=1e-12"
+    modsed("finetune", *flags, "--name", "more", status=1)
+    run, encoder = weights("work/runs/more"), weights("work/encoders/modvae-10", "encoder")
+    torch.testing.assert_close(
+        run["weights.branches.1.members.0.means.weight"], encoder["weights.encoder.means.weight"]
+    )
+    assert any("rate_logits" in name for name in run)
+
+
+def task_of(folder):
+    job = Job(folder, "", {}, 0, Options(Runtime(torch.device("cpu"))))
+    return trial_task(Corpus.open(Project.open(folder)), "finetune", job)
+
+
+def test_a_class_is_drawn_as_the_root_of_its_count(here):
+    for number in range(17):
+        events = [(1, 1.1, "up" if number else "down")]
+        record(here / "field", f"s{number}", events, sound(events, 2, seed=number))
+    (here / "modsed.toml").write_text(
+        '[finetune]\nrecipe = "auto"\n[splits.all]\nrole = "strong"\naudio = "field"\nlabels = "field"'
+    )
+    modsed("features")
+    sampler, random = task_of(here).samplers["strong"], np.random.default_rng(0)
+    sampler.anywhere = 0
+    rare = sum(sampler.draw(random).stretch.recording.name == "s0.wav" for _ in range(2000))
+    assert rare / 2000 == pytest.approx(1 / (1 + 4), abs=0.03)
+
+
+def test_only_labelled_time_is_trained_on(here):
+    """The calls after 3 s have no labels. Wherever one is heard in a valid frame, its target must be on."""
+    for number in range(3):
+        calls = [event for event in song(number, 12) if event[2] == "high"]
+        marks = [(0, 3, "_labelled"), (1, 1.5, "_ignore")]
+        said = [event for event in calls if event[0] < 3 and not 1 <= event[0] < event[1] <= 1.5]
+        record(here / "field", f"s{number}", said + marks, sound(calls, 12, seed=number))
+    task, left_out = task_of(start(here)), 0
+    task.overlay = 0
+    for step in range(10):
+        batch = task.reader.fill(task.plan(step, []))
+        mels = batch["mels"][torch.arange(task.batch)[:, None], batch["places"].long()].amax(-1)
+        loud = -torch.nn.functional.max_pool1d(-mels, 9, 1, 4) > mels.max() - 10
+        assert (batch["targets"][..., 0][loud & (batch["valid"] > 0)] > 0).all()
+        left_out += int((loud & (batch["valid"] == 0)).sum())
+    assert left_out > 100
+
+
+@pytest.mark.parametrize("rate", [192_000, 384_000])
+def test_ultrasound_gets_its_own_front_end(here, rate):
+    for number in range(3):
+        events = [
+            (round(0.05 + 0.09 * k + 0.01 * number, 3), round(0.056 + 0.09 * k + 0.01 * number, 3), "down")
+            for k in range(10)
+        ]
+        record(here / "field", f"b{number}", events, sound(events, 1, number, rate, pitch=24), rate)
+    assert "kHz" in modsed("init", "--from", "field", "--preset", "small").out
+    grid = Project.open(here).grid
+    assert 10_000 < grid.features.f_min < 36_000 and 60_000 < grid.features.top_hz <= 96_000
+    assert 8 < 0.006 * grid.rate < 40 and grid.features.window_length / grid.features.sample_rate < 0.003
+
+
+def test_long_sounds_get_long_frames(here):
+    for number in range(3):
+        events = [(2 + number, 22, "drone")]
+        record(here / "field", f"r{number}", events, sound(events, 30, number))
+    modsed("init", "--from", "field", "--preset", "small")
+    grid = Project.open(here).grid
+    assert grid.sizes.clip_seconds > 20 and grid.features.f_min < 500 < grid.features.top_hz < 4000

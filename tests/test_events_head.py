@@ -1,0 +1,90 @@
+"""The head that counts events, on cases worked out by hand."""
+
+import math
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+
+from modsed_cli.config.architecture import Architecture
+from modsed_cli.config.decoding import untuned
+from modsed_cli.config.settings import Features, Postprocess, Sizes
+from modsed_cli.data.labels.events import Event, Listing
+from modsed_cli.models.heads import segments
+from modsed_cli.models.heads.base import Judged, Output
+from modsed_cli.models.heads.events import EventsHead
+from modsed_cli.training.muon import orthogonalised
+
+DESIGN = Architecture(
+    features=Features(sample_rate=1000, window_length=16, hop_length=10),
+    sizes=Sizes(time_pool=1, clip_seconds=1),
+    classes=("a", "b", "c"),
+)
+DECODING = untuned([[10]] * 3, Postprocess(method="events"))
+
+
+def decoded(planes):
+    found = EventsHead.decode([planes], DECODING, "events")
+    return [(round(start, 1), round(stop, 1), column) for start, stop, column, _ in found]
+
+
+def perfect(*events):
+    return EventsHead.targets(DESIGN.grid, np.array([(*event, 1) for event in events], float), 0, 3)
+
+
+def test_perfect_planes_give_their_events_to_a_part_of_a_frame():
+    assert decoded(perfect((0.103, 0.257, 0), (0.4, 0.52, 2))) == [(10.3, 25.7, 0), (40, 52, 2)]
+
+
+def test_touching_repeats_are_counted():
+    found = decoded(perfect((0.1, 0.2, 1), (0.2, 0.3, 1), (0.301, 0.4, 1)))
+    np.testing.assert_allclose(found, [(10, 20, 1), (20, 30, 1), (30, 40, 1)], atol=1)
+
+
+def test_an_onset_does_not_cut_the_sound_under_it():
+    assert decoded(perfect((0.05, 0.95, 0), (0.4, 0.5, 1))) == [(5, 95, 0), (40, 50, 1)]
+
+
+def test_one_sound_gets_one_label_and_two_sounds_two():
+    planes = np.zeros((100, 6), np.float32)
+    planes[10:30, :2] = 0.55, 0.45
+    planes[50:70, :2] = 0.9, 0.8
+    assert decoded(planes) == [(10, 30, 0), (50, 70, 0), (50, 70, 1)]
+
+
+@given(st.integers(0, 999), st.lists(st.integers(0, 200), max_size=8))
+def test_blocks_of_any_size_give_the_same_events(seed, cuts):
+    planes = np.random.default_rng(seed).random((40, 6), np.float32).repeat(5, 0) ** 3
+    whole = segments.find([planes], DECODING)
+    assert whole and segments.find(np.split(planes, sorted(cuts)), DECODING) == whole
+
+
+def test_the_loss_of_one_frame():
+    head, shares = EventsHead(DESIGN, {1: 4}), torch.tensor([[[0.5, 0.25, 0.25]] * 2]).log()
+    output = Output(torch.empty(0), torch.empty(0), (torch.zeros(1, 2, 3), shares, torch.full((1, 2, 3), math.log(3))))
+    targets = torch.tensor([[[1.0, 0, 0, 1, 0, 0], [0, 1, 1, 0, 1, 1]]])  # the second frame is not valid
+    count, onset = 3 * math.log(2), -math.log(0.75)
+    which = (0.95 + 0.05 / 3) * math.log(2) + 2 * 0.05 / 3 * math.log(4)
+    loss = head.loss(output, targets, torch.tensor([[1.0, 0]]), soft=False)
+    assert float(loss) == pytest.approx(2 * count + which + 2 * onset, rel=1e-4)
+
+
+def test_tuning_puts_the_threshold_between_hits_and_false_alarms():
+    planes, events = np.zeros((4000, 6), np.float32), []
+    for start in range(0, 4000, 40):
+        planes[start : start + 10, 0], planes[start + 20 : start + 30, 0] = 0.9, 0.52
+        events.append(Event(start / 100, start / 100 + 0.1, "a"))
+    judged = Judged(40, DESIGN.grid, planes, Listing("", "", events))
+    assert 0.52 < EventsHead.tune([judged], DESIGN.classes, DECODING).classes[0].event_threshold < 0.9
+    few = judged._replace(listing=Listing("", "", events[:5], labelled=[(0, 2)]))
+    assert EventsHead.tune([few], DESIGN.classes, DECODING) == DECODING
+
+
+def test_muon_evens_out_singular_values_and_keeps_directions():
+    matrix = torch.randn(8, 30, generator=torch.Generator().manual_seed(0)) * torch.logspace(0, -1, 8)[:, None]
+    left, _, right = torch.linalg.svd(matrix, full_matrices=False)
+    inner = left.T @ orthogonalised(matrix) @ right.T
+    torch.testing.assert_close(inner, inner.diag().diag(), atol=1e-4, rtol=0)
+    assert inner.diag().min() > 0.6 and inner.diag().max() < 1.25
