@@ -46,7 +46,7 @@ class FrameGrid:
     @property
     def overlap_frames(self) -> int:
         """What neighbouring windows share in detection."""
-        return self.clip_frames // 5
+        return int(self.clip_frames * self.sizes.overlap + 1e-9)
 
     @property
     def stride_frames(self) -> int:

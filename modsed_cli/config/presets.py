@@ -57,6 +57,7 @@ BEST: Tables = {
 # A small network that trains briefly underfits: regularising it, or starting it from a VAE, only holds it back.
 BEST_BY_PRESET: dict[str, Tables] = {"small": {"finetune": {"dropout": 0, "mixup": 0, "init": "random"}}}
 AUTO: Tables = {
+    "model": {"overlap": 0.48},  # most frames are then scored twice, at different phases of the strides
     "finetune": {
         "model": "pyramid",
         "head": "events",
@@ -77,7 +78,7 @@ AUTO: Tables = {
         "filter_augment_db": 6,
         "time_stretch": 0.1,
         "noise": 0.3,
-    }
+    },
 }
 
 

@@ -54,6 +54,7 @@ class Sizes(Table):
     """The `[model]` table."""
 
     clip_seconds: Positive = 10
+    overlap: float = Field(0.2, ge=0.1, le=0.5)
     time_pool: Literal[1, 2, 4, 8] = 4
     channels: Widths = (16, 32, 64, 128, 128, 128, 128)
     strided: bool = False

@@ -31,7 +31,7 @@ def detections(clip: ScoredClip, classes: list[str]) -> list[Event]:
 
 
 def read_score_folder(
-    folder: Path, ground_truth: Path, durations: Path | None, allow_missing: bool, columns: Columns = Columns()
+    folder: Path, ground_truth: Path, durations: Path | None, allow_missing: bool, columns: Columns
 ) -> tuple[list[Comparison], list[str]]:
     """The recordings and their classes. Without `durations`, a clip lasts as long as its scores."""
     if not folder.is_dir():

@@ -71,7 +71,10 @@ def _splice(graph: Any, inner: Any) -> None:
 def _only_embedding(run: Run) -> Embedding | None:
     designs = [member.header.architecture for member in run.members]
     found = {design.cached_embedding for design in designs if design.cached_embedding}
-    if len({(each.features, each.grid.pool, each.grid.clip_frames) for each in designs}) > 1 or len(found) > 1:
+    if (
+        len({(each.features, each.grid.pool, each.grid.clip_frames, each.sizes.overlap) for each in designs}) > 1
+        or len(found) > 1
+    ):
         raise ModsedError("Runs with different front ends or pretrained models cannot be exported as one graph.")
     if any(not embedding.layers for embedding in found):
         raise ModsedError('A run with embedding_layers = "last" cannot be exported. Train it with "all", the default.')
