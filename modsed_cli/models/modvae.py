@@ -63,7 +63,9 @@ class ModVae(nn.Module):
         (state,) = states_of([self.online.encoder], target)
         means, log_variances = self.online.encoder.means(state).float(), self.log_variances(state).float()
         with torch.no_grad():
-            prior = self._filtered(self.average(decibels)) if self.modulation_prior else torch.zeros_like(means)
+            # The average is what is saved. A plain VAE runs it too, or its batch norms would never see the data.
+            averaged = self.average(decibels)
+            prior = self._filtered(averaged) if self.modulation_prior else torch.zeros_like(means)
         centre = self._filtered(means) if self.filter_means else means
         rebuilt = self.decoder(centre + torch.randn_like(means) * (log_variances / 2).exp()).float()
         error = (rebuilt - target.reshape(rebuilt.shape)).square().sum(-1)
