@@ -1,6 +1,7 @@
 """Opens what earlier releases stored."""
 
 import re
+from typing import Any
 
 from torch import Tensor
 
@@ -23,3 +24,8 @@ def renamed_from_version_1(tensors: dict[str, Tensor]) -> dict[str, Tensor]:
         return re.sub(DETECTOR + old, r"\1" + moves[old], name) if old else name
 
     return {renamed(name): tensor for name, tensor in tensors.items()}
+
+
+def current_record(record: dict[str, Any]) -> dict[str, Any]:
+    """A training's record, whose validation scores used to be called merits."""
+    return {"validation_scores" if name == "merits" else name: value for name, value in record.items()}

@@ -60,8 +60,8 @@ def test_a_resumed_training_equals_an_uninterrupted_one(project, command, folder
 def test_a_loss_that_is_not_finite_keeps_the_last_good_checkpoint(project, monkeypatch):
     plan = DetectorTask.plan
 
-    def poisoned(self, step, merits):
-        return plan(self, step, merits) | ({"consistency": torch.tensor(torch.nan)} if step == 12 else {})
+    def poisoned(self, step, validation_scores):
+        return plan(self, step, validation_scores) | ({"consistency": torch.tensor(torch.nan)} if step == 12 else {})
 
     monkeypatch.setattr(DetectorTask, "plan", poisoned)
     assert "not finite" in modsed("finetune", "--name", "a", "--steps", 20, status=1).err
@@ -97,10 +97,10 @@ def test_a_finished_run_stays_whole_until_its_replacement_is(project, monkeypatc
     def contents():
         return {path: path.read_bytes() for path in run.rglob("*") if path.is_file()}
 
-    def stopping(self, step, merits):
+    def stopping(self, step, validation_scores):
         if step == 3:
             signal.raise_signal(signal.SIGTERM)
-        return plan(self, step, merits)
+        return plan(self, step, validation_scores)
 
     modsed("score")
     before, command = contents(), ["finetune", "--name", "good", "--steps", 12, "--force"]

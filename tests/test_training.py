@@ -19,7 +19,7 @@ from modsed_cli.data.corpus import Corpus
 from modsed_cli.experiments.cost import trial_task
 from modsed_cli.models.runtime import Runtime
 from modsed_cli.training.job import Job, Options
-from modsed_cli.training.team import Team
+from modsed_cli.training.processes import Processes
 
 
 def finetuned(*flags):
@@ -30,9 +30,11 @@ def curve(run, name):
     return [value for _, value in json.loads((run / "history.json").read_text())["curves"][name]]
 
 
-def task_for(folder, stage, team=None, **settings):
+def task_for(folder, stage, processes=None, **settings):
     corpus = Corpus.open(Project.open(folder).overridden({stage: {"fc": [1]} | settings}))
-    return trial_task(corpus, stage, Job(folder, "", {}, 0, Options(Runtime(torch.device("cpu")), team or Team())))
+    return trial_task(
+        corpus, stage, Job(folder, "", {}, 0, Options(Runtime(torch.device("cpu")), processes or Processes()))
+    )
 
 
 def test_a_run_learns_and_keeps_its_record(project):
@@ -120,7 +122,9 @@ def test_the_modvaes_schedule(project):
     for power, weights_by_step in {1: [0.25, 0.25, 0.5, 1, 1], 2: [0.0625, 0.0625, 0.25, 1, 1]}.items():
         task = task_for(project, "pretrain", anneal_power=power, **schedule)
         assert [float(task.plan(step, [])["kl_weight"]) for step in (0, 9, 10, 35, 99)] == weights_by_step
-    assert [task.learning_rate(merits) for merits in ([], [1, 2], [1, 2, 3], [2, 1], [2, 1, 3, 2.5])] == [8, 8, 4, 4, 1]
+    assert [
+        task.learning_rate(validation_scores) for validation_scores in ([], [1, 2], [1, 2, 3], [2, 1], [2, 1, 3, 2.5])
+    ] == [8, 8, 4, 4, 1]
 
 
 @pytest.mark.parametrize(
@@ -216,7 +220,7 @@ def test_bf16_keeps_losses_in_float32_and_near_the_plain_ones(project, stage, mo
 
 
 def test_ranks_get_different_clips(project):
-    clips = [task_for(project, "finetune", Team(rank, 2)).samplers["strong"].clips(0, 5) for rank in (0, 1)]
+    clips = [task_for(project, "finetune", Processes(rank, 2)).samplers["strong"].clips(0, 5) for rank in (0, 1)]
     assert len({clip.recording.name for share in clips for clip in share}) == 6
 
 

@@ -65,5 +65,5 @@ def finetune(
 
     options = Options.here(plain, force, memory)
     folder = stage.finetune(opened, options, name)
-    if options.team.leads:
+    if options.processes.leads:
         print(folder)

@@ -37,5 +37,5 @@ def pretrain(
 
     options = Options.here(plain, force, memory)
     folders = stage.pretrain(opened, options)
-    if options.team.leads:
+    if options.processes.leads:
         print(*folders, sep="\n")

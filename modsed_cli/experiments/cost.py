@@ -19,7 +19,7 @@ class Cost(NamedTuple):
 
 def seconds_per_step(task: Task, job: Job, steps: int) -> float:
     """Timed after the steps that compile and capture."""
-    stepper = Stepper(task, job.options.runtime, job.options.team)
+    stepper = Stepper(task, job.options.runtime, job.options.processes)
     warm_up = EAGER_STEPS + 1 if stepper.graphed else 1
     for step in range(warm_up + steps):
         if step == warm_up:

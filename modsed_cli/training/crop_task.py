@@ -31,7 +31,7 @@ class CropTask(DetectorTask):
         sizes = {"strong": settings.batch_strong, "soft": settings.batch_soft, "weak": settings.batch_weak}
         roles = [role for role in LABELLED if division.of(role)]
         sizes["weak"] += settings.batch_strong * (roles == ["weak"])
-        ranks = job.options.team.size
+        ranks = job.options.processes.size
         super().__init__(student, settings, validator, job, {role: -(-sizes[role] // ranks) for role in roles})
         self.samplers = {
             role: crops.CropSampler(self.reader, division.of(role), self.classes, settings.time_stretch)
@@ -45,9 +45,9 @@ class CropTask(DetectorTask):
         seconds = sum(len(each.tiles) for each in self.samplers.values()) * self.reader.grid.sizes.clip_seconds
         self.overlay = schedules.overlay_for(listings, seconds) if settings.overlay is None else settings.overlay
 
-    def plan(self, step: int, merits: Sequence[float]) -> Batch:
+    def plan(self, step: int, validation_scores: Sequence[float]) -> Batch:
         settings, grid, head = self.settings, self.reader.grid, self.student.head
-        random = np.random.default_rng([self.job.seed, step, self.job.options.team.rank])
+        random = np.random.default_rng([self.job.seed, step, self.job.options.processes.rank])
         targets = np.zeros((self.batch, grid.clip_frames, head.PLANES * len(self.classes)), np.float32)
         drawn, partner = [], np.arange(self.batch)
         for role, rows in self.rows.items():

@@ -53,13 +53,13 @@ def finetune(project: Project, options: Options, name: str | None = None) -> Pat
     corpus = Corpus.open(project)
     parts = [Part(fold, _division(corpus, fold), initialisation.load_encoders(project, fold)) for fold in project.folds]
     heard = [each for part in parts for each in part.division.training + part.division.validation]
-    pretrained = options.team.from_leader(lambda: embedding.prepare(corpus, heard, options.runtime))
+    pretrained = options.processes.from_leader(lambda: embedding.prepare(corpus, heard, options.runtime))
     design = architecture(corpus, parts[0].division, pretrained)
     job_digest = digest([settings.chosen(exclude={"pretrain"}), design.chosen()])
     # A default name stands for its settings and data: the same command finds its run, and any other gets a new one.
     kind = settings.finetune.init if design.encoders else design.model
     folder = named or workspace.run_folder(project, f"{kind}-{digest([job_digest, [p.data for p in parts]])[:6]}")
-    if options.team.leads:  # with all its folds' folders there, a run cannot look finished after the first
+    if options.processes.leads:  # with all its folds' folders there, a run cannot look finished after the first
         for part in parts:
             workspace.in_fold(folder, part.fold).mkdir(parents=True, exist_ok=True)
     for part in parts:
@@ -69,11 +69,11 @@ def finetune(project: Project, options: Options, name: str | None = None) -> Pat
         with job.claimed("detector", settings) as needed:
             if needed:
                 _train(corpus, part, design, job)
-                if options.team.leads:  # before the new model takes its place, so that a crash leaves nothing stale
+                if options.processes.leads:  # before the new model takes its place, so a crash leaves nothing stale
                     workspace.remove_results(project, folder)
     if failure := workspace.failure_of(folder):
         raise ModsedError(f"{folder.name} learned nothing, and does not become the default run. {failure}")
-    if options.team.leads:
+    if options.processes.leads:
         files.write(folder.parent / workspace.LATEST, folder.name)
     return folder
 
@@ -150,7 +150,7 @@ def _train(corpus: Corpus, part: Part, design: Architecture, job: Job) -> None:
 
     defaults = task.validator.untuned
     best = Loop(task, job, on_best=lambda weights: save(workspace.BEST_SO_FAR, weights, defaults)).run()
-    if job.options.team.leads:
+    if job.options.processes.leads:
         task.student.load_state_dict(best)
         judged = task.validator.judged(task.student.eval())
         decoding = kept.head.tune(judged, design.classes, defaults)

@@ -18,7 +18,7 @@ from modsed_cli.console import log
 from modsed_cli.data.clips import ClipReader
 from modsed_cli.errors import ModsedError
 from modsed_cli.models.runtime import Runtime
-from modsed_cli.training.team import Team
+from modsed_cli.training.processes import Processes
 from modsed_cli.workspace import BEST_SO_FAR, HISTORY, LEARNED_NOTHING, MODEL, REPLACEMENT, SETTINGS, STATE, TENSORBOARD
 
 MOST_RESIDENT_BYTES = 1.6 * machine.GB  # beyond this, the system's file cache does about as well
@@ -30,17 +30,17 @@ class Options:
     """How to train. None of this changes what is learned."""
 
     runtime: Runtime
-    team: Team = field(default_factory=Team)
+    processes: Processes = field(default_factory=Processes)
     force: bool = False
     memory_gb: float | None = None
 
     @classmethod
     def here(cls, plain: bool = False, force: bool = False, memory_gb: float | None = None) -> Self:
         runtime = Runtime.best(plain)
-        team = Team.join(runtime.device)
-        if not team.leads:
+        processes = Processes.join(runtime.device)
+        if not processes.leads:
             log.setLevel(logging.ERROR)
-        return cls(runtime, team, force, memory_gb)
+        return cls(runtime, processes, force, memory_gb)
 
     def place(self, reader: ClipReader) -> None:
         """Features stay on the device if they take at most half of what is spare there."""
@@ -48,7 +48,7 @@ class Options:
         if device.type == "cuda":
             spare = float(torch.cuda.mem_get_info(device)[0])
         else:
-            spare = machine.spare_memory(self.memory_gb) / (1 if self.memory_gb else self.team.size) - STEP_BYTES
+            spare = machine.spare_memory(self.memory_gb) / (1 if self.memory_gb else self.processes.size) - STEP_BYTES
         most = math.inf if device.type == "cuda" or self.memory_gb else MOST_RESIDENT_BYTES
         if not reader.load_within(min(spare / 2, most), device):
             log.info("The features are large, and are streamed from disk.")
@@ -69,20 +69,20 @@ class Job:
 
         While a finished training is being replaced, `folder` is a subfolder of it, so that it stays whole.
         """
-        team, place = self.options.team, self.folder
+        processes, place = self.options.processes, self.folder
         with ExitStack() as held:
-            if team.leads:
+            if processes.leads:
                 held.enter_context(files.owning(place))
-            if team.from_leader(lambda: self.options.force and (place / MODEL).exists()):
+            if processes.from_leader(lambda: self.options.force and (place / MODEL).exists()):
                 self.folder = place / REPLACEMENT
-            needed, self.resumes = team.from_leader(lambda: self._inspect(kind))
-            if needed and team.leads and not self.resumes:
+            needed, self.resumes = processes.from_leader(lambda: self._inspect(kind))
+            if needed and processes.leads and not self.resumes:
                 shutil.rmtree(self.folder / TENSORBOARD, ignore_errors=True)
                 files.write(self.folder / SETTINGS, json.dumps(settings.model_dump(mode="json"), indent=1) + "\n")
             yield needed
-            if needed and team.leads:
+            if needed and processes.leads:
                 self._finish(place)
-            team.from_leader(lambda: None)  # nobody goes on before the model is there
+            processes.from_leader(lambda: None)  # nobody goes on before the model is there
 
     def _finish(self, place: Path) -> None:
         if self.folder != place:

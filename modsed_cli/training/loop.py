@@ -16,6 +16,7 @@ from modsed_cli import checkpoint, files, machine
 from modsed_cli.checkpoint import Tensors, prefixed, under
 from modsed_cli.console import log, progress
 from modsed_cli.errors import ModsedError
+from modsed_cli.migration import current_record
 from modsed_cli.training.job import Job
 from modsed_cli.training.stepper import EAGER_STEPS, Stepper
 from modsed_cli.training.task import Task
@@ -31,7 +32,7 @@ class Record:
     """What has happened so far."""
 
     step: int = 0
-    merits: list[float] = field(default_factory=list)
+    validation_scores: list[float] = field(default_factory=list)
     best_step: int = 0
     curves: dict[str, list[tuple[int, float]]] = field(default_factory=dict)
     seconds: dict[str, float] = field(default_factory=lambda: {"warm_up": 0, "steps": 0, "validation_and_saving": 0})
@@ -53,16 +54,16 @@ def _stop_requests() -> Iterator[threading.Event]:
 class Loop:
     def __init__(self, task: Task, job: Job, on_best: Callable[[Tensors], None] | None = None) -> None:
         self.task, self.job, self.on_best = task, job, on_best
-        self.team, self.device = job.options.team, job.options.runtime.device
-        self.stepper = Stepper(task, job.options.runtime, self.team)
+        self.processes, self.device = job.options.processes, job.options.runtime.device
+        self.stepper = Stepper(task, job.options.runtime, self.processes)
         self.record, self.best = Record(), Tensors()
         self.state_path: Path = job.folder / STATE
         if job.resumes:
             header, tensors = checkpoint.load(self.state_path, "training-state")
             self.stepper.restore(tensors)
-            self.record, self.best = Record(**header["record"]), under("best", tensors)
+            self.record, self.best = Record(**current_record(header["record"])), under("best", tensors)
             log.info(f"{job.title}: carrying on from step {self.record.step}.")
-        self.board = ScalarLog(job.folder / TENSORBOARD, self.record.step) if self.team.leads else None
+        self.board = ScalarLog(job.folder / TENSORBOARD, self.record.step) if self.processes.leads else None
         self.saved_at = self.clock = time.monotonic()
 
     def run(self) -> Tensors:
@@ -74,7 +75,7 @@ class Loop:
             since = record.step
             while record.step < task.steps:
                 torch.default_generator.manual_seed(self._seed())
-                plan = task.plan(record.step, record.merits)
+                plan = task.plan(record.step, record.validation_scores)
                 sums = {name: sums.get(name, 0) + value for name, value in self.stepper(plan).items()}
                 record.step += 1
                 validates = record.step % task.validate_every == 0 or record.step == task.steps
@@ -83,15 +84,15 @@ class Loop:
                     continue
                 losses = {f"train/{name}": float(total) / (record.step - since) for name, total in sums.items()}
                 self._charge("warm_up" if self.stepper.taken <= EAGER_STEPS + 1 else "steps")
-                if self.team.any(not math.isfinite(losses["train/loss"]), self.device):
+                if self.processes.any(not math.isfinite(losses["train/loss"]), self.device):
                     raise self._diverged()
                 self._log(losses | {"train/learning_rate": float(plan["learning_rate"])})
                 advance(record.step - since, f"loss {losses['train/loss']:.4f}")
                 sums, since = {}, record.step
                 if validates:
-                    record.merits.append(self.team.from_leader(self._validate))
-                stopping = self.team.any(stop.is_set(), self.device)
-                if self.team.leads and (validates or stopping or time.monotonic() - self.saved_at > SAVE_SECONDS):
+                    record.validation_scores.append(self.processes.from_leader(self._validate))
+                stopping = self.processes.any(stop.is_set(), self.device)
+                if self.processes.leads and (validates or stopping or time.monotonic() - self.saved_at > SAVE_SECONDS):
                     self._save()
                 self._charge("validation_and_saving")
                 if stopping:
@@ -100,7 +101,7 @@ class Loop:
         return self.best
 
     def _seed(self) -> int:
-        return files.short_hash(f"{self.job.seed} {self.record.step} {self.team.rank}".encode()) % 2**63
+        return files.short_hash(f"{self.job.seed} {self.record.step} {self.processes.rank}".encode()) % 2**63
 
     def _charge(self, account: str) -> None:
         now = time.monotonic()
@@ -129,15 +130,15 @@ class Loop:
         with torch.no_grad():
             result = self.task.validate(self.record.step)
         self.task.train()
-        if not math.isfinite(result.merit):
+        if not math.isfinite(result.score):
             raise self._diverged()
         self._log({f"validation/{name}": value for name, value in result.figures.items()})
-        if result.merit >= max(self.record.merits, default=-math.inf):
+        if result.score >= max(self.record.validation_scores, default=-math.inf):
             self.best = {name: value.detach().cpu().clone() for name, value in result.network.state_dict().items()}
             self.record.best_step = self.record.step
             if self.on_best:
                 self.on_best(self.best)
-        return result.merit
+        return result.score
 
     def _save(self) -> None:
         self._require_finite_weights()
@@ -150,7 +151,7 @@ class Loop:
     def _check_memory(self) -> None:
         budget = self.job.options.memory_gb
         if budget and (used := machine.memory_in_use() / machine.GB) > budget:
-            if self.team.leads:
+            if self.processes.leads:
                 self._save()
             raise ModsedError(
                 f"Training needs {used:.1f} GB, more than --memory {budget:g}. Raise it, or use smaller batches."

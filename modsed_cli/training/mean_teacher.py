@@ -45,9 +45,11 @@ class MeanTeacherTask(DetectorTask):
     def __init__(
         self, student: Detector, settings: Finetune, validator: Validator, division: Division, job: Job
     ) -> None:
-        team = job.options.team
+        processes = job.options.processes
         self.samplers = {
-            role: TileSampler(validator.reader, division.of(role), size, [job.seed, number], team.rank, team.size)
+            role: TileSampler(
+                validator.reader, division.of(role), size, [job.seed, number], processes.rank, processes.size
+            )
             for number, (role, size) in enumerate(_batch_sizes(settings, division).items())
         }
         super().__init__(student, settings, validator, job, {role: each.size for role, each in self.samplers.items()})
@@ -58,7 +60,7 @@ class MeanTeacherTask(DetectorTask):
         self.steps = settings.steps or settings.epochs * self.steps_per_epoch
         self.validate_every = -(-self.steps // settings.validations)
 
-    def plan(self, step: int, merits: Sequence[float]) -> Batch:
+    def plan(self, step: int, validation_scores: Sequence[float]) -> Batch:
         settings, classes, head, grid = self.settings, self.classes, self.student.head, self.reader.grid
         clips = [clip for sampler in self.samplers.values() for clip in sampler.clips(step, self.steps_per_epoch)]
         targets = np.zeros((len(clips), grid.clip_frames, head.PLANES * len(classes)), np.float32)
@@ -68,7 +70,7 @@ class MeanTeacherTask(DetectorTask):
                 targets[row] = head.targets(grid, events, clip.start, len(classes))
 
         partner, share = np.arange(len(clips)), np.ones(len(clips), np.float32)
-        random = np.random.default_rng([self.job.seed, step, self.job.options.team.rank, 2])
+        random = np.random.default_rng([self.job.seed, step, self.job.options.processes.rank, 2])
         if random.random() < settings.mixup:
             for rows in (self.rows[role] for role in ("strong", "weak") if role in self.rows):
                 partner[rows], share[rows] = random.permutation(partner[rows]), random.beta(MIXUP_BETA, MIXUP_BETA)

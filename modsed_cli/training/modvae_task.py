@@ -28,28 +28,28 @@ class ModVaeTask(Task):
     ) -> None:
         super().__init__()
         self.vae, self.settings, self.reader, self.runtime = vae, settings, reader, job.options.runtime
-        team = job.options.team
-        self.sampler = TileSampler(reader, training, settings.batch, [job.seed], team.rank, team.size)
+        processes = job.options.processes
+        self.sampler = TileSampler(reader, training, settings.batch, [job.seed], processes.rank, processes.size)
         self.steps = settings.steps or settings.epochs * self.sampler.steps_per_pass
         self.validate_every = -(-self.steps // settings.epochs)
         clips = reader.tiles(validation)
         most = max(self.validate_every * settings.batch // 9, settings.batch)  # keeps the 9:1 when epochs are short
         self.validation_clips = clips[:: max(len(clips) // most, 1)]
 
-    def learning_rate(self, merits: Sequence[float]) -> float:
+    def learning_rate(self, validation_scores: Sequence[float]) -> float:
         """Halves every `halve_epochs`, and after each epoch that did not improve on the best."""
         halvings = sum(
-            epoch % self.settings.halve_epochs == 0 or (epoch > 1 and merit <= max(merits[: epoch - 1]))
-            for epoch, merit in enumerate(merits, 1)
+            epoch % self.settings.halve_epochs == 0 or (epoch > 1 and score <= max(validation_scores[: epoch - 1]))
+            for epoch, score in enumerate(validation_scores, 1)
         )
         return self.settings.learning_rate / 2**halvings
 
-    def plan(self, step: int, merits: Sequence[float]) -> Batch:
+    def plan(self, step: int, validation_scores: Sequence[float]) -> Batch:
         settings = self.settings
         annealed = min((step // self.validate_every + 1) / settings.anneal_epochs, 1)
         kl_weight = settings.kl_weight * annealed**settings.anneal_power
         clips = self.reader.request(self.sampler.clips(step, self.sampler.steps_per_pass))
-        return clips | schedule(step, self.learning_rate(merits), settings.ema, kl_weight=kl_weight)
+        return clips | schedule(step, self.learning_rate(validation_scores), settings.ema, kl_weight=kl_weight)
 
     def forward(self, plan: Batch) -> dict[str, Tensor]:
         with self.runtime.autocast():

@@ -73,7 +73,7 @@ def _pretrain_one(corpus: Corpus, division: Division, fc: float, folder: Path, o
         if not needed:
             return
         best = Loop(build_task(corpus, division, fc, job), job).run()
-        if options.team.leads:
+        if options.processes.leads:
             network = Pretrained(grid)
             network.load_state_dict(best)
             header = EncoderHeader(**identity, features=grid.features, sizes=grid.sizes, pretrain=settings, fc=fc)

@@ -12,7 +12,7 @@ from modsed_cli.models.runtime import Runtime
 
 
 class Validation(NamedTuple):
-    merit: float  # higher is better
+    score: float  # higher is better
     figures: dict[str, float]
     network: nn.Module  # what to keep if this is the best so far
 
@@ -25,7 +25,7 @@ class Task(nn.Module, ABC):
     capturable = False  # whether its whole step, optimisers included, can become a CUDA graph
 
     @abstractmethod
-    def plan(self, step: int, merits: Sequence[float]) -> Batch:
+    def plan(self, step: int, validation_scores: Sequence[float]) -> Batch:
         """The host's part of a step: tensors of fixed shapes, with the scalars `learning_rate` and `ema`."""
 
     @abstractmethod

@@ -70,7 +70,7 @@ class Validator:
         if self.timed and self.soft:
             figures["negative_mse"] = -self._squared_error(self.judged(network))
         elif self.timed:
-            figures |= network.head.merit(self.judged(network), self.classes, self.untuned)
+            figures |= network.head.validation_figures(self.judged(network), self.classes, self.untuned)
         if self.tagged:
             figures["weak_f1"] = self._weak_f1(network)
         return figures

@@ -79,7 +79,7 @@ class Head(nn.Module):
         raise NotImplementedError
 
     @staticmethod
-    def merit(judged: Sequence[Judged], classes: Sequence[str], untuned: Decoding) -> dict[str, float]:
+    def validation_figures(judged: Sequence[Judged], classes: Sequence[str], untuned: Decoding) -> dict[str, float]:
         """The figures whose sum chooses a training's best weights."""
         raise NotImplementedError
 

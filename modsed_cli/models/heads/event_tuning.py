@@ -64,8 +64,8 @@ def tune(judged: Sequence[Judged], classes: Sequence[str], untuned: Decoding) ->
     if (events := counted[0].true.sum()) < EVENTS_TO_TUNE:
         return untuned
     # The default is first, and gives way only to a gain of more than an event or two.
-    merits = [counts.f1().max() + (not at) * 2 / events for at, counts in enumerate(counted)]
-    chosen, counts = options[np.argmax(merits)], counted[np.argmax(merits)]
+    ratings = [counts.f1().max() + (not at) * 2 / events for at, counts in enumerate(counted)]
+    chosen, counts = options[np.argmax(ratings)], counted[np.argmax(ratings)]
     common = counts.best_threshold(untuned.classes[0].event_threshold)
     tuned = [
         each.model_copy(update={"event_threshold": counts.best_threshold(common, [column])})

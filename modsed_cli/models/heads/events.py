@@ -106,7 +106,7 @@ class EventsHead(Head):
         )
 
     @staticmethod
-    def merit(judged: Sequence[Judged], classes: Sequence[str], untuned: Decoding) -> dict[str, float]:
+    def validation_figures(judged: Sequence[Judged], classes: Sequence[str], untuned: Decoding) -> dict[str, float]:
         return {"event_f1": event_tuning.best_f1(judged, classes, untuned)}
 
     @staticmethod

@@ -48,7 +48,7 @@ class FramesHead(Head):
         return masked_mean(errors, valid)
 
     @staticmethod
-    def merit(judged: Sequence[Judged], classes: Sequence[str], untuned: Decoding) -> dict[str, float]:
+    def validation_figures(judged: Sequence[Judged], classes: Sequence[str], untuned: Decoding) -> dict[str, float]:
         from modsed_cli.models.heads.frame_tuning import intersection_f1, scored_clips  # slow to import
 
         return {"intersection_f1": intersection_f1(scored_clips(judged), classes, untuned.postprocess.median_frames)}
