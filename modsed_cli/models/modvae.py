@@ -57,8 +57,11 @@ class ModVae(nn.Module):
             low, high = means.float().chunk(2, -1)
             return torch.cat([self.filters[0] @ low, self.filters[1] @ high], -1)
 
-    def forward(self, decibels: Tensor, valid: Tensor) -> tuple[Tensor, Tensor]:
-        """Squared error and KL divergence, each summed within a frame and averaged over valid frames."""
+    def forward(self, decibels: Tensor, valid: Tensor, random: torch.Generator | None = None) -> tuple[Tensor, Tensor]:
+        """Squared error and KL divergence, each summed within a frame and averaged over valid frames.
+
+        With `random`, a CPU generator, the noise is the same on every device.
+        """
         target = self.online.front(decibels)
         (state,) = states_of([self.online.encoder], target)
         means, log_variances = self.online.encoder.means(state).float(), self.log_variances(state).float()
@@ -67,6 +70,7 @@ class ModVae(nn.Module):
             averaged = self.average(decibels)
             prior = self._filtered(averaged) if self.modulation_prior else torch.zeros_like(means)
         centre = self._filtered(means) if self.filter_means else means
-        rebuilt = self.decoder(centre + torch.randn_like(means) * (log_variances / 2).exp()).float()
+        noise = torch.randn(means.shape, generator=random).to(means) if random else torch.randn_like(means)
+        rebuilt = self.decoder(centre + noise * (log_variances / 2).exp()).float()
         error = (rebuilt - target.reshape(rebuilt.shape)).square().sum(-1)
         return masked_mean(error, valid), masked_mean(gaussian_kl(means, log_variances, prior).sum(-1), valid)

@@ -61,11 +61,11 @@ class ModVaeTask(Task):
 
     def validate(self, step: int) -> Validation:
         """At the full KL weight, so that epochs compare while it is annealed."""
-        torch.default_generator.manual_seed(0)
+        random = torch.Generator().manual_seed(0)
         totals = torch.zeros(3, device=self.runtime.device)
         for batch in self.reader.batches(self.validation_clips, self.settings.batch, self.runtime.device):
             with self.runtime.validating():
-                error, kl = self.vae(batch["mels"], batch["valid"])
+                error, kl = self.vae(batch["mels"], batch["valid"], random)
             totals += torch.stack([error, kl, torch.ones_like(kl)]) * batch["valid"].sum()
         error_mean, kl_mean, _ = (totals / totals[2]).tolist()
         loss = error_mean + self.settings.kl_weight * kl_mean
