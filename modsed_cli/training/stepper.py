@@ -1,6 +1,8 @@
 """One optimisation step: forward, backward, the optimisers and the moving average. On a GPU it becomes a CUDA graph."""
 
+import inspect
 from collections.abc import Iterator
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -15,6 +17,13 @@ from modsed_cli.training.task import Task
 EAGER_STEPS = 3  # compilation, cuDNN's search and Adam's state must all be done before the capture
 
 
+def _in_parallel(task: Task) -> nn.Module:
+    """Each process keeps its own batch-norm statistics. Newer torch has another name for that option."""
+    newer = "forward_sync_buffers" in inspect.signature(DistributedDataParallel).parameters
+    option: dict[str, Any] = {"forward_sync_buffers" if newer else "broadcast_buffers": False}
+    return DistributedDataParallel(task, **option)
+
+
 class Stepper:
     def __init__(self, task: Task, runtime: Runtime, processes: Processes) -> None:
         self.task, self.runtime = runtime.for_training(task), runtime
@@ -23,7 +32,7 @@ class Stepper:
         self.groups = [group for optimizer in self.optimizers for group in optimizer.param_groups]
         for group in self.groups if self.graphed else ():
             group["lr"] = torch.tensor(0.0, device=runtime.device)
-        self.losses: nn.Module = DistributedDataParallel(task, broadcast_buffers=False) if processes.size > 1 else task
+        self.losses: nn.Module = _in_parallel(task) if processes.size > 1 else task
         pair = task.averaged()
         self.average: list[Tensor] = list(pair[0].parameters()) if pair else []
         self.followed: list[Tensor] = list(pair[1].parameters()) if pair else []
