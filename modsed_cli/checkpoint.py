@@ -20,6 +20,7 @@ from modsed_cli.config.grid import FrameGrid
 from modsed_cli.config.schema import Table, parse
 from modsed_cli.config.settings import Amount, Features, Pretrain, Sizes
 from modsed_cli.errors import ModsedError
+from modsed_cli.identity import Identity
 from modsed_cli.migration import renamed_from_version_1
 from modsed_cli.models.detector import Detector
 from modsed_cli.models.modvae import Pretrained
@@ -53,7 +54,8 @@ def load(path: Path, kind: str) -> tuple[dict[str, Any], Tensors]:
                 raise ModsedError(f"{path} is not a modsed {kind} checkpoint.")
             if int(metadata["version"]) > VERSION:
                 raise ModsedError(f"{path} has format version {metadata['version']}, from a newer modsed. Upgrade.")
-            tensors = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
+            # Copies, since Windows cannot replace a file while tensors are mapped from it.
+            tensors = {name: file.get_tensor(name).clone() for name in file.keys()}  # noqa: SIM118
         if _checksum(metadata["header"], tensors) != metadata["crc32"]:
             raise ValueError("its checksum is wrong")
         if metadata["version"] == "1":
@@ -61,6 +63,19 @@ def load(path: Path, kind: str) -> tuple[dict[str, Any], Tensors]:
         return json.loads(metadata["header"]), tensors
     except (safetensors.SafetensorError, KeyError, ValueError, TypeError) as error:
         raise ModsedError(f"{path} is damaged, or not a modsed checkpoint ({error}).") from error
+
+
+def header_of(path: Path) -> dict[str, Any]:
+    """Without the weights, and so unchecked. It is empty if the file cannot be read."""
+    try:
+        with safetensors.safe_open(path, "pt") as file:
+            return json.loads(file.metadata()["header"])
+    except (safetensors.SafetensorError, OSError, KeyError, ValueError, TypeError):
+        return {}
+
+
+def identity_of(path: Path) -> Identity | None:
+    return Identity.in_header(header_of(path)) if path.exists() else None
 
 
 def prefixed(prefix: str, tensors: Mapping[str, Tensor]) -> Tensors:
@@ -124,6 +139,7 @@ class DetectorHeader(Table):
     architecture: Architecture
     decoding: Decoding
     fold: int | None = None
+    started_from: tuple[Identity, ...] | None = None  # the pretrained encoders; version 1 does not say
     bands: dict[str, tuple[Amount, Amount]] = Field(default_factory=dict)  # in Hz, for the classes where it is known
 
 

@@ -29,6 +29,11 @@ def encoder_folder(project: Project, kind: str, fc: float) -> Path:
     return project.work / "encoders" / f"{kind}-{fc:g}"
 
 
+def variant_folder(own: Path, tag: str) -> Path:
+    """For an experiment's encoder that is not the project's own. Only experiments look here."""
+    return own.parent / "variants" / f"{own.name}-{tag}"
+
+
 def pretrained_cutoffs(project: Project, kind: str) -> tuple[float, ...]:
     """Those of finished encoders."""
     return tuple(

@@ -3,11 +3,12 @@ import statistics
 
 import numpy as np
 import pytest
-from helpers import modsed
+from helpers import modsed, new_project
 
 from modsed_cli.config.project import Project
 from modsed_cli.errors import ModsedError
 from modsed_cli.experiments import grid, runner
+from modsed_cli.experiments.plan import plan
 from modsed_cli.experiments.results import RowResult, difference_interval, summary_rows
 from modsed_cli.report import tables
 
@@ -62,13 +63,15 @@ def test_an_experiment_trains_only_what_is_missing_and_tabulates(project):
         ("recipes", 6, 18),
     ],
 )
-def test_shipped_grids(project, name, encoders, runs):
-    plan = grid.plan(Project.open(project), grid.read_grid(name), "")
-    assert (len(plan.encoders), len(plan.runs)) == (encoders, runs)
+def test_shipped_grids(here, name, encoders, runs):
+    new_project(here)
+    planned = plan(Project.open(here), grid.read_grid(name), None)
+    assert (len(planned.encoders), len(planned.runs)) == (encoders, runs)
 
 
-def test_grids_share_equal_runs(project):
-    one, two = (grid.plan(Project.open(project), grid.read_grid(name), "").runs_by_row for name in ("table1", "table2"))
+def test_grids_share_equal_runs(here):
+    new_project(here)
+    one, two = (plan(Project.open(here), grid.read_grid(name), None).runs_by_row for name in ("table1", "table2"))
     assert [each.folder for each in one[-1]] == [each.folder for each in two[0]]
 
 

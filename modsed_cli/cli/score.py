@@ -84,12 +84,16 @@ def score(
         from modsed_cli.evaluation.held_out import default_part
         from modsed_cli.evaluation.score_run import results_folder, score_run, write_score_files
         from modsed_cli.inference.run import Run
+        from modsed_cli.training.staleness import staleness
 
         opened = Project.open(project)
         run, split = Run.open(project, runs, plain), split or default_part(opened)
         folder = results_folder(opened, run, split)
         _check(out := out or folder, force)
         scoring = score_run(opened, run, split, postprocess)
+        for path in run.paths:
+            if note := staleness(opened, path):
+                log.warning(note)
         recordings, classes, failed = scoring.recordings, scoring.classes, scoring.failed
         write_score_files(folder, scoring.clips, classes)
         log.info(f"The score files are in {folder / 'scores'}.")

@@ -3,8 +3,7 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Self
 
@@ -61,18 +60,26 @@ class Corpus:
     store: Store
     classes: tuple[str, ...]
     recordings: list[Stored]
+    _sounds: dict[Path, Path] = field(default_factory=dict)  # for each recording, one that stands for all its copies
 
     @classmethod
     def open(cls, project: Project) -> Self:
+        corpus, lacking = cls.open_in_part(project)
+        if names := [path.name for path in dict.fromkeys(each.path for each in lacking)]:
+            raise ModsedError(
+                f"{len(names)} recording(s) have no features for the current audio and settings "
+                f"({some(names, 3)}). Run `modsed features`."
+            )
+        return corpus
+
+    @classmethod
+    def open_in_part(cls, project: Project) -> tuple[Self, list[Recording]]:
+        """The recordings that have features, and the others."""
         recordings = read_splits(project)
         store = Store(project.work / "features", LogMel(project.settings.features).identity)
         entries = {recording.path: store.find(recording.path) for recording in recordings}
-        if lacking := [path.name for path, entry in entries.items() if entry is None]:
-            raise ModsedError(
-                f"{len(lacking)} recording(s) have no features for the current audio and settings "
-                f"({some(lacking, 3)}). Run `modsed features`."
-            )
-        return cls._checked(project, store, recordings, entries)
+        lacking = [each for each in recordings if entries[each.path] is None]
+        return cls._checked(project, store, recordings, entries), lacking
 
     @classmethod
     def compute(cls, project: Project, memory_gb: float | None = None) -> tuple[Self, Extraction]:
@@ -100,6 +107,10 @@ class Corpus:
             treatment = "scored as given" if project.file.splits[split].role in ("validation", "test") else "clipped"
             log.info(f"{split}: {count} event(s) end after their recording and are {treatment}.")
         return cls(project, store, classes_of(project, recordings), stored)
+
+    def under(self, project: Project) -> Self:
+        """For other settings of one project and front end. Copies are not looked for again."""
+        return replace(self, project=project)
 
     def divide(self, fold: int | None = None) -> Division:
         training = [each for each in self.recordings if each.role not in ("validation", "test")]
@@ -137,9 +148,7 @@ class Corpus:
         names = hold_out({f"{each.split}/{each.name}": each.listing.labels() for each in recordings}, share)
         return [each for each in recordings if f"{each.split}/{each.name}" in names]
 
-    @cached_property
-    def _sounds(self) -> dict[Path, Path]:
-        """For each recording, one that stands for all its copies."""
+    def _find_copies(self) -> dict[Path, Path]:
         paths = list(dict.fromkeys(each.path for each in self.recordings))
         same: dict[object, list[Path]] = defaultdict(list)
         for each in self.recordings:
@@ -155,6 +164,8 @@ class Corpus:
         """Drops what is also held out, under any name and in any format."""
         if not recordings or not held:
             return list(recordings)
+        if not self._sounds:
+            self._sounds.update(self._find_copies())
         by_sound = defaultdict(list)
         for each in held:
             by_sound[self._sounds[each.path]].append(each)

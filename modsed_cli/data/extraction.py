@@ -7,9 +7,10 @@ from threading import Event
 from typing import NamedTuple
 
 from modsed_cli import machine
-from modsed_cli.console import progress
+from modsed_cli.console import log, progress
 from modsed_cli.data.audio.layout import parts_of
 from modsed_cli.data.store import Entry, Extractor, Store
+from modsed_cli.errors import some
 from modsed_cli.files import owning
 
 SHARD_FILES, SHARD_AUDIO_BYTES = 250, 2**28
@@ -57,6 +58,8 @@ def extract(folder: Path, extractor: Extractor, paths: Sequence[Path], workers: 
         store = Store(folder, extractor.identity)
         entries = {path: _unless_misread(store.find(path), path) for path in paths}
         missing = [path for path, entry in entries.items() if entry is None]
+        if stale := [path.name for path in missing if store.status(path).state == "stale"]:
+            log.info(f"{len(stale)} recording(s) have changed, and are read again: {some(stale, 3)}.")
         if missing:
             _compute(store, extractor, missing, workers)
             store = Store(folder, extractor.identity)

@@ -14,9 +14,11 @@ import numpy as np
 
 from modsed_cli.config.schema import digest
 from modsed_cli.data.audio import BadAudio, Sound, pieces
+from modsed_cli.data.fingerprints import Fingerprints
 from modsed_cli.data.hdf5 import DeferringFile, RowWriter
 from modsed_cli.errors import ModsedError
-from modsed_cli.files import fingerprint, replacing, short_hash, stamp
+from modsed_cli.files import replacing, short_hash, stamp
+from modsed_cli.identity import Identity, Status, status
 
 FORMAT, VERSION = "modsed-features", 2
 HASHED_ROWS = 8192
@@ -61,6 +63,8 @@ class Store:
         self.entries = [entry for shard in sorted(folder.glob(f"{self.prefix}-*.h5")) for entry in self._index(shard)]
         self.entries.sort(key=lambda entry: entry.version)  # so that a newer reading of a file wins
         self._by_stamp = {(entry.source, *entry.stamp): entry for entry in self.entries}
+        self._by_source = {entry.source: entry for entry in self.entries}
+        self._fingerprints = Fingerprints(folder.parent)
         self._by_fingerprint = {entry.fingerprint: entry for entry in self.entries}
         self._sizes = {entry.stamp[0] for entry in self.entries}
 
@@ -74,15 +78,25 @@ class Store:
             return [Entry(shard, **fields, version=header["version"]) for fields in header["recordings"]]
 
     def _source(self, path: Path) -> str:
-        return os.path.relpath(path, self.folder)
+        try:
+            return os.path.relpath(path, self.folder)
+        except ValueError:  # on Windows, no relative path leads to another drive
+            return str(path.resolve())
 
     def find(self, path: Path) -> Entry | None:
         """The entry for a file as it is now. A file that was only moved or copied is recognised by its bytes."""
         current = stamp(path)
         entry = self._by_stamp.get((self._source(path), *current))
         if entry is None and current[0] in self._sizes and os.access(path, os.R_OK):
-            return self._by_fingerprint.get(fingerprint(path))
+            return self._by_fingerprint.get(self._fingerprints.of(path))
         return entry
+
+    def status(self, path: Path) -> Status:
+        """Stale if the store only has rows of an earlier file in this place."""
+        found = self.find(path)
+        stored = found or self._by_source.get(self._source(path))
+        wanted = Identity(self.prefix, digest(found.stamp if found else stamp(path)))
+        return status(Identity(self.prefix, digest(stored.stamp)) if stored else None, wanted)
 
     @staticmethod
     def _open_rows(shard: Path) -> h5py.Dataset:
@@ -119,7 +133,7 @@ class Store:
         known: dict[str, Any] = {"source": self._source(path), "stamp": stamp(path)}
         if not os.access(path, os.R_OK):
             return known | {"failure": "there is no permission to read it"}
-        known["fingerprint"] = fingerprint(path)
+        known["fingerprint"] = self._fingerprints.of(path)
         sound, content = Sound(path), 0
         start = rows.count
         try:

@@ -4,7 +4,8 @@ import time
 from typing import NamedTuple
 
 from modsed_cli.data.corpus import Corpus
-from modsed_cli.experiments.grid import Training
+from modsed_cli.experiments.plan import Training
+from modsed_cli.identity import Identity
 from modsed_cli.models.runtime import Runtime
 from modsed_cli.training import finetune, pretrain
 from modsed_cli.training.job import Job, Options
@@ -39,8 +40,8 @@ def trial_task(corpus: Corpus, stage: str, job: Job) -> Task:
 
 
 def measure(corpus: Corpus, training: Training) -> Cost:
-    own = Corpus(training.project, corpus.store, corpus.classes, corpus.recordings)
-    job = Job(training.folder, "", {}, 0, Options(Runtime.best()))
-    task = trial_task(own, training.arguments[0], job)
+    own = corpus.under(training.project)
+    job = Job(training.folder, "", Identity("", ""), 0, Options(Runtime.best()))
+    task = trial_task(own, training.stage, job)
     steps = task.steps * len(training.project.folds)
     return Cost(steps, steps * seconds_per_step(task, job, 20 if job.options.runtime.fast_gpu else 2))

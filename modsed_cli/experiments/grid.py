@@ -1,23 +1,32 @@
-"""An experiment file, and the trainings that it needs."""
+"""An experiment file, and the settings of its rows."""
 
-from dataclasses import dataclass
+from dataclasses import replace
 from pathlib import Path
+from typing import Literal
 
 from pydantic import Field, field_validator
 
-from modsed_cli import workspace
 from modsed_cli.config.project import Project
-from modsed_cli.config.schema import Table, Tables, digest, nearest, parse, read_toml, toml_value
+from modsed_cli.config.schema import Table, Tables, nearest, parse, read_toml
 from modsed_cli.config.settings import Seed, Smoothing
 from modsed_cli.errors import ModsedError, UsageError
 from modsed_cli.evaluation.metrics import FIGURES
 from modsed_cli.training import initialisation
 
 SHIPPED = Path(__file__).parent / "grids"
+# What follows the machine and the amount of data, and is no part of a method.
+BUDGET = {
+    "pretrain": {"epochs", "steps", "batch", "decoder_width"},
+    "finetune": {
+        "epochs", "steps", "validations", "weak_holdout", "batch_strong", "batch_weak", "batch_unlabeled", "batch_soft",
+    },
+    "postprocess": set(),
+}  # fmt: skip
 
 
 class Row(Table):
     name: str
+    pretrain: Tables = Field(default_factory=dict)
     finetune: Tables = Field(default_factory=dict)
     postprocess: Smoothing | None = None
     seeds: tuple[Seed, ...] | None = Field(None, min_length=1)
@@ -30,7 +39,10 @@ class Grid(Table):
     seeds: tuple[Seed, ...] = Field((0, 1, 2), min_length=1)
     metrics: tuple[str, ...] = Field(("psds1", "psds2"), min_length=1)
     groups: dict[str, tuple[str, ...]] = Field(default_factory=dict)
+    inherit: Literal["all", "budget"] = "all"  # what counts of the project file's tables for training
+    pretrain: Tables = Field(default_factory=dict)
     finetune: Tables = Field(default_factory=dict)
+    postprocess: Tables = Field(default_factory=dict)
     rows: tuple[Row, ...] = Field(min_length=1)
 
     @field_validator("metrics")
@@ -50,25 +62,22 @@ class Grid(Table):
                 table["finetune"]["embeddings"] = embeddings
         return parse(Grid, content, "--seeds", UsageError)
 
-
-@dataclass(frozen=True)
-class Training:
-    """One `modsed` command, and the folder that it fills."""
-
-    folder: Path
-    arguments: tuple[str, ...]
-    project: Project  # with this training's settings
-
-    @property
-    def finished(self) -> bool:
-        return all((workspace.in_fold(self.folder, fold) / workspace.MODEL).exists() for fold in self.project.folds)
-
-
-@dataclass(frozen=True)
-class Plan:
-    encoders: list[Training]
-    runs: list[Training]
-    runs_by_row: list[list[Training]]
+    def project_for(self, row: Row, project: Project) -> Project:
+        """The project file, then the grid, the row, and last the command's flags."""
+        file = project.file
+        if self.inherit == "budget":
+            kept = {
+                table: {k: v for k, v in getattr(file, table).items() if k in keys} for table, keys in BUDGET.items()
+            }
+            if kept["finetune"].get("batch_unlabeled") == 0:  # which is another method, and no smaller batch
+                del kept["finetune"]["batch_unlabeled"]
+            file = file.model_copy(update=kept)
+        layers = self.model_dump(include=set(BUDGET)), row.model_dump(include={"pretrain", "finetune"})
+        try:
+            varied = replace(project, file=file, flags=()).overridden(*layers, *project.flags)
+            return initialisation.with_cutoffs(varied, follow_pretrained=False)
+        except ModsedError as error:
+            raise ModsedError(f"Row '{row.name}': {str(error).removeprefix('Flags: ')}") from error
 
 
 def read_grid(name: str) -> Grid:
@@ -80,48 +89,3 @@ def read_grid(name: str) -> Grid:
     if len({row.name for row in grid.rows}) < len(grid.rows):
         raise ModsedError(f"{path}: two rows have one name.")
     return grid
-
-
-def _as_flags(layers: tuple[Tables, ...]) -> list[str]:
-    return [
-        f"--set={table}.{key}={toml_value(value)}"
-        for layer in layers
-        for table, values in layer.items()
-        for key, value in values.items()
-        if value is not None
-    ]
-
-
-def plan(project: Project, grid: Grid, data: str) -> Plan:
-    """A run is named after its settings and `data`, so rows and grids that agree share it."""
-    encoders: dict[Path, Training] = {}
-    runs: dict[Path, Training] = {}
-    by_row = []
-    base = Project.open(project.folder)
-    for row in grid.rows:
-        defaults = {"fc": project.settings.finetune.fc or project.settings.pretrain.fc}
-        layers = [{"finetune": table} for table in (defaults, grid.finetune, row.finetune)]
-        try:
-            varied = initialisation.with_cutoffs(base.overridden(*layers, *project.flags))
-        except ModsedError as error:
-            raise ModsedError(f"Row '{row.name}': {str(error).removeprefix('Flags: ')}") from error
-        settings = varied.settings.finetune
-        for prior, kind in workspace.ENCODER_KINDS.items():
-            for fc in settings.fc or () if kind == settings.init else ():
-                one = project.overridden({"pretrain": {"fc": [fc], "prior": prior}})
-                folder = workspace.encoder_folder(project, kind, fc)
-                encoders[folder] = Training(folder, ("pretrain", *_as_flags(one.flags)), one)
-        identity = varied.settings.chosen(
-            exclude={"finetune", "pretrain"} if settings.init == "random" else {"finetune"}
-        )
-        identity["finetune"] = settings.chosen(exclude={"seed"})
-        stem = f"{settings.init if settings.fc else settings.model}-{digest([identity, data])[:6]}"
-        row_runs = []
-        for seed in dict.fromkeys(row.seeds or grid.seeds):
-            one, name = varied.overridden({"finetune": {"seed": seed}}), f"{stem}-seed{seed}"
-            training = Training(
-                workspace.run_folder(project, name), ("finetune", "--name", name, *_as_flags(one.flags)), one
-            )
-            row_runs.append(runs.setdefault(training.folder, training))
-        by_row.append(row_runs)
-    return Plan(list(encoders.values()), list(runs.values()), by_row)

@@ -11,6 +11,7 @@ from scipy import stats
 
 from modsed_cli import files
 from modsed_cli.config.project import Project
+from modsed_cli.config.settings import Objective
 from modsed_cli.console import log
 from modsed_cli.data.labels.writers import csv_text
 from modsed_cli.errors import ModsedError
@@ -18,7 +19,8 @@ from modsed_cli.evaluation.held_out import Part
 from modsed_cli.evaluation.metrics import FIGURES, Metrics, evaluate
 from modsed_cli.evaluation.metrics.base import Value, mean
 from modsed_cli.evaluation.score_run import Scoring, score_run
-from modsed_cli.experiments.grid import Grid, Plan, Row
+from modsed_cli.experiments.grid import Grid, Row
+from modsed_cli.experiments.plan import Plan
 from modsed_cli.inference.run import Run
 from modsed_cli.models.runtime import Runtime
 from modsed_cli.report import findings, tables
@@ -26,6 +28,7 @@ from modsed_cli.report.canvas import save
 from modsed_cli.report.score_figures import class_bars
 
 Groups = Mapping[str, Sequence[str]]
+FILTERED_MARK = "(filtered)"
 
 
 @dataclass(frozen=True)
@@ -34,6 +37,11 @@ class RowResult:
     systems: int  # one for each seed, or one for an ensemble
     values: dict[str, list[float]]  # by column; a system that has no such figure adds none
     by_class: dict[str, dict[str, Value]]  # by metric, the systems' mean for each class
+    objective: Objective | None = None  # of its ModVAE encoders
+
+    @property
+    def title(self) -> str:
+        return self.row.name + (f" {FILTERED_MARK}" if self.objective == "filtered" else "")
 
 
 def difference_interval(first: Sequence[float], other: Sequence[float]) -> tuple[float, float] | None:
@@ -93,7 +101,8 @@ def collect(project: Project, grid: Grid, plan: Plan, part: Part, drop_empty: bo
         by_class = {
             name: {label: mean(_measured(each, name)) for label, each in classes.items()} for name in grid.metrics
         }
-        results.append(RowResult(row, len(columns), {name: _measured(columns, name) for name in columns[0]}, by_class))
+        values = {name: _measured(columns, name) for name in columns[0]}
+        results.append(RowResult(row, len(columns), values, by_class, trainings[0].objective))
         log.info(f"Scored {row.name}.")
     return results
 
@@ -117,24 +126,30 @@ def summary_rows(results: Sequence[RowResult]) -> tables.Rows:
 
     columns = list(results[0].values)
     header = ["", "n", *(title for column in columns for title in cells(results[0], column))]
-    body = [[r.row.name, str(r.systems), *(cell for c in columns for cell in cells(r, c).values())] for r in results]
+    body = [[r.title, str(r.systems), *(cell for c in columns for cell in cells(r, c).values())] for r in results]
     return [header, *body]
 
 
+def footnote(results: Sequence[RowResult]) -> str:
+    if all(each.objective != "filtered" for each in results):
+        return ""
+    return f"{FILTERED_MARK}: pretrained with the filtered objective, which is modsed's own and not the paper's."
+
+
 def write(folder: Path, results: Sequence[RowResult], metrics: Sequence[str]) -> None:
-    rows = summary_rows(results)
-    files.write(folder / "results.md", tables.markdown(rows))
-    files.write(folder / "results.tex", tables.latex(rows))
+    rows, note = summary_rows(results), footnote(results)
+    below = f"\n{note}\n" if note else ""
+    files.write(folder / "results.md", tables.markdown(rows) + below)
+    files.write(folder / "results.tex", tables.latex(rows) + below)
     numbers: list[list[object]] = [
-        ["row", "metric", "mean", "deviation", "paper", "difference_low", "difference_high", "values"]
+        ["row", "metric", "mean", "deviation", "paper", "difference_low", "difference_high", "values", "objective"]
     ]
     for result in results:
         for column, values in result.values.items():
             interval = difference_interval(results[0].values[column], values) if result is not results[0] else None
             figures = [mean(values), stdev(values) if len(values) > 1 else None, result.row.paper.get(column)]
-            numbers.append(
-                [result.row.name, column, *figures, *(interval or (None, None)), " ".join(f"{v:.6f}" for v in values)]
-            )
+            listed = " ".join(f"{value:.6f}" for value in values)
+            numbers.append([result.row.name, column, *figures, *(interval or (None, None)), listed, result.objective])
     files.write(folder / "results.csv", csv_text(numbers))
-    panels = {_title(name): {result.row.name: result.by_class[name] for result in results} for name in metrics}
+    panels = {_title(name): {result.title: result.by_class[name] for result in results} for name in metrics}
     save(class_bars(panels), folder / "by-class.png")

@@ -2,7 +2,7 @@
 
 import os
 import subprocess
-import sys
+import tempfile
 import time
 from collections.abc import Sequence
 from pathlib import Path
@@ -12,7 +12,8 @@ import torch
 from modsed_cli import machine
 from modsed_cli.console import log, progress
 from modsed_cli.errors import ModsedError
-from modsed_cli.experiments.grid import Training
+from modsed_cli.experiments import worker
+from modsed_cli.experiments.plan import Training
 
 Slot = dict[str, str]  # the environment that gives a process its share of the machine
 
@@ -32,18 +33,15 @@ def run_all(title: str, trainings: Sequence[Training], free: list[Slot], logs: P
     running: dict[subprocess.Popen, tuple[Training, Slot, Path]] = {}
     logs.mkdir(parents=True, exist_ok=True)
     try:
-        with progress(title, len(trainings), len(trainings) - len(waiting)) as advance:
+        with (
+            tempfile.TemporaryDirectory(prefix="modsed-") as lifeline,  # once it is gone, each worker saves and ends
+            progress(title, len(trainings), len(trainings) - len(waiting)) as advance,
+        ):
             while waiting or running:
                 while waiting and free:
                     training, slot = waiting.pop(0), free.pop()
-                    command = [
-                        sys.executable,
-                        "-m",
-                        "modsed_cli",
-                        *training.arguments,
-                        f"--project={training.project.folder}",
-                    ]
                     path = logs / f"{training.folder.name}.log"
+                    command = worker.command(training, Path(lifeline))
                     with path.open("wb") as output:
                         process = subprocess.Popen(command, env=os.environ | slot, stdout=output, stderr=output)
                     running[process] = training, slot, path
@@ -57,8 +55,6 @@ def run_all(title: str, trainings: Sequence[Training], free: list[Slot], logs: P
                         failures.append(training)
                     advance(status=f"finished {training.folder.name}")
     finally:
-        for process in running:
-            process.terminate()  # each saves first
         for process in running:
             process.wait()
     if failures:

@@ -6,29 +6,27 @@ from pathlib import Path
 import torch
 
 from modsed_cli.config.project import Project
-from modsed_cli.config.schema import digest
 from modsed_cli.console import log
 from modsed_cli.data.corpus import Corpus
 from modsed_cli.errors import ModsedError
 from modsed_cli.evaluation.score_run import Part
 from modsed_cli.experiments import cost, results, runner
-from modsed_cli.experiments.grid import Grid, plan
+from modsed_cli.experiments.grid import Grid
+from modsed_cli.experiments.plan import plan
 from modsed_cli.report.tables import Rows
-
-
-def _data_digest(corpus: Corpus) -> str:
-    return digest([corpus.divide(fold).digest(labels=True) for fold in corpus.project.folds])
 
 
 def carry_out(project: Project, grid: Grid, part: Part, drop_empty: bool, jobs: int | None, folder: Path) -> Rows:
     if part == "test" and not project.has_test:
         raise ModsedError("The project has no test split. Add one to modsed.toml, or pass --split validation.")
     corpus, _ = Corpus.compute(project)
-    planned, slots = plan(project, grid, _data_digest(corpus)), runner.slots(jobs)
+    planned, slots = plan(project, grid, corpus), runner.slots(jobs)
     runner.run_all("encoders", planned.encoders, slots, folder / "logs")
     runner.run_all("runs", planned.runs, slots, folder / "logs")
     found = results.collect(project, grid, planned, part, drop_empty)
     results.write(folder, found, grid.metrics)
+    if note := results.footnote(found):
+        log.warning(note)
     return results.summary_rows(found)
 
 
@@ -39,7 +37,7 @@ def preview(project: Project, grid: Grid, jobs: int | None) -> tuple[Rows, str]:
     except ModsedError as error:
         log.warning(f"The cost is not known yet. {error}")
         corpus = None
-    planned, slots = plan(project, grid, _data_digest(corpus) if corpus else ""), runner.slots(jobs)
+    planned, slots = plan(project, grid, corpus), runner.slots(jobs)
     groups = {f"pretrain {each.folder.name}": [each] for each in planned.encoders}
     groups |= {row.name: runs for row, runs in zip(grid.rows, planned.runs_by_row, strict=True)}
     rows, seconds = [["", "trainings", "to do", "steps each", "time each"]], 0.0

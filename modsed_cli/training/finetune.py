@@ -1,6 +1,6 @@
 """The `finetune` stage."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -12,7 +12,7 @@ from modsed_cli.config.architecture import Architecture, Embedding
 from modsed_cli.config.decoding import Decoding, untuned
 from modsed_cli.config.project import LABELLED, Project
 from modsed_cli.config.schema import digest
-from modsed_cli.config.settings import Recipe
+from modsed_cli.config.settings import Recipe, Settings
 from modsed_cli.console import log
 from modsed_cli.data.class_bands import class_bands
 from modsed_cli.data.clips import ClipReader
@@ -21,6 +21,7 @@ from modsed_cli.data.folds import hold_out
 from modsed_cli.data.labels.events import Listing
 from modsed_cli.data.store import Store
 from modsed_cli.errors import ModsedError, UsageError
+from modsed_cli.identity import Identity
 from modsed_cli.models.detector import Detector
 from modsed_cli.training import embedding, initialisation, verdict
 from modsed_cli.training.crop_task import CropTask
@@ -42,30 +43,44 @@ class Part:
     encoders: list[EncoderCheckpoint]
 
     @property
-    def data(self) -> str:
-        return digest([self.division.digest(labels=True), [(e.header.job, e.header.data) for e in self.encoders]])
+    def started_from(self) -> tuple[Identity, ...]:
+        return tuple(Identity(each.header.job, each.header.data) for each in self.encoders)
 
 
-def finetune(project: Project, options: Options, name: str | None = None) -> Path:
-    """Trains a detector on each fold, and returns the run's folder."""
+def settings_digest(settings: Settings, design: Architecture) -> str:
+    """`[pretrain]` counts through the encoders, which are part of a run's data."""
+    return digest([settings.chosen(exclude={"pretrain"}), design.chosen()])
+
+
+def data_digest(division: Division, encoders: Sequence[Identity]) -> str:
+    return digest([division.digest(labels=True), encoders])
+
+
+def finetune(
+    project: Project, options: Options, name: str | None = None, encoders: Mapping[float, Path] | None = None
+) -> Path:
+    """Trains a detector on each fold, and returns the run's folder. `encoders` replace the project's own."""
     project = initialisation.with_cutoffs(project)
     settings, named = project.settings, name and workspace.run_folder(project, name)
     corpus = Corpus.open(project)
-    parts = [Part(fold, _division(corpus, fold), initialisation.load_encoders(project, fold)) for fold in project.folds]
+    parts = [
+        Part(fold, _division(corpus, fold), initialisation.load_encoders(project, fold, encoders))
+        for fold in project.folds
+    ]
     heard = [each for part in parts for each in part.division.training + part.division.validation]
     pretrained = options.processes.from_leader(lambda: embedding.prepare(corpus, heard, options.runtime))
     design = architecture(corpus, parts[0].division, pretrained)
-    job_digest = digest([settings.chosen(exclude={"pretrain"}), design.chosen()])
+    job_digest, data = settings_digest(settings, design), [data_digest(p.division, p.started_from) for p in parts]
     # A default name stands for its settings and data: the same command finds its run, and any other gets a new one.
     kind = settings.finetune.init if design.encoders else design.model
-    folder = named or workspace.run_folder(project, f"{kind}-{digest([job_digest, [p.data for p in parts]])[:6]}")
+    folder = named or workspace.run_folder(project, f"{kind}-{digest([job_digest, data])[:6]}")
     if options.processes.leads:  # with all its folds' folders there, a run cannot look finished after the first
         for part in parts:
             workspace.in_fold(folder, part.fold).mkdir(parents=True, exist_ok=True)
-    for part in parts:
+    for part, its_data in zip(parts, data, strict=True):
         target = workspace.in_fold(folder, part.fold)
         title = target.relative_to(folder.parent).as_posix()
-        job = Job(target, title, {"job": job_digest, "data": part.data}, settings.finetune.seed, options)
+        job = Job(target, title, Identity(job_digest, its_data), settings.finetune.seed, options)
         with job.claimed("detector", settings) as needed:
             if needed:
                 _train(corpus, part, design, job)
@@ -145,7 +160,14 @@ def _train(corpus: Corpus, part: Part, design: Architecture, job: Job) -> None:
 
     def save(name: str, weights: Tensors, decoding: Decoding) -> None:
         kept.load_state_dict(weights)
-        header = DetectorHeader(**job.identity, architecture=design, decoding=decoding, fold=part.fold, bands=bands)
+        header = DetectorHeader(
+            **job.identity.as_header(),
+            architecture=design,
+            decoding=decoding,
+            fold=part.fold,
+            started_from=part.started_from,
+            bands=bands,
+        )
         DetectorCheckpoint(header, kept, trained_on).save(job.folder / name)
 
     defaults = task.validator.untuned

@@ -1,5 +1,8 @@
 """Which encoders a detector has, and the pretrained weights that they start from."""
 
+from collections.abc import Mapping
+from pathlib import Path
+
 from modsed_cli import workspace
 from modsed_cli.checkpoint import EncoderCheckpoint
 from modsed_cli.config.blueprints import BLUEPRINTS
@@ -17,10 +20,11 @@ def pretrain_command(init: str, cutoffs: tuple[float, ...] | list[float]) -> str
     return f"modsed pretrain --fc {listed(cutoffs)}" + (" --prior standard" if init == "vae" else "")
 
 
-def with_cutoffs(project: Project) -> Project:
+def with_cutoffs(project: Project, follow_pretrained: bool = True) -> Project:
     """Settles `finetune.fc`, and checks that the flags fit the model.
 
     Without `--fc` the encoders are the project's default ones or, if `pretrain` made up to three others, those.
+    An experiment pretrains what it needs, and so does not `follow_pretrained`.
     """
     settings = project.settings.finetune
     if settings.embeddings_only:
@@ -42,7 +46,7 @@ def with_cutoffs(project: Project) -> Project:
         return project  # a model with branches of its own takes encoders only if they are asked for
     cutoffs = settings.fc or project.settings.pretrain.fc
     found = workspace.pretrained_cutoffs(project, settings.init)
-    if not settings.fc and 1 <= len(found) <= 3 and not set(cutoffs) <= set(found):
+    if follow_pretrained and not settings.fc and 1 <= len(found) <= 3 and not set(cutoffs) <= set(found):
         cutoffs = found
     if settings.lags and len(settings.lags) != len(cutoffs):
         more = [fc for fc in project.settings.pretrain.fc if fc not in cutoffs]
@@ -58,14 +62,15 @@ def with_cutoffs(project: Project) -> Project:
     return project.overridden({"finetune": {"fc": cutoffs}})
 
 
-def load_encoders(project: Project, fold: int | None) -> list[EncoderCheckpoint]:
+def load_encoders(
+    project: Project, fold: int | None, folders: Mapping[float, Path] | None = None
+) -> list[EncoderCheckpoint]:
+    """From the project's own folders, or from `folders`."""
     settings = project.settings.finetune
     if settings.init == "random" or not settings.fc:
         return []
-    paths = {
-        fc: workspace.in_fold(workspace.encoder_folder(project, settings.init, fc), fold) / workspace.MODEL
-        for fc in settings.fc
-    }
+    folders = folders or {fc: workspace.encoder_folder(project, settings.init, fc) for fc in settings.fc}
+    paths = {fc: workspace.in_fold(folder, fold) / workspace.MODEL for fc, folder in folders.items()}
     if missing := [fc for fc, path in paths.items() if not path.exists()]:
         raise ModsedError(
             f"There is no pretrained {settings.init} encoder for fc {listed(missing)}. "

@@ -4,7 +4,7 @@ import json
 import logging
 import math
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -17,9 +17,20 @@ from modsed_cli.config.settings import Settings
 from modsed_cli.console import log
 from modsed_cli.data.clips import ClipReader
 from modsed_cli.errors import ModsedError
+from modsed_cli.identity import Identity, Status, status
 from modsed_cli.models.runtime import Runtime
 from modsed_cli.training.processes import Processes
-from modsed_cli.workspace import BEST_SO_FAR, HISTORY, LEARNED_NOTHING, MODEL, REPLACEMENT, SETTINGS, STATE, TENSORBOARD
+from modsed_cli.workspace import (
+    BEST_SO_FAR,
+    HISTORY,
+    LEARNED_NOTHING,
+    MODEL,
+    REPLACEMENT,
+    SETTINGS,
+    STATE,
+    TENSORBOARD,
+    in_fold,
+)
 
 MOST_RESIDENT_BYTES = 1.6 * machine.GB  # beyond this, the system's file cache does about as well
 STEP_BYTES = 0.7 * machine.GB  # set aside for a step's own tensors and the libraries that it loads
@@ -54,11 +65,25 @@ class Options:
             log.info("The features are large, and are streamed from disk.")
 
 
+def stored_identity(folder: Path) -> Identity | None:
+    """That of a folder's model or, if it has none yet, of its unfinished training."""
+    return checkpoint.identity_of(folder / MODEL) or checkpoint.identity_of(folder / STATE)
+
+
+def status_of(folder: Path, wanted: Mapping[int | None, Identity]) -> Status:
+    """For an encoder or a run, with an identity for each fold. One that can be carried on is still missing."""
+    places = {in_fold(folder, fold): identity for fold, identity in wanted.items()}
+    for place, identity in places.items():
+        if (found := status(stored_identity(place), identity)).state == "stale":
+            return found
+    return Status("there" if all((place / MODEL).exists() for place in places) else "missing")
+
+
 @dataclass
 class Job:
     folder: Path
     title: str
-    identity: dict[str, str]  # digests of the settings ("job") and of the recordings ("data")
+    identity: Identity
     seed: int
     options: Options
     resumes: bool = False
@@ -95,10 +120,9 @@ class Job:
         for name in (BEST_SO_FAR, STATE):
             (place / name).unlink(missing_ok=True)
 
-    def _difference(self, name: str, kind: str) -> str | None:
+    def _difference(self, name: str, kind: str) -> str:
         header, _ = checkpoint.load(self.folder / name, kind)
-        reasons = {"job": "other settings", "data": "other recordings or labels"}
-        return next((reason for key, reason in reasons.items() if header.get(key) != self.identity[key]), None)
+        return status(Identity.in_header(header), self.identity).difference
 
     def _inspect(self, kind: str) -> tuple[bool, bool]:
         """Whether to train, and whether from a saved state."""

@@ -144,7 +144,7 @@ class Loop:
         self._require_finite_weights()
         record = vars(self.record)
         tensors = self.stepper.state() | prefixed("best", self.best)
-        checkpoint.save(self.state_path, "training-state", self.job.identity | {"record": record}, tensors)
+        checkpoint.save(self.state_path, "training-state", self.job.identity.as_header() | {"record": record}, tensors)
         files.write(self.job.folder / HISTORY, json.dumps(record))
         self.saved_at = time.monotonic()
 

@@ -1,5 +1,6 @@
 """The `pretrain` stage."""
 
+from collections.abc import Mapping
 from pathlib import Path
 
 import torch
@@ -9,12 +10,14 @@ from modsed_cli.checkpoint import EncoderCheckpoint, EncoderHeader, build_within
 from modsed_cli.config.grid import FrameGrid
 from modsed_cli.config.project import Project
 from modsed_cli.config.schema import digest
+from modsed_cli.console import log
 from modsed_cli.data.clips import ClipReader
 from modsed_cli.data.corpus import Corpus, Division
 from modsed_cli.data.folds import hold_out
 from modsed_cli.errors import UsageError
+from modsed_cli.identity import Identity
 from modsed_cli.models.modvae import ModVae, Pretrained
-from modsed_cli.training.job import Job, Options
+from modsed_cli.training.job import Job, Options, stored_identity
 from modsed_cli.training.loop import Loop
 from modsed_cli.training.modvae_task import ModVaeTask
 
@@ -30,13 +33,14 @@ def require_under_nyquist(cutoffs: tuple[float, ...], grid: FrameGrid) -> None:
         )
 
 
-def pretrain(project: Project, options: Options) -> list[Path]:
-    """Trains an encoder for each cutoff and fold, and returns the encoders' folders."""
+def pretrain(project: Project, options: Options, into: Mapping[float, Path] | None = None) -> list[Path]:
+    """Trains an encoder for each cutoff and fold, and returns their folders: the project's own, or those of `into`."""
     settings = project.settings.pretrain
     if settings.prior == "modulation":
         require_under_nyquist(settings.fc, project.grid)
     corpus = Corpus.open(project)
-    folders = [workspace.encoder_folder(project, workspace.ENCODER_KINDS[settings.prior], fc) for fc in settings.fc]
+    kind = workspace.ENCODER_KINDS[settings.prior]
+    folders = [into[fc] if into else workspace.encoder_folder(project, kind, fc) for fc in settings.fc]
     for fold in project.folds:
         division = corpus.divide(fold)
         for fc, folder in zip(settings.fc, folders, strict=True):
@@ -58,17 +62,25 @@ def build_task(corpus: Corpus, division: Division, fc: float, job: Job) -> ModVa
     return ModVaeTask(vae, settings, reader, training, validation, job)
 
 
-def _pretrain_one(corpus: Corpus, division: Division, fc: float, folder: Path, options: Options) -> None:
-    project = corpus.project
+def identity_of(project: Project, division: Division, fc: float, as_first_released: bool = False) -> Identity:
+    """The first release saved plain VAEs with untrained batch norms, so today's have another identity."""
     settings, grid = project.settings.pretrain.model_copy(update={"fc": (fc,)}), project.grid
-    sizes = grid.sizes.chosen(include={*ENCODER_SIZES, "clip_seconds"})
-    identity = {
-        "job": digest([grid.features.chosen(), sizes, settings.chosen()]),
-        "data": division.digest(labels=False),
-    }
+    sizes, chosen = grid.sizes.chosen(include={*ENCODER_SIZES, "clip_seconds"}), settings.chosen()
+    if settings.prior == "standard" and not as_first_released:
+        chosen = settings.chosen(exclude={"objective"}) | {"batch_norms": "trained"}
+    return Identity(digest([grid.features.chosen(), sizes, chosen]), division.digest(labels=False))
+
+
+def _pretrain_one(corpus: Corpus, division: Division, fc: float, folder: Path, options: Options) -> None:
+    project, title = corpus.project, folder.relative_to(corpus.project.work / "encoders").as_posix()
+    settings, grid = project.settings.pretrain.model_copy(update={"fc": (fc,)}), project.grid
+    identity, earlier = identity_of(project, division, fc), identity_of(project, division, fc, as_first_released=True)
+    if earlier != identity and not options.force and stored_identity(folder) == earlier:
+        log.warning(f"{title} is from an earlier modsed, which left its batch norms untrained. --force mends that.")
+        identity = earlier
     # The cutoff is part of the seed, so that plain VAEs differ from one another too.
     seed = files.short_hash(f"{settings.seed} {fc:g}".encode()) % 2**32
-    job = Job(folder, folder.relative_to(project.work / "encoders").as_posix(), identity, seed, options)
+    job = Job(folder, title, identity, seed, options)
     with job.claimed("encoder", project.settings.model_copy(update={"pretrain": settings})) as needed:
         if not needed:
             return
@@ -76,6 +88,8 @@ def _pretrain_one(corpus: Corpus, division: Division, fc: float, folder: Path, o
         if options.processes.leads:
             network = Pretrained(grid)
             network.load_state_dict(best)
-            header = EncoderHeader(**identity, features=grid.features, sizes=grid.sizes, pretrain=settings, fc=fc)
+            header = EncoderHeader(
+                **identity.as_header(), features=grid.features, sizes=grid.sizes, pretrain=settings, fc=fc
+            )
             heard = {mark for each in division.training for mark in each.marks(each.entry.fingerprint)}
             EncoderCheckpoint(header, network, heard).save(job.folder / workspace.MODEL)

@@ -1,0 +1,10 @@
+"""What `modsed experiment` starts for each training. It reports errors as any command does."""
+
+import sys
+
+from modsed_cli.cli import app, main
+from modsed_cli.experiments import worker
+
+if __name__ == "__main__":
+    app.command("worker")(worker.carry_out)
+    main(["worker", *sys.argv[1:]])

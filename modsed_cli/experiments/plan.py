@@ -1,0 +1,129 @@
+"""The trainings that a grid needs, and where each is kept. Nothing stale is used, and nothing is replaced."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from functools import partial
+from itertools import count
+from pathlib import Path
+from typing import Literal
+
+from modsed_cli import checkpoint, workspace
+from modsed_cli.config.architecture import Embedding
+from modsed_cli.config.project import Project
+from modsed_cli.config.schema import digest, parse
+from modsed_cli.config.settings import Objective
+from modsed_cli.data.corpus import Corpus, Division
+from modsed_cli.experiments.grid import Grid
+from modsed_cli.identity import Identity
+from modsed_cli.training import finetune, pretrain
+from modsed_cli.training.job import status_of, stored_identity
+
+ByFold = Mapping[int | None, Identity]
+Divisions = Mapping[int | None, Division]
+NO_DATA = Division([], [])  # for a preview before there are features
+
+
+@dataclass(frozen=True)
+class Training:
+    stage: Literal["pretrain", "finetune"]
+    folder: Path
+    project: Project  # with this training's settings
+    encoders: Mapping[float, Path] = field(default_factory=dict)  # what it makes, or starts from
+
+    @property
+    def finished(self) -> bool:
+        """The plan chose a folder that holds nothing stale."""
+        return all((workspace.in_fold(self.folder, fold) / workspace.MODEL).exists() for fold in self.project.folds)
+
+    @property
+    def objective(self) -> Objective | None:
+        settings = self.project.settings
+        return settings.pretrain.objective if self.encoders and settings.finetune.init == "modvae" else None
+
+
+@dataclass(frozen=True)
+class Plan:
+    encoders: list[Training]
+    runs: list[Training]
+    runs_by_row: list[list[Training]]
+
+
+def plan(project: Project, grid: Grid, corpus: Corpus | None) -> Plan:
+    """Rows and grids that agree in their settings and data share their encoders and runs."""
+    encoders: dict[str, Training] = {}
+    by_row = []
+    for row in grid.rows:
+        varied = grid.project_for(row, project)
+        own = corpus.under(varied) if corpus else None
+        divisions = _divisions(varied, corpus)
+        settings, folders, identities = varied.settings.finetune, {}, []
+        for prior, kind in workspace.ENCODER_KINDS.items():
+            for fc in settings.fc or () if kind == settings.init else ():
+                one = varied.overridden({"pretrain": {"fc": [fc], "prior": prior}})
+                wanted = _encoder_identities(one, divisions)
+                if (key := digest(list(wanted.values()))) not in encoders:
+                    folder = _encoder_folder(one, corpus, wanted)
+                    encoders[key] = Training("pretrain", folder, one, {fc: folder})
+                folders[fc] = encoders[key].folder
+                identities.append(wanted)
+        used = {fold: finetune._division(own, fold) if own else NO_DATA for fold in project.folds}
+        data = {fold: finetune.data_digest(each, [e[fold] for e in identities]) for fold, each in used.items()}
+        stem, runs = _run_stem(varied, divisions), []
+        for seed in dict.fromkeys(row.seeds or grid.seeds):
+            one = varied.overridden({"finetune": {"seed": seed}})
+            folder = workspace.run_folder(one, f"{stem}-seed{seed}")
+            if own:
+                folder = _unless_stale(folder, partial(_run_identities, own.under(one), used, data))
+            runs.append(Training("finetune", folder, one, folders))
+        by_row.append(runs)
+    distinct = {run.folder: run for runs in by_row for run in runs}
+    return Plan(list(encoders.values()), list(distinct.values()), by_row)
+
+
+def _encoder_folder(project: Project, corpus: Corpus | None, wanted: ByFold) -> Path:
+    """The project's own folder serves if it holds this encoder, or is free and `modsed pretrain` would make it."""
+    prior, (fc,) = project.settings.pretrain.prior, project.settings.pretrain.fc
+    own = workspace.encoder_folder(project, workspace.ENCODER_KINDS[prior], fc)
+    variant = workspace.variant_folder(own, digest(list(wanted.values()))[:6])
+    state = status_of(own, wanted).state
+    if state == "missing" and not variant.exists():
+        usual = Project.open(project.folder).overridden({"pretrain": {"fc": [fc], "prior": prior}})
+        if wanted == _encoder_identities(usual, _divisions(usual, corpus)):
+            return own
+    return own if state == "there" else _unless_stale(variant, lambda _: wanted)
+
+
+def _divisions(project: Project, corpus: Corpus | None) -> Divisions:
+    return {fold: corpus.under(project).divide(fold) if corpus else NO_DATA for fold in project.folds}
+
+
+def _encoder_identities(project: Project, divisions: Divisions) -> ByFold:
+    (fc,) = project.settings.pretrain.fc
+    return {fold: pretrain.identity_of(project, division, fc) for fold, division in divisions.items()}
+
+
+def _run_stem(project: Project, divisions: Divisions) -> str:
+    settings = project.settings.finetune
+    chosen = project.settings.chosen(exclude={"finetune", "pretrain"} if settings.init == "random" else {"finetune"})
+    chosen["finetune"] = settings.chosen(exclude={"seed"})
+    data = digest([division.digest(labels=True) for division in divisions.values()])
+    return f"{settings.init if settings.fc else settings.model}-{digest([chosen, data])[:6]}"
+
+
+def _run_identities(corpus: Corpus, divisions: Divisions, data: Mapping[int | None, str], folder: Path) -> ByFold:
+    """A pretrained model is slow to load, so it is taken as the run in `folder` describes it."""
+    settings, first = corpus.project.settings, workspace.in_fold(folder, corpus.project.folds[0])
+    described = checkpoint.header_of(first / workspace.MODEL).get("architecture", {}).get("embedding")
+    embedding = parse(Embedding, described, first) if described else None
+    wanted = finetune.settings_digest(
+        settings, finetune.architecture(corpus, next(iter(divisions.values())), embedding)
+    )
+    if settings.finetune.embeddings and not embedding and (unfinished := stored_identity(first)):
+        wanted = unfinished.settings  # `finetune` checks them when it carries on
+    return {fold: Identity(wanted, each) for fold, each in data.items()}
+
+
+def _unless_stale(folder: Path, wanted: Callable[[Path], ByFold]) -> Path:
+    """The folder or, if it holds something else, the first with a number after its name that does not."""
+    numbered = (folder.with_name(f"{folder.name}-{number}") if number > 1 else folder for number in count(1))
+    return next(each for each in numbered if status_of(each, wanted(each)).state != "stale")

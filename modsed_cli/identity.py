@@ -1,0 +1,33 @@
+"""What made a stored thing, and whether it is the one that a command wants."""
+
+from collections.abc import Mapping
+from typing import Any, Literal, NamedTuple, Self
+
+
+class Identity(NamedTuple):
+    """Digests of what made features, an encoder or a run."""
+
+    settings: str
+    data: str
+
+    @classmethod
+    def in_header(cls, header: Mapping[str, Any]) -> Self:
+        return cls(header.get("job", ""), header.get("data", ""))
+
+    def as_header(self) -> dict[str, str]:
+        return {"job": self.settings, "data": self.data}
+
+
+class Status(NamedTuple):
+    state: Literal["there", "stale", "missing"]
+    difference: str = ""  # what a stale thing was made with
+
+
+def status(stored: Identity | None, wanted: Identity) -> Status:
+    if stored is None:
+        return Status("missing")
+    if stored.settings != wanted.settings:
+        return Status("stale", "other settings")
+    if stored.data != wanted.data:
+        return Status("stale", "other recordings or labels")
+    return Status("there")
