@@ -17,7 +17,7 @@ from modsed_cli import checkpoint, files
 from modsed_cli.config.project import Project
 from modsed_cli.data.corpus import Corpus
 from modsed_cli.inference import detection
-from modsed_cli.training.detector_task import DetectorTask
+from modsed_cli.training.mean_teacher import MeanTeacherTask
 
 FIXTURES = Path(__file__).parent / "fixtures"
 
@@ -58,12 +58,12 @@ def test_a_resumed_training_equals_an_uninterrupted_one(project, command, folder
 
 
 def test_a_loss_that_is_not_finite_keeps_the_last_good_checkpoint(project, monkeypatch):
-    plan = DetectorTask.plan
+    plan = MeanTeacherTask.plan
 
     def poisoned(self, step, validation_scores):
         return plan(self, step, validation_scores) | ({"consistency": torch.tensor(torch.nan)} if step == 12 else {})
 
-    monkeypatch.setattr(DetectorTask, "plan", poisoned)
+    monkeypatch.setattr(MeanTeacherTask, "plan", poisoned)
     assert "not finite" in modsed("finetune", "--name", "a", "--steps", 20, status=1).err
     header, tensors = checkpoint.load(project / "work/runs/a/state.safetensors", "training-state")
     assert header["record"]["step"] == 10 and all(tensor.isfinite().all() for tensor in tensors.values())
@@ -92,7 +92,7 @@ def test_retraining_on_a_full_disk_keeps_the_finished_run(project):
 
 
 def test_a_finished_run_stays_whole_until_its_replacement_is(project, monkeypatch):
-    run, plan = project / "work/runs/good", DetectorTask.plan
+    run, plan = project / "work/runs/good", MeanTeacherTask.plan
 
     def contents():
         return {path: path.read_bytes() for path in run.rglob("*") if path.is_file()}
@@ -104,7 +104,7 @@ def test_a_finished_run_stays_whole_until_its_replacement_is(project, monkeypatc
 
     modsed("score")
     before, command = contents(), ["finetune", "--name", "good", "--steps", 12, "--force"]
-    monkeypatch.setattr(DetectorTask, "plan", stopping)
+    monkeypatch.setattr(MeanTeacherTask, "plan", stopping)
     modsed(*command, status=1)
     assert before.items() <= contents().items()
     assert "carrying on" in modsed(*command).err
@@ -118,7 +118,7 @@ def test_a_finished_run_stays_whole_until_its_replacement_is(project, monkeypatc
 
 
 def test_running_out_of_memory_is_no_traceback(project, monkeypatch):
-    monkeypatch.setattr(DetectorTask, "plan", lambda *_: torch.empty(2**50))
+    monkeypatch.setattr(MeanTeacherTask, "plan", lambda *_: torch.empty(2**50))
     assert "not enough memory" in modsed("finetune", status=1).err
 
 
@@ -168,7 +168,7 @@ def rewrite_header(path, change):
         (lambda path: path.write_bytes(b""), "damaged"),
         (lambda path: torch.save({"a": 1}, path), "not a modsed checkpoint"),
         (lambda path: safetensors.torch.save_file({"a": torch.ones(1)}, path), "not a modsed detector"),
-        (lambda path: path.write_bytes(path.read_bytes().replace(b'"version":"1"', b'"version":"2"')), "newer modsed"),
+        (lambda path: path.write_bytes(path.read_bytes().replace(b'"version":"2"', b'"version":"3"')), "newer modsed"),
         (lambda path: rewrite_header(path, lambda design: design["sizes"].update(cells=8192)), "the limit is"),
         (lambda path: rewrite_header(path, lambda design: design["sizes"].update(clip_seconds=1e9)), "the limits are"),
         (lambda path: rewrite_header(path, lambda design: design.update(encoders=2)), "do not fit"),

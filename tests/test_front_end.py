@@ -83,6 +83,13 @@ def test_stitched_windows_give_each_frame_once(frames):
     np.testing.assert_array_equal(np.concatenate(list(stitch(PAPER, windows))), ramp)
 
 
+def test_windows_that_disagree_are_cross_faded():
+    grid = FrameGrid(Features(hop_length=200), Sizes(clip_seconds=1))  # 20 frames, of which 4 overlap
+    windows = [np.full((20, 1), 0.0), np.full((20, 1), 8.0), np.full((7, 1), 4.0)]
+    expected = [*[0] * 16, 1, 3, 5, 7, *[8] * 12, 7.5, 6.5, 5.5, 4.5, 4, 4, 4]
+    assert np.concatenate(list(stitch(grid, windows))).ravel().tolist() == expected
+
+
 @given(st.integers(1, 30))
 def test_mirroring_is_symmetric_padding(length):
     np.testing.assert_array_equal(

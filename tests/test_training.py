@@ -4,19 +4,24 @@ import json
 import math
 import subprocess
 import sys
+from collections import Counter
 from contextlib import nullcontext
 from pathlib import Path
 from unittest import mock
 
+import numpy as np
 import pytest
 import torch
 from helpers import append, edit, modsed, new_project, same_weights, weights
+from scipy import ndimage
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 import modsed_cli
+from modsed_cli import checkpoint
 from modsed_cli.config.project import Project
 from modsed_cli.data.corpus import Corpus
 from modsed_cli.experiments.cost import trial_task
+from modsed_cli.identity import Identity
 from modsed_cli.models.runtime import Runtime
 from modsed_cli.training.job import Job, Options
 from modsed_cli.training.processes import Processes
@@ -33,7 +38,9 @@ def curve(run, name):
 def task_for(folder, stage, processes=None, **settings):
     corpus = Corpus.open(Project.open(folder).overridden({stage: {"fc": [1]} | settings}))
     return trial_task(
-        corpus, stage, Job(folder, "", {}, 0, Options(Runtime(torch.device("cpu")), processes or Processes()))
+        corpus,
+        stage,
+        Job(folder, "", Identity("", ""), 0, Options(Runtime(torch.device("cpu")), processes or Processes())),
     )
 
 
@@ -50,20 +57,29 @@ def test_a_run_learns_and_keeps_its_record(project):
 
 
 @pytest.mark.parametrize(
-    ("flags", "expected"),
+    ("flags", "counts"),
     [
-        ("--model baseline", {"model": "baseline", "encoders": 0}),
-        ("--init random --fc 0.8,4 --lags 1,1", {"encoders": 2}),
-        ("--fc 2.4 --band high", {"encoders": 1, "band": "high"}),
-        ("--lags 8,4,2 --strf --pcen --dynamic-conv", {"strf": True, "pcen": True, "dynamic_conv": True}),
-        ("--recipe best --plain", {"encoders": 3}),
-        ("--model task4b-baseline", {"linear_output": False}),
+        ("--model baseline", {"Encoder": 0, "GatedBlock": 3, "BiGRU": 2}),
+        ("--init random --fc 0.8,4 --lags 1,1", {"Encoder": 2}),
+        ("--fc 2.4 --band high", {"Encoder": 1}),
+        ("--lags 8,4,2 --strf --pcen --dynamic-conv", {"StrfConv": 1, "MultiRatePcen": 1, "FrequencyDynamicConv": 8}),
+        ("--recipe best --plain", {"Encoder": 4, "StrfConv": 1}),
+        ("--model task4b-baseline", {"ReluBlock": 3, "BiGRU": 1}),
     ],
 )
-def test_variants_train_and_score(project, flags, expected):
-    (member,) = modsed_cli.load(finetuned(*flags.split())).members
-    assert member.header.architecture.model_dump(include=set(expected)) == expected
-    assert 0 <= modsed("score", "--json").json["psds2"] <= 1
+def test_variants_train_and_score(project, flags, counts):
+    untrained = weights(finetuned(*flags.split(), "--set", "finetune.learning_rate=1e-30"))
+    folder = finetuned(*flags.split())
+    run, trained = modsed_cli.load(folder), weights(folder)
+    network = run.members[0].network
+    built = Counter(type(module).__name__ for module in network.modules())
+    assert {name: built[name] for name in counts} == counts
+    matrices = [name for name in trained if name.endswith(("weight", "logits")) or "weight_" in name]
+    assert matrices and [name for name in matrices if trained[name].equal(untrained[name])] == []
+    modsed("score", "--postprocess", "median")
+    written = np.loadtxt(folder / "test" / "scores" / "test_3.tsv", skiprows=1)[:, 2:]
+    expected = ndimage.median_filter(run.scores("test/test_3.wav").values, (7, 1))
+    np.testing.assert_allclose(written[3:-3], expected[3:-3], atol=1e-5)
 
 
 def test_finetuning_starts_from_the_chosen_encoders(project):
@@ -178,9 +194,16 @@ def test_streaming_from_disk_gives_the_same_weights(project, monkeypatch):
 def test_the_probe_reports_each_encoder(project):
     result = modsed("ripple-probe", "--json").json
     assert [encoder["fc"] for encoder in result["encoders"]] == [0.8, 2.4, 4]
-    assert all(
-        len(e["rates_hz"]) == len(e["low"]) == len(e["high"]) and "crossover_hz" in e for e in result["encoders"]
-    )
+    # Means three times as large have nine times the energy: here those of the second encoder's low half.
+    path = project / "work" / "encoders" / "modvae-2.4" / "model.safetensors"
+    header, tensors = checkpoint.load(path, "encoder")
+    tensors["weights.encoder.means.weight"][:4] *= 3
+    checkpoint.save(path, "encoder", header, tensors)
+    scaled = modsed("ripple-probe", "--json").json["encoders"]
+    for before, after, gain in zip(result["encoders"], scaled, (1, 9, 1), strict=True):
+        assert min(before["low"] + before["high"]) > 0
+        np.testing.assert_allclose(after["low"], gain * np.array(before["low"]), rtol=0.01)
+        np.testing.assert_allclose(after["high"], before["high"], rtol=0.01)
     assert {path.name for path in (project / "work" / "ripple-probe").glob("*.png")} == {
         "rates.png",
         "rate-by-scale.png",
