@@ -79,7 +79,10 @@ def test_tuning_puts_the_threshold_between_hits_and_false_alarms():
     judged = Judged(40, DESIGN.grid, planes, Listing("", "", events))
     assert 0.52 < EventsHead.tune([judged], DESIGN.classes, DECODING).classes[0].event_threshold < 0.9
     few = judged._replace(listing=Listing("", "", events[:5], labelled=[(0, 2)]))
-    assert EventsHead.tune([few], DESIGN.classes, DECODING) == DECODING
+    tuned = EventsHead.tune([few], DESIGN.classes, DECODING)
+    assert tuned.with_all(tallies={}) == DECODING
+    tally = tuned.classes[0].tallies["events"]  # thresholds 0.5 and 0.55 lie on either side of the false alarms
+    assert (tally.right[9:11], tally.detected[9:11]) == ((5, 5), (10, 5))
 
 
 def test_muon_evens_out_singular_values_and_keeps_directions():

@@ -2,12 +2,31 @@
 
 from collections.abc import Sequence
 from statistics import fmean, median_low
+from typing import Annotated, Self
 
 import numpy as np
-from pydantic import Field
+from pydantic import Field, NonNegativeInt
 
 from modsed_cli.config.schema import Table
 from modsed_cli.config.settings import Amount, Postprocess, Share, Smoothing
+
+TALLIED = np.arange(1, 20) / 20  # the thresholds at which validation's detections are counted
+PerThreshold = Annotated[tuple[NonNegativeInt, ...], Field(min_length=len(TALLIED), max_length=len(TALLIED))]
+
+
+class Tally(Table):
+    """A class's detections on validation above each threshold, and how many of them were right."""
+
+    right: PerThreshold
+    detected: PerThreshold
+
+    @classmethod
+    def of(cls, right: np.ndarray, detected: np.ndarray) -> Self:
+        return cls(right=right.round().astype(int).tolist(), detected=detected.round().astype(int).tolist())
+
+    @classmethod
+    def pooled(cls, tallies: Sequence[Self]) -> Self:
+        return cls.of(*np.sum([(each.right, each.detected) for each in tallies], 0))
 
 
 class ClassDecoding(Table):
@@ -21,6 +40,7 @@ class ClassDecoding(Table):
     onset_threshold: Share = 0.4
     shortest_frames: Amount = 1
     bridge_frames: Amount = 0
+    tallies: dict[Smoothing, Tally] = Field(default_factory=dict)
 
 
 class Decoding(Table):
@@ -31,6 +51,11 @@ class Decoding(Table):
     def detection_method(self) -> Smoothing:
         """Detection always uses what was tuned for each class."""
         return "tuned" if self.postprocess.method == "median" else self.postprocess.method
+
+    def thresholds(self, method: Smoothing) -> list[float]:
+        """The papers' median filter goes with one fixed threshold."""
+        field = {"tuned": "median_threshold", "boxes": "box_threshold", "events": "event_threshold"}.get(method)
+        return [getattr(each, field) if field else 0.5 for each in self.classes]
 
     def with_all(self, **changes: float) -> "Decoding":
         return self.model_copy(update={"classes": tuple(each.model_copy(update=changes) for each in self.classes)})
@@ -48,11 +73,17 @@ def untuned(lengths: Sequence[Sequence[float]], postprocess: Postprocess) -> Dec
 
 
 def consensus(decodings: Sequence[Decoding]) -> Decoding:
-    """For an ensemble: each class's mean thresholds, and the middle one of its other settings."""
+    """For an ensemble: each class's mean thresholds, pooled tallies, and the middle one of its other settings."""
 
     def agreed(tuned: Sequence[ClassDecoding]) -> ClassDecoding:
         values = {name: [getattr(each, name) for each in tuned] for name in ClassDecoding.model_fields}
-        return ClassDecoding(**{name: (fmean if "threshold" in name else median_low)(values[name]) for name in values})
+        tallies = values.pop("tallies")
+        pooled = {
+            method: Tally.pooled([each[method] for each in tallies if method in each])
+            for method in set().union(*tallies)
+        }
+        settings = {name: (fmean if "threshold" in name else median_low)(values[name]) for name in values}
+        return ClassDecoding(**settings, tallies=pooled)
 
     by_class = zip(*(decoding.classes for decoding in decodings), strict=True)
     return Decoding(postprocess=decodings[0].postprocess, classes=tuple(map(agreed, by_class)))

@@ -45,6 +45,24 @@ def as_events(found: Iterable[Found], classes: Sequence[str], rate: float, frame
     )
 
 
+class Decoder:
+    """Takes one recording's blocks of planes, and gives each event once it is final. Blocks may have any size."""
+
+    def push(self, block: np.ndarray) -> list[Found]:
+        raise NotImplementedError
+
+    def finish(self) -> list[Found]:
+        """The events that were open when the recording ended."""
+        raise NotImplementedError
+
+    def open_from(self, column: int) -> float:
+        """No event of this class that is still to come starts before this frame."""
+        raise NotImplementedError
+
+    def all(self, blocks: Iterable[np.ndarray]) -> list[Found]:
+        return sorted([event for block in blocks for event in self.push(block)] + self.finish())
+
+
 class Judged(NamedTuple):
     """A stretch of a recording: the network's planes beside its labels, whose times count from its start."""
 
@@ -88,11 +106,17 @@ class Head(nn.Module):
         raise NotImplementedError
 
     @staticmethod
+    def decoder(decoding: Decoding, method: Smoothing, limits: Sequence[float]) -> Decoder:
+        """`limits` are the classes' thresholds."""
+        raise NotImplementedError
+
+    @classmethod
     def decode(
-        blocks: Iterable[np.ndarray], decoding: Decoding, method: Smoothing, threshold: float | None = None
+        cls, blocks: Iterable[np.ndarray], decoding: Decoding, method: Smoothing, threshold: float | None = None
     ) -> list[Found]:
         """The events in a recording's blocks of planes. `threshold` replaces the tuned ones."""
-        raise NotImplementedError
+        limits = decoding.thresholds(method) if threshold is None else [threshold] * len(decoding.classes)
+        return cls.decoder(decoding, method, limits).all(blocks)
 
     @staticmethod
     def smooth(planes: np.ndarray, decoding: Decoding, method: Smoothing) -> np.ndarray:

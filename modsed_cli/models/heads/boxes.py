@@ -1,48 +1,125 @@
 """Sound event bounding boxes by change detection (Ebbers et al., 2024).
 
 A frame threshold decides both whether there is an event and how long it is. Boxes part the two: the scores'
-steepest rises and falls give the extent, and the mean score within gives the confidence.
+steepest rises and falls give the extent, and the mean score within gives the confidence. A gap is bridged if the
+peaks on both sides exceed its lowest score by less than a difference or a ratio.
 """
 
 import numba
 import numpy as np
 
+from modsed_cli.config.decoding import ClassDecoding
+
+# What a scan carries from one block to the next. Places are frame edges, each with the sum of the scores before it.
+STATE = np.dtype(
+    [
+        (name, float)
+        for names in (
+            "change falling",  # the step filter's last value, and whether a piece has begun
+            "level level_sum level_high level_low",  # since when that value holds, and the scores' range since then
+            "piece piece_sum peak valley",  # the piece under way, and the lowest score in the gap before it
+            "waiting onset onset_sum offset offset_sum last_peak",  # the box that the next piece may yet join
+        )
+        for name in names.split()
+    ]
+)
+
+
+@numba.njit(inline="always")
+def _release(now: np.void, boxes: np.ndarray, count: int) -> int:
+    mean = (now["offset_sum"] - now["onset_sum"]) / (now["offset"] - now["onset"])
+    boxes[count, 0], boxes[count, 1], boxes[count, 2] = now["onset"], now["offset"], np.float32(mean)
+    now["waiting"] = 0
+    return count + 1
+
+
+@numba.njit(inline="always")
+def _end_piece(now: np.void) -> None:
+    """On a plateau, the event lies towards its inner end."""
+    if not now["waiting"]:
+        now["waiting"], now["onset"], now["onset_sum"] = 1, now["piece"], now["piece_sum"]
+    now["offset"], now["offset_sum"], now["last_peak"] = now["level"], now["level_sum"], now["peak"]
+    now["falling"], now["peak"], now["valley"] = 0, -np.inf, now["level_low"]
+
+
+@numba.njit(cache=True, nogil=True)
+def _scan(
+    state: np.ndarray,
+    scores: np.ndarray,
+    sums: np.ndarray,
+    base: int,
+    first: int,
+    ended: bool,
+    step: int,
+    difference: float,
+    ratio: float,
+) -> np.ndarray:
+    """Rows of onset, offset and confidence. The arrays begin at edge `base`, and `first` is the next to look at."""
+    now, frames = state[0], len(scores)
+    boxes, count = np.empty((frames // 2 + 3, 3)), 0
+    for at in range(first - base, frames + 1 - (0 if ended else step)):
+        # The mean of the next `step` frames less that of the last; silence lies beyond the ends.
+        change = np.rint((sums[min(at + step, frames)] - 2 * sums[at] + sums[max(at - step, 0)]) * 1e9)
+        if at:
+            score = scores[at - 1]
+            if change < now["change"] and not now["falling"]:
+                now["falling"], now["piece"], now["piece_sum"] = 1, base + at - 1, sums[at - 1]
+                now["level_high"] = -np.inf
+            now["level_high"], now["level_low"] = max(now["level_high"], score), min(now["level_low"], score)
+            if not now["falling"]:
+                now["valley"] = min(now["valley"], score)
+            elif change > now["change"]:
+                _end_piece(now)
+            elif change < now["change"]:
+                now["peak"] = max(now["peak"], now["level_high"])
+            if change != now["change"]:
+                now["level"], now["level_sum"] = base + at, sums[at]
+                now["level_high"], now["level_low"] = -np.inf, np.inf
+            # The peak can only rise and the valley only fall, so a gap that is too deep now stays so.
+            peak, valley = max(now["peak"], now["last_peak"]), now["valley"]
+            if now["waiting"] and np.float32(peak - valley) >= difference and peak >= ratio * valley:
+                count = _release(now, boxes, count)
+        now["change"] = change
+    if ended and now["falling"]:
+        _end_piece(now)
+    if ended and now["waiting"]:
+        count = _release(now, boxes, count)
+    return boxes[:count]
+
+
+class BoxFinder:
+    """One class's boxes above a threshold, as its scores come."""
+
+    def __init__(self, step: int, difference: float, ratio: float, limit: float) -> None:
+        self._settings, self._limit = (step, float(difference), float(ratio)), np.float32(limit)
+        self._state, self._scores, self._sums = np.zeros(1, STATE), np.zeros(0, np.float32), np.zeros(1)
+        self._state["peak"] = -np.inf
+        self._base = self._next = 0
+
+    @classmethod
+    def of(cls, tuned: ClassDecoding, limit: float) -> "BoxFinder":
+        return cls(tuned.step_frames, tuned.merge_difference, tuned.merge_ratio, limit)
+
+    def push(self, scores: np.ndarray, ended: bool) -> list[list[float]]:
+        step, sums = self._settings[0], np.concatenate([self._sums[:-1], np.append(self._sums[-1], scores).cumsum()])
+        scores = np.concatenate([self._scores, scores], dtype=np.float32)
+        boxes = _scan(self._state, scores, sums, self._base, self._next, ended, *self._settings)
+        self._next = max(self._base + len(scores) + 1 - step, 0)
+        spent = max(self._next - step, 0) - self._base
+        self._scores, self._sums, self._base = scores[spent:], sums[spent:], self._base + spent
+        return boxes[boxes[:, 2] > self._limit].tolist()
+
+    @property
+    def open_from(self) -> float:
+        now = self._state[0]
+        return float(now["onset"] if now["waiting"] else now["piece"] if now["falling"] else self._next - 1)
+
 
 @numba.njit(cache=True, nogil=True)
 def box_scores(scores: np.ndarray, step: int, merge_difference: float, merge_ratio: float) -> np.ndarray:
-    """One class's scores with each box at its confidence, and zero between boxes.
-
-    A gap is bridged if the peaks on both sides exceed its lowest score by less than the difference or the ratio.
-    """
-    frames = len(scores)
-    sums = np.zeros(frames + 1)
-    sums[1:] = np.cumsum(scores.astype(np.float64))
-    # At each edge, the mean of the next `step` frames less that of the last; silence lies beyond the ends.
-    change = np.empty(frames + 1)
-    for edge in range(frames + 1):
-        change[edge] = np.rint((sums[min(edge + step, frames)] - 2 * sums[edge] + sums[max(edge - step, 0)]) * 1e9)
-
-    turns = np.empty(frames + 2, np.int64)  # onsets and offsets, alternating
-    count, rising, level_since = 0, True, 0
-    for edge in range(1, frames + 1):
-        if change[edge] != change[edge - 1]:
-            if (change[edge] > change[edge - 1]) != rising:
-                # On a plateau, the event lies towards its inner end.
-                turns[count] = edge - 1 if rising else level_since
-                count, rising = count + 1, not rising
-            level_since = edge
-    if not rising:
-        turns[count] = level_since
-        count += 1
-
-    boxes, onset = np.zeros(frames, np.float32), -1
-    for index in range(0, count, 2):
-        onset, offset = turns[index] if onset < 0 else onset, turns[index + 1]
-        if index + 2 < count:
-            valley = scores[offset : turns[index + 2]].min()
-            peak = max(scores[turns[index] : offset].max(), scores[turns[index + 2] : turns[index + 3]].max())
-            if peak - valley < merge_difference or peak < merge_ratio * valley:
-                continue
-        boxes[onset:offset] = (sums[offset] - sums[onset]) / (offset - onset)
-        onset = -1
-    return boxes
+    """One class's scores with each box at its confidence, and zero between boxes."""
+    state, sums, painted = np.zeros(1, STATE), np.zeros(len(scores) + 1), np.zeros(len(scores), np.float32)
+    state[0]["peak"], sums[1:] = -np.inf, np.cumsum(scores.astype(np.float64))
+    for onset, offset, confidence in _scan(state, scores, sums, 0, 0, True, step, merge_difference, merge_ratio):
+        painted[int(onset) : int(offset)] = confidence
+    return painted

@@ -6,19 +6,20 @@ from typing import NamedTuple
 
 import numpy as np
 
-from modsed_cli.config.decoding import Decoding
+from modsed_cli.config.decoding import TALLIED, Decoding, Tally
 from modsed_cli.evaluation.matching import match, within_known
 from modsed_cli.models.heads import segments
 from modsed_cli.models.heads.base import Judged, as_events
 
-THRESHOLDS = np.arange(2, 18) / 20
+TRIED = slice(1, 17)  # of the tallied thresholds, those that tuning may choose
+THRESHOLDS = TALLIED[TRIED]
 ONSET_THRESHOLDS = (0.4, 0.25, 0.6, 1.0)  # 1 never splits
 EVENTS_TO_TUNE = 20  # with fewer, the best threshold is chance's
 PULL = 0.3  # towards the default, in events: of two thresholds that do about as well, the nearer wins
 
 
 class Counts(NamedTuple):
-    """[class, threshold], and the true events of each class."""
+    """[class, tallied threshold], and the true events of each class."""
 
     hits: np.ndarray
     detected: np.ndarray
@@ -26,7 +27,7 @@ class Counts(NamedTuple):
 
     def f1(self, columns: slice | list[int] = slice(None)) -> np.ndarray:
         total = self.detected[columns].sum(0) + self.true[columns].sum()
-        return 2 * self.hits[columns].sum(0) / np.maximum(total, 1)
+        return (2 * self.hits[columns].sum(0) / np.maximum(total, 1))[TRIED]
 
     def best_threshold(self, default: float, columns: slice | list[int] = slice(None)) -> float:
         """The curve is smoothed first, since its peak is mostly noise."""
@@ -38,7 +39,7 @@ class Counts(NamedTuple):
 
 def count(judged: Sequence[Judged], classes: Sequence[str], decoding: Decoding) -> Counts:
     columns = {label: column for column, label in enumerate(classes)}
-    hits, detected = np.zeros((2, len(classes), len(THRESHOLDS)), int)
+    hits, detected = np.zeros((2, len(classes), len(TALLIED)), int)
     true: Counter[str] = Counter()
     for seconds, grid, planes, listing in judged:
         events = as_events(segments.find([planes], decoding), classes, grid.rate, len(planes), seconds)
@@ -47,7 +48,7 @@ def count(judged: Sequence[Judged], classes: Sequence[str], decoding: Decoding) 
         true.update(event.label for event in truth)
         matched = {at for _, at in match(truth, found)}
         for at, event in enumerate(found):
-            above = event.confidence > THRESHOLDS
+            above = event.confidence > TALLIED
             detected[columns[event.label]] += above
             hits[columns[event.label]] += above * (at in matched)
     return Counts(hits, detected, np.array([true[label] for label in classes]))
@@ -62,7 +63,7 @@ def tune(judged: Sequence[Judged], classes: Sequence[str], untuned: Decoding) ->
     options = [untuned.with_all(onset_threshold=threshold) for threshold in ONSET_THRESHOLDS]
     counted = [count(judged, classes, option) for option in options]
     if (events := counted[0].true.sum()) < EVENTS_TO_TUNE:
-        return untuned
+        return _with_tallies(untuned, count(judged, classes, untuned))
     # The default is first, and gives way only to a gain of more than an event or two.
     ratings = [counts.f1().max() + (not at) * 2 / events for at, counts in enumerate(counted)]
     chosen, counts = options[np.argmax(ratings)], counted[np.argmax(ratings)]
@@ -71,4 +72,14 @@ def tune(judged: Sequence[Judged], classes: Sequence[str], untuned: Decoding) ->
         each.model_copy(update={"event_threshold": counts.best_threshold(common, [column])})
         for column, each in enumerate(chosen.classes)
     ]
-    return chosen.model_copy(update={"classes": tuple(tuned)})
+    return _with_tallies(chosen.model_copy(update={"classes": tuple(tuned)}), counts)
+
+
+def _with_tallies(decoding: Decoding, counts: Counts) -> Decoding:
+    if not counts.true.any():
+        return decoding
+    tallied = [
+        each.model_copy(update={"tallies": {"events": Tally.of(hits, detected)}})
+        for each, hits, detected in zip(decoding.classes, counts.hits, counts.detected, strict=True)
+    ]
+    return decoding.model_copy(update={"classes": tuple(tallied)})

@@ -5,7 +5,7 @@ many classes resemble it, and two sounds at once have two. With many rare classe
 to say "nothing"; here every event teaches the count, and the shares are only asked for where there is a sound.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import cast
 
 import numpy as np
@@ -18,7 +18,7 @@ from modsed_cli.config.decoding import Decoding
 from modsed_cli.config.grid import FrameGrid
 from modsed_cli.config.settings import Smoothing
 from modsed_cli.models.heads import event_tuning, segments
-from modsed_cli.models.heads.base import Found, Head, Judged, Output
+from modsed_cli.models.heads.base import Decoder, Head, Judged, Output
 from modsed_cli.models.maps import Maps, Widths, held
 
 MOST_AT_ONCE = 4
@@ -114,11 +114,8 @@ class EventsHead(Head):
         return event_tuning.tune(judged, classes, untuned)
 
     @staticmethod
-    def decode(
-        blocks: Iterable[np.ndarray], decoding: Decoding, method: Smoothing, threshold: float | None = None
-    ) -> list[Found]:
-        limits = [each.event_threshold if threshold is None else threshold for each in decoding.classes]
-        return [each for each in segments.find(blocks, decoding) if each.confidence > limits[each.column]]
+    def decoder(decoding: Decoding, method: Smoothing, limits: Sequence[float]) -> Decoder:
+        return segments.SegmentDecoder(decoding, limits)
 
     @staticmethod
     def smooth(planes: np.ndarray, decoding: Decoding, method: Smoothing) -> np.ndarray:

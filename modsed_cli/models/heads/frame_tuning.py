@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from modsed_cli.config.decoding import ClassDecoding, Decoding
+from modsed_cli.config.decoding import TALLIED, ClassDecoding, Decoding, Tally
 from modsed_cli.evaluation.metrics import INTERSECTION, THRESHOLD, class_scores, truth_of
 from modsed_cli.evaluation.psds import SCENARIOS, class_roc
 from modsed_cli.evaluation.scored import ScoredClip, known_parts
@@ -55,9 +55,14 @@ def tune(clips: Sequence[ScoredClip], classes: Sequence[str], defaults: Decoding
             (start.model_copy(update=option) for option in [{}, *options]),
             key=lambda each: class_roc(truth.count(smoothed(each), column, criteria), seconds, criteria).area,
         )
-        f1 = truth.count(smoothed(chosen), column, INTERSECTION).f1_above(THRESHOLDS)
-        threshold = float(THRESHOLDS[f1.argmax()])
-        return chosen.model_copy(update={"box_threshold" if boxes else "median_threshold": threshold})
+        counts = truth.count(smoothed(chosen), column, INTERSECTION)
+        threshold = float(THRESHOLDS[counts.f1_above(THRESHOLDS).argmax()])
+        above = np.searchsorted(counts.thresholds, TALLIED, side="right")
+        tally = Tally.of(counts.hits[above], (counts.hits + counts.false_alarms)[above])
+        tallies = chosen.tallies | {"boxes" if boxes else "tuned": tally}
+        return chosen.model_copy(
+            update={"box_threshold" if boxes else "median_threshold": threshold, "tallies": tallies}
+        )
 
     medians: list[dict[str, float]] = [{"median_frames": frames} for frames in MEDIAN_FRAMES]
     boxes = [

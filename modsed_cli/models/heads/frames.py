@@ -1,17 +1,17 @@
 """The papers' head: an independent score for each frame and class, smoothed and cut at a threshold."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 from torch import Tensor, nn
 
 from modsed_cli.config.architecture import Architecture
 from modsed_cli.config.decoding import Decoding
-from modsed_cli.config.grid import FrameGrid, runs
+from modsed_cli.config.grid import FrameGrid
 from modsed_cli.config.settings import Smoothing
-from modsed_cli.data.spool import Spool
 from modsed_cli.models.heads import smoothing
-from modsed_cli.models.heads.base import Found, Head, Judged, Output
+from modsed_cli.models.heads.base import Decoder, Head, Judged, Output
+from modsed_cli.models.heads.frame_decoding import FrameDecoder
 from modsed_cli.models.losses import cross_entropy, masked_mean
 from modsed_cli.models.maps import Maps, Widths, side_by_side
 
@@ -60,18 +60,8 @@ class FramesHead(Head):
         return tune(scored_clips(judged), classes, untuned)
 
     @staticmethod
-    def decode(
-        blocks: Iterable[np.ndarray], decoding: Decoding, method: Smoothing, threshold: float | None = None
-    ) -> list[Found]:
-        """An event's confidence is its mean smoothed score."""
-        found, classes = [], len(decoding.classes)
-        with Spool(block[:, :classes] for block in blocks) as spool:
-            for column in range(classes):
-                scores = smoothing.smooth(spool.column(column), decoding, column, method)
-                limit = smoothing.threshold_of(decoding, column, method) if threshold is None else threshold
-                for start, stop in runs(scores > limit).tolist():
-                    found.append(Found(start, stop, column, float(scores[start:stop].mean())))
-        return found
+    def decoder(decoding: Decoding, method: Smoothing, limits: Sequence[float]) -> Decoder:
+        return FrameDecoder(decoding, method, limits)
 
     @staticmethod
     def smooth(planes: np.ndarray, decoding: Decoding, method: Smoothing) -> np.ndarray:

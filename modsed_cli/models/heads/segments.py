@@ -1,111 +1,104 @@
-"""From the events head's scores and onsets to events, in memory that does not grow with a recording's length."""
+"""From the events head's scores and onsets to events, each as soon as no later frame can change it."""
 
-from collections.abc import Iterable, Iterator
-from itertools import pairwise
-from typing import NamedTuple
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from modsed_cli.config.decoding import ClassDecoding, Decoding
+from modsed_cli.config.decoding import Decoding
 from modsed_cli.config.grid import runs
-from modsed_cli.models.heads.base import Found
+from modsed_cli.models.heads.base import Decoder, Found
+from modsed_cli.models.heads.candidates import Candidate, Stretch
 
 FAINTEST = 0.05
 SHARED_TIME = 0.3  # an event that stronger ones cover less than this is another sound
 
 
-class Candidate(NamedTuple):
-    event: Found
-    sounds: float  # how many are on meanwhile
-
-
 def find(blocks: Iterable[np.ndarray], decoding: Decoding) -> list[Found]:
     """Events of any confidence, in order of time."""
-    found: list[Found] = []
-    group: list[Candidate] = []
-    reach = 0.0
-    for candidate in sorted(_candidates(blocks, decoding)):
-        if candidate.event.start >= reach:
-            found += _one_label_a_sound(group)
-            group = []
-        group.append(candidate)
-        reach = max(reach, candidate.event.stop)
-    return sorted(found + _one_label_a_sound(group))
+    return SegmentDecoder(decoding, [0] * len(decoding.classes)).all(blocks)
 
 
-def _candidates(blocks: Iterable[np.ndarray], decoding: Decoding) -> Iterator[Candidate]:
-    """Holds back only the runs of frames that are still on at a block's end."""
-    classes, position = len(decoding.classes), 0
-    still_on: dict[int, list[np.ndarray]] = {}
+class SegmentDecoder(Decoder):
+    def __init__(self, decoding: Decoding, limits: Sequence[float]) -> None:
+        self._tuned, self._limits, self._position = decoding.classes, limits, 0
+        self._on: dict[int, Stretch] = {}
+        self._undecided: list[Candidate] = []
+        self._kept: list[Found] = []  # those that may yet explain another
 
-    def finish(column: int, stop: int) -> Iterator[Candidate]:
-        run = np.concatenate(still_on.pop(column), 1)
-        return _split(run, stop - run.shape[1], column, decoding.classes[column])
-
-    for block in filter(len, blocks):
+    def push(self, block: np.ndarray) -> list[Found]:
+        if not len(block):
+            return []
+        classes, began = len(self._tuned), {stretch: stretch.start for stretch in self._on.values()}
         on, sounds = block[:, :classes] > FAINTEST, block[:, :classes].sum(1)
-        for column in [column for column in still_on if not on[0, column]]:
-            yield from finish(column, position)
+        self._end([column for column in self._on if not on[0, column]])
         for column in np.flatnonzero(on.any(0)).tolist():
-            values = np.stack([block[:, column], block[:, classes + column], sounds])
             for start, stop in runs(on[:, column]).tolist():
-                still_on.setdefault(column, []).append(values[:, start:stop])
-                if stop < len(block):
-                    yield from finish(column, position + stop)
-        position += len(block)
-    for column in list(still_on):
-        yield from finish(column, position)
+                stretch = self._on.pop(column, None) or Stretch(self._position + start, column, self._tuned[column])
+                values = block[start:stop, column], block[start:stop, classes + column], sounds[start:stop]
+                self._undecided += stretch.extend(*values, ended=stop < len(block))
+                if stop == len(block):
+                    self._on[column] = stretch
+        moved = [at for stretch, at in began.items() if stretch.start > at or self._on.get(stretch.column) != stretch]
+        since, self._position = min(moved, default=self._position), self._position + len(block)
+        return self._decide(since)
+
+    def finish(self) -> list[Found]:
+        self._end(list(self._on))
+        return self._decide(0)
+
+    def open_from(self, column: int) -> float:
+        waiting = [event.start for event, _ in self._undecided if event.column == column]
+        return min([*waiting, self._on[column].start if column in self._on else self._position])
+
+    def _end(self, columns: list[int]) -> None:
+        for column in columns:
+            self._undecided += self._on.pop(column).extend(*np.empty((3, 0), np.float32), ended=True)
+
+    def _decide(self, since: float) -> list[Found]:
+        """Takes up the candidates that reach past `since`, where something has changed, and those that they touch."""
+        self._undecided.sort(key=lambda each: each.event.stop)
+        group = []
+        while self._undecided and self._undecided[-1].event.stop > since:
+            group.append(self._undecided.pop())
+            since = min(since, group[-1].event.start)
+        if not group:
+            return []
+        earlier = [event for event in self._kept if event.stop > since]
+        kept, waiting = _one_label_a_sound(group, earlier, list(self._on.values()))
+        self._undecided += waiting
+        starts = [each.event.start for each in self._undecided] + [stretch.start for stretch in self._on.values()]
+        needed_from = min(starts, default=self._position)
+        self._kept = [event for event in self._kept + kept if event.stop > needed_from]
+        return [event for event in kept if event.confidence > self._limits[event.column]]
 
 
-def _split(run: np.ndarray, position: int, column: int, tuned: ClassDecoding) -> Iterator[Candidate]:
-    """A run is cut at its onsets. In each piece, an event lasts while the score is above half of its peak."""
-    (scores, onsets, sounds), shortest = run, tuned.shortest_frames
-    if len(scores) < shortest:
-        return
-    for left, right in pairwise([0, *_peaks(onsets, tuned.onset_threshold, shortest), len(scores)]):
-        piece = scores[left:right]
-        peak = float(piece.max())
-        for start, stop in _bridged(runs(piece > peak / 2).tolist(), tuned.bridge_frames):
-            if stop - start >= shortest:
-                # A score is the share of its frame that the event covers, which places an edge within the frame.
-                early = float(piece[max(start - 1, 0) : start + 1].sum()) / peak - 1
-                late = float(piece[stop - 1 : stop + 1].sum()) / peak - 1
-                edges = position + left + start - early, position + left + stop + late
-                event = Found(*edges, column, float(piece[start:stop].mean()))
-                if event.stop > event.start:
-                    yield Candidate(event, float(sounds[left + start : left + stop].mean()))
+def _one_label_a_sound(
+    group: list[Candidate], earlier: list[Found], still_on: list[Stretch]
+) -> tuple[list[Found], list[Candidate]]:
+    """The surest come first. One that lies under others is kept only if more sounds are on than they explain.
+
+    Returns those that are kept, and those whose fate hangs on a sound that is still on.
+    """
+    entries: list[tuple[Found, float | None]] = [*group, *((event, None) for event in earlier)]
+    origin = int(min(event.start for event, _ in entries))
+    explained, in_doubt = np.zeros((2, int(max(event.stop for event, _ in entries)) + 2 - origin), np.int16)
+    kept, waiting = [], []
+    for event, sounds in sorted(entries, key=lambda each: (-each[0].confidence, each[0])):
+        start = round(event.start)
+        stop = max(round(event.stop), start + 1)
+        span = slice(start - origin, stop - origin)
+        if sounds is None:
+            explained[span] += 1
+        elif _is_own_sound((covered := int(explained[span].sum())) / (stop - start), sounds):
+            covered += int(in_doubt[span].sum()) + sum(on.may_cover(start, stop, event.confidence) for on in still_on)
+            if _is_own_sound(covered / (stop - start), sounds):
+                explained[span] += 1
+                kept.append(event)
+            else:
+                in_doubt[span] += 1
+                waiting.append(Candidate(event, sounds))
+    return kept, waiting
 
 
-def _peaks(onsets: np.ndarray, threshold: float, apart: float) -> list[int]:
-    """The highest frame of each rise above the threshold. A rise ends where it has fallen to half of that."""
-    peaks: list[int] = []
-    for start, stop in runs(onsets > threshold / 2).tolist():
-        peak = start + int(onsets[start:stop].argmax())
-        if peak and onsets[peak] > threshold and (not peaks or peak - peaks[-1] >= apart):
-            peaks.append(peak)
-    return peaks
-
-
-def _bridged(spans: list[list[int]], gap: float) -> list[list[int]]:
-    kept = spans[:1]
-    for start, stop in spans[1:]:
-        if start - kept[-1][1] <= gap:
-            kept[-1][1] = stop
-        else:
-            kept.append([start, stop])
-    return kept
-
-
-def _one_label_a_sound(group: list[Candidate]) -> list[Found]:
-    """The surest come first. One that lies under others is kept only if more sounds are on than they explain."""
-    if len(group) < 2:
-        return [each.event for each in group]
-    origin = int(min(each.event.start for each in group))
-    explained, kept = np.zeros(int(max(each.event.stop for each in group)) + 2 - origin, np.int16), []
-    for event, sounds in sorted(group, key=lambda each: -each.event.confidence):
-        start = round(event.start) - origin
-        span = explained[start : max(round(event.stop) - origin, start + 1)]
-        if (covered := span.mean()) < SHARED_TIME or sounds - covered > 0.5:
-            span += 1
-            kept.append(event)
-    return kept
+def _is_own_sound(covered: float, sounds: float) -> bool:
+    return covered < SHARED_TIME or sounds - covered > 0.5

@@ -28,8 +28,3 @@ def smooth(scores: np.ndarray, decoding: Decoding, column: int, method: Smoothin
     if method == "median":
         return median(scores, decoding.postprocess.median_frames)
     return smooth_class(scores, decoding.classes[column], method == "boxes")
-
-
-def threshold_of(decoding: Decoding, column: int, method: Smoothing) -> float:
-    tuned = decoding.classes[column]
-    return {"median": 0.5, "tuned": tuned.median_threshold, "boxes": tuned.box_threshold}[method]
