@@ -8,7 +8,7 @@ from scipy import fft, sparse
 
 from modsed_cli.config.mel_scale import DECIBEL_RANGES, band_edges_hz
 from modsed_cli.config.settings import Features
-from modsed_cli.data.audio import Sound, pieces
+from modsed_cli.data.audio import Sound
 
 PIECE_SAMPLES = 2**18  # of framed audio: what stays in a core's cache
 
@@ -41,10 +41,13 @@ class LogMel:
         """Blocks of [mel frame, band]; a recording of n samples has 1 + n // hop_length frames."""
         length, hop = self.features.window_length, self.features.hop_length
         padded = self._padded(sound.blocks(self.features.sample_rate, steady_ends=self.relative))
-        frames = max(PIECE_SAMPLES // length, 16)
-        for piece in pieces(padded, length + (frames - 1) * hop, overlap=length - hop):
-            if len(piece) >= length:
-                yield self._decibels(sliding_window_view(piece, length)[::hop])
+        most, held = max(PIECE_SAMPLES // length, 16), np.zeros(0, np.float32)
+        for block in padded:  # each frame is given once its samples are there, since a live stream cannot wait
+            held = np.concatenate([held, block])
+            if len(held) >= length:
+                frames = sliding_window_view(held, length)[::hop]
+                yield from (self._decibels(frames[at : at + most]) for at in range(0, len(frames), most))
+                held = held[len(frames) * hop :]
 
     def __call__(self, sound: Sound) -> np.ndarray:
         return np.concatenate(list(self.rows(sound)))

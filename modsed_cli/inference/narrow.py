@@ -7,7 +7,7 @@ import numpy as np
 
 from modsed_cli.config.grid import FrameGrid
 from modsed_cli.config.mel_scale import band_edges_hz
-from modsed_cli.data.audio import Sound, pieces
+from modsed_cli.data.audio import Sound
 from modsed_cli.data.class_bands import Band
 
 PASSED = 0.92  # the share of a band that resampling leaves whole
@@ -30,9 +30,17 @@ def filled(blocks: Iterator[np.ndarray], sound: Sound, grid: FrameGrid, usual: n
     if sound.rate >= grid.features.sample_rate or not 2 <= heard < len(usual):
         yield from blocks
         return
-    strange = None
-    for block in pieces(blocks, grid.clip_mel_frames):
-        guess = usual[heard:] + np.median(block[:, heard // 2 : heard] - usual[heard // 2 : heard], 1, keepdims=True)
-        if not strange:  # a network that was trained on such audio knows it as it is
-            strange = np.median(guess - block[:, heard:]) > STRANGE_DB
-        yield np.concatenate([block[:, :heard], guess], 1, dtype=np.float32) if strange else block
+
+    def guess(block: np.ndarray) -> np.ndarray:
+        return usual[heard:] + np.median(block[:, heard // 2 : heard] - usual[heard // 2 : heard], 1, keepdims=True)
+
+    held, length = np.zeros((0, len(usual)), np.float32), grid.clip_mel_frames
+    for block in chain(blocks, [None]):
+        held = held if block is None else np.concatenate([held, block])
+        while len(held) >= (1 if block is None else length):
+            if np.median(guess(held[:length]) - held[:length, heard:]) > STRANGE_DB:
+                for rest in chain([held], blocks):
+                    yield np.concatenate([rest[:, :heard], guess(rest)], 1, dtype=np.float32)
+                return
+            yield held[:length]  # a network that was trained on such audio knows it as it is
+            held = held[length:]

@@ -4,7 +4,7 @@ import copy
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import count, tee
+from itertools import tee
 from pathlib import Path
 from typing import Self
 
@@ -22,9 +22,9 @@ from modsed_cli.data.store import Store
 from modsed_cli.errors import ModsedError, some
 from modsed_cli.inference import narrow
 from modsed_cli.inference.inputs import rows_of
-from modsed_cli.inference.windows import Rows, stream_scores
+from modsed_cli.inference.windows import BlockReader, stream_scores
 from modsed_cli.models.heads import HEADS, head_for
-from modsed_cli.models.heads.base import as_events
+from modsed_cli.models.heads.base import Decoder, as_events
 from modsed_cli.models.runtime import Runtime
 
 BLOCK_FRAMES = 1024
@@ -137,40 +137,47 @@ class Run:
         blocks: Iterable[np.ndarray],
         seconds: Callable[[], float],
         method: Smoothing | None = None,
-        threshold: float | None = None,
+        threshold: float | Sequence[float] | None = None,
     ) -> list[Event]:
         """From blocks of planes. The recording's length is asked for once they have all come."""
-        method, frames = method or self.detection_smoothing, 0
+        decoder, found, frames = self.decoder(method, threshold), [], 0
+        for block in blocks:
+            found += decoder.push(block)
+            frames += len(block)
+        return as_events(found + decoder.finish(), self.classes, self.grid.rate, frames, seconds())
 
-        def counted() -> Iterator[np.ndarray]:
-            nonlocal frames
-            for block in blocks:
-                frames += len(block)
-                yield block
+    def decoder(self, method: Smoothing | None = None, threshold: float | Sequence[float] | None = None) -> Decoder:
+        """For one recording. `threshold` replaces the tuned ones: one for all classes, or one for each."""
+        method = method or self.detection_smoothing
+        limits = np.broadcast_to(
+            self.decoding.thresholds(method) if threshold is None else threshold, len(self.classes)
+        )
+        return head_for(method, self.head).decoder(self.decoding, method, limits.tolist())
 
-        found = head_for(method, self.head).decode(counted(), self.decoding, method, threshold)
-        return as_events(found, self.classes, self.grid.rate, frames, seconds())
+    @property
+    def front_ends(self) -> Counter[Features | Embedding]:
+        """What reads the audio, and how many members each feeds."""
+        designs = [member.header.architecture for member in self.members]
+        return Counter(source for design in designs for source in (design.features, design.cached_embedding) if source)
 
     def score_blocks(self, sound: Sound) -> Iterator[np.ndarray]:
         """Blocks of planes. Members run in step, so the audio is decoded once for each front end."""
         designs = [member.header.architecture for member in self.members]
-        uses = Counter(source for design in designs for source in (design.features, design.cached_embedding) if source)
         inputs = {
             source: _copies(rows_of(sound, source, self.runtime, self.embedding_stores.get(source)), copies)
-            for source, copies in uses.items()
+            for source, copies in self.front_ends.items()
         }
         streams = []
         for member, design in zip(self.members, designs, strict=True):
-            mels = Rows(
+            mels = BlockReader(
                 narrow.filled(inputs[design.features].pop(), sound, design.grid, member.network.front.usual_db())
             )
-            embeddings = Rows(inputs[design.cached_embedding].pop()) if design.cached_embedding else None
-            streams.append(Rows(stream_scores(member.network, design, mels, embeddings, self._batch(design))))
-        possible = self._possible_at(sound.rate)
-        for start in count(0, BLOCK_FRAMES):
-            frames = np.arange(start, min(streams[0].reach(start + BLOCK_FRAMES), start + BLOCK_FRAMES))
-            if not len(frames):
-                return
+            embeddings = BlockReader(inputs[design.cached_embedding].pop()) if design.cached_embedding else None
+            batch = 1 if sound.live else self._batch(design)
+            streams.append(BlockReader(stream_scores(member.network, design, mels, embeddings, batch)))
+        possible, start, least = self._possible_at(sound.rate), 0, 1 if sound.live else BLOCK_FRAMES
+        while len(frames := np.arange(start, min(streams[0].reach(start + least), start + BLOCK_FRAMES))):
+            start += len(frames)
             centres = (frames + 0.5) / self.grid.rate
             yield possible * np.mean(
                 [

@@ -11,7 +11,7 @@ from modsed_cli.config.grid import FrameGrid
 from modsed_cli.models.detector import Detector
 
 
-class Rows:
+class BlockReader:
     """Reads a stream of blocks by row number, and holds only the rows that are still to come."""
 
     def __init__(self, blocks: Iterable[np.ndarray]) -> None:
@@ -56,7 +56,7 @@ def window_scores(network: Detector, mels: Tensor, embeddings: Tensor | None) ->
 
 
 def stream_scores(
-    network: Detector, design: Architecture, mels: Rows, embeddings: Rows | None, batch: int
+    network: Detector, design: Architecture, mels: BlockReader, embeddings: BlockReader | None, batch: int
 ) -> Iterator[np.ndarray]:
     """Blocks of [frame, class] for a recording of any length, in constant memory."""
     grid, device = design.grid, network.front.mean.device
@@ -64,8 +64,8 @@ def stream_scores(
     def windows() -> Iterator[np.ndarray]:
         done = 0
         while True:
-            # Reading a window ahead shows whether the recording ends within this batch.
-            seen = mels.reach(((done + batch) * grid.stride_frames + grid.clip_frames + 1) * grid.pool)
+            # One row past the batch's last window shows that the recording does not end within it.
+            seen = mels.reach(((done + batch - 1) * grid.stride_frames + grid.clip_frames) * grid.pool + 1)
             frames = grid.frames(seen)
             starts = grid.window_starts(frames)[done : done + batch]
             if not starts:

@@ -42,14 +42,14 @@ class Samples(NamedTuple):
     next_file: int | None = None  # where another file was joined on
 
 
-def _chunk(content: mmap, at: int, dialect: Dialect) -> tuple[bytes, int, int]:
+def _chunk(content: mmap | bytes, at: int, dialect: Dialect) -> tuple[bytes, int, int]:
     """Its name, and where its body starts and stops."""
     name, size = dialect.header.unpack_from(content, at)
     body = at + dialect.header.size
     return name, body, max((at if dialect.size_has_header else body) + size, body)
 
 
-def find_samples(content: mmap, origin: int = 0) -> Samples | None:
+def find_samples(content: mmap | bytes, origin: int = 0) -> Samples | None:
     """None for other formats, and for a header that is past understanding."""
     magic = content[origin : origin + 4]
     if magic == b".snd" and len(content) >= origin + 12:
@@ -73,7 +73,7 @@ def find_samples(content: mmap, origin: int = 0) -> Samples | None:
     return None
 
 
-def _judge(content: mmap, origin: int, start: int, stop: int, dialect: Dialect, unknown: bool) -> Samples:
+def _judge(content: mmap | bytes, origin: int, start: int, stop: int, dialect: Dialect, unknown: bool) -> Samples:
     if stop > len(content):
         return Samples(start, runs_on=unknown, cut=not unknown and stop > len(content) + 1)
     padded = stop + -(stop - origin) % dialect.alignment
@@ -88,7 +88,7 @@ def _judge(content: mmap, origin: int, start: int, stop: int, dialect: Dialect, 
     return Samples(start, runs_on=stop <= start or bool(NOT_ZERO.search(content, stop)))
 
 
-def _after_chunks(content: mmap, at: int, dialect: Dialect, magic: bytes) -> int:
+def _after_chunks(content: mmap | bytes, at: int, dialect: Dialect, magic: bytes) -> int:
     """Where the chunks that follow the samples end; `at` itself if what follows is more samples."""
     here = at
     while here + dialect.header.size <= len(content):

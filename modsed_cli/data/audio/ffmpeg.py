@@ -27,7 +27,7 @@ def read(path: Path, part: Part) -> Iterator[Block]:
             if not container.streams.audio:
                 raise Undecodable("it has no sound track")
             rate, samples = container.streams.audio[0].rate, 0
-            for block in _gathered(_on_the_clock(container), rate):
+            for block in _gathered(on_the_clock(container), rate):
                 samples += len(block)
                 yield Block(block, rate)
             if samples < ((part.mp3_seconds or _stated_seconds(container)) - MISSING_SECONDS) * rate:
@@ -76,7 +76,7 @@ def _frames(container: InputContainer) -> Iterator[av.AudioFrame]:
         raise Undecodable(f"it is damaged after {seconds:.1f} s")
 
 
-def _on_the_clock(container: InputContainer) -> Iterator[np.ndarray]:
+def on_the_clock(container: InputContainer) -> Iterator[np.ndarray]:
     """A sound track may start late or have gaps; silence keeps its times on the video's clock."""
     rate, samples, origin = container.streams.audio[0].rate, 0, (container.start_time or 0) / av.time_base
     for _, frames in groupby(_frames(container), lambda f: (f.format.name, f.layout.name, f.sample_rate)):

@@ -25,6 +25,8 @@ class BadAudio(ModsedError):
 class Sound:
     """`rate` is known from the first block on; `seconds` and `heard_channel` once the last has been read."""
 
+    live = False  # whether each sample is to be heard as soon as it has come
+
     def __init__(self, source: Path | np.ndarray, rate: int = 0, channel: int | None = None) -> None:
         """An array is [sample] or [sample, channel]. Channels count from 1, and are averaged by default."""
         self.source, self.rate, self.channel = source, rate, channel
@@ -35,7 +37,7 @@ class Sound:
     def blocks(self, rate: int, steady_ends: bool = False) -> Iterator[np.ndarray]:
         """With `steady_ends`, resampling holds the first and last sample, so that an offset leaves no click."""
         downmix = Downmix()
-        for own_rate, blocks in groupby(self._decoded(), lambda block: block.rate):  # joined files may differ
+        for own_rate, blocks in groupby(self.decoded(), lambda block: block.rate):  # joined files may differ
             monos = (self._mono(block, downmix) for block in blocks)
             if own_rate == rate:
                 yield from monos
@@ -52,7 +54,7 @@ class Sound:
 
     def measure(self) -> "Sound":
         """Finds `rate` and `seconds` by decoding, since a header may promise more than the file holds."""
-        for _ in self._decoded():
+        for _ in self.decoded():
             pass
         return self
 
@@ -66,11 +68,15 @@ class Sound:
             raise BadAudio(self.name, "it holds samples that are NaN or infinite")
         return downmix(samples, block.rate)
 
-    def _decoded(self) -> Iterator[Block]:
+    def _read(self) -> Iterator[Block]:
+        return decode(self.source) if isinstance(self.source, Path) else _cut_up(self.source, self.rate)
+
+    def decoded(self) -> Iterator[Block]:
+        """The samples as they were recorded, with all their channels."""
         samples_at: dict[int, int] = {}
         seconds = 0.0
         try:
-            for block in decode(self.source) if isinstance(self.source, Path) else _cut_up(self.source, self.rate):
+            for block in self._read():
                 if not 0 < block.rate <= limits.SAMPLE_RATE:
                     raise Undecodable(f"its sample rate is {block.rate} Hz; the limit is {limits.SAMPLE_RATE}")
                 samples_at[block.rate] = samples_at.get(block.rate, 0) + len(block.samples)

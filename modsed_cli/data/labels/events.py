@@ -29,6 +29,7 @@ class Event(NamedTuple):
     where: str = ""  # the file and line that it was read from
     low_hz: float = 0
     high_hz: float = 0  # 0 where the label gives no frequency range
+    channel: int = 0  # from 1, for a detection in one channel among several
 
 
 @dataclass
