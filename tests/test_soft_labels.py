@@ -1,7 +1,5 @@
 """Soft labels, cross-validation, ensembles and embeddings."""
 
-import shutil
-
 import numpy as np
 import pytest
 import soundfile
@@ -63,12 +61,8 @@ def test_folds_learn_soft_values_and_are_scored_apart(folded):
     strf = modsed("ripple-probe", "--json").json["strf"]
     assert strf["before"]["rates_hz"] != strf["after"]["rates_hz"] and (folded / "work/ripple-probe/strf.png").exists()
 
-    shutil.copy(folded / "test1.csv", folded / "swap")
-    for new, old in (("test1", "train1"), ("train1", "test2")):
-        shutil.copy(folded / f"{old}.csv", folded / f"{new}.csv")
-    (folded / "train1.csv").write_text((folded / "swap").read_text())
-    (folded / "test2.csv").write_text("filename\n")
-    assert "The run trained on 3 test recording(s)" in modsed("score", status=1).err  # the fourth validated
+    edit(folded / "modsed.toml", 'train = "train{fold}.csv"\ntest = "test', 'train = "test{fold}.csv"\ntest = "train')
+    assert "The run trained on 6 test recording(s)" in modsed("score", status=1).err  # one of each fold validated
 
 
 def test_each_fold_is_normalised_by_its_own_training_part(folded):
