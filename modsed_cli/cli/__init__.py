@@ -21,6 +21,7 @@ from modsed_cli.cli import (
     report,
     ripple_probe,
     score,
+    summary,
     synth,
 )
 from modsed_cli.console import log, show_notes
@@ -48,6 +49,7 @@ for command in (
     finetune.finetune,
     score.score,
     detect.detect,
+    summary.summary,
     report.report,
     export.export,
     experiment.experiment,

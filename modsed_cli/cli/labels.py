@@ -12,6 +12,7 @@ from modsed_cli.cli.label_options import (
     OffsetColumn,
     OnsetColumn,
 )
+from modsed_cli.cli.survey_options import Replace, shown_progress, target_of
 from modsed_cli.console import log
 from modsed_cli.data.labels.columns import Columns
 from modsed_cli.data.labels.writers import Format
@@ -32,7 +33,7 @@ def labels(
     file_column: FileColumn = None,
     soft: Annotated[bool, Option("--soft", help="Read each label's value from 0 to 1, as a soft split does.")] = False,
     model_labels: ModelLabels = False,
-    force: Annotated[bool, Option("--force", help="Replace files that were edited, or are not modsed's.")] = False,
+    force: Replace = False,
 ) -> None:
     """Show the labels as training would read them, or convert them to another format."""
     from modsed_cli import outputs
@@ -40,16 +41,16 @@ def labels(
     from modsed_cli.data.labels.converting import find_labels
     from modsed_cli.data.labels.saving import file_for_each, one_table
 
-    target = Path(out) if out and out != "-" else None
-    is_folder = bool(target and (target.is_dir() or str(out).endswith("/") or not (target.suffix or target.exists())))
+    target, is_folder = target_of(out)
     if offset_column and duration_column:
         raise UsageError("Give --offset-column or --duration-column, not both.")
     if target and not is_folder and (is_audio(target) or target.suffix.lower() in NOT_WRITTEN):
         raise UsageError(f"Labels are not written as {target.suffix}. Name a .tsv, .csv, .json or .txt, or a folder.")
     kind = kind or BY_ENDING.get(target.suffix.lower() if target and not is_folder else "", "tsv")
     columns = Columns(label_column, onset_column, offset_column, file_column, duration_column)
-    found, about = find_labels(source, columns, soft, model_labels), f"labels of {source.resolve()}"
-    failed = found.unreadable
+    with shown_progress("recordings") as progress:
+        found = find_labels(source, columns, soft, model_labels, progress)
+    failed, about = found.unreadable, f"labels of {source.resolve()}"
     if not target:
         sys.stdout.write(one_table(found, kind, soft))
     elif is_folder:

@@ -1,52 +1,66 @@
 """Where `detect` puts what it found."""
 
-import sys
+import shutil
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
-from typing import NamedTuple
+from tempfile import SpooledTemporaryFile
+from typing import TextIO
 
 from modsed_cli import files, outputs
-from modsed_cli.config.settings import Smoothing
 from modsed_cli.console import log
-from modsed_cli.data.labels.writers import ENDINGS, Format, Labelled, render
+from modsed_cli.data.labels.events import Event
+from modsed_cli.data.labels.writers import ENDINGS, Labelled, text_parts
+from modsed_cli.inference.request import Request
+from modsed_cli.inference.run import Run
 from modsed_cli.outputs import copies
+from modsed_cli.surveys.coverage import Heard
+from modsed_cli.surveys.recordings import Recording
+
+IN_MEMORY_BYTES = 2**20
+Marked = tuple[Labelled, Sequence[str]]  # with the marks that the recording is known by
 
 
-@dataclass(frozen=True)
-class Request:
-    format: Format = "tsv"
-    out: Path | None = None
-    out_is_folder: bool = False
-    channel: int | None = None
-    threshold: float | None = None
-    smoothing: Smoothing | None = None
-    confidence: bool = False
-    scores: Path | None = None
-    plots: Path | None = None
-    force: bool = False
+def boxed(event: Event, run: Run, top_hz: float) -> Event:
+    """With its class's frequency range, as far as the run knows it and the recording reaches."""
+    low, high = run.bands.get(event.label, (0, 0))
+    return event._replace(low_hz=low, high_hz=min(high, top_hz)) if low < min(high, top_hz) else event
 
 
-class Recording(NamedTuple):
-    name: str
-    stem: str  # names its own files
-    path: Path
+def deliver(target: Path | TextIO, found: Iterable[Marked], request: Request, force: bool, named: bool = False) -> None:
+    """Writes labels as they come, so that they are known as model-labelled until somebody edits them."""
+    found, text, telling = iter(found), copies.Text(), False
+    if not (first := next(found, None)):
+        return
+    sources, coverage = [], []
 
+    def noted() -> Iterator[tuple[Labelled, Iterable[Event]]]:
+        nonlocal telling
+        for each, marks in chain([first], found):
+            telling |= any(event.onset > 0 or event.offset < each.seconds for event in each.events)
+            if isinstance(target, Path):
+                sources.append(marks)
+                coverage.append(Heard.of(each, by_path=named and request.format == "raven"))
+            yield each, each.events
 
-def deliver(
-    path: Path | None, found: Sequence[Labelled], request: Request, source: outputs.Source, force: bool
-) -> None:
-    """Writes labels, or prints them, so that they are known as model-labelled until somebody edits them."""
-    text = render(request.format, found, request.confidence)
-    if path:
-        outputs.write(path, text, force, source=source, detection=True)
+    parts = map(text.add, text_parts(request.format, noted(), request.layout(named)))
+    if not isinstance(target, Path):
+        target.writelines(parts)
     else:
-        sys.stdout.write(text)
-    if any(event.onset > 0 or event.offset < each.seconds for each in found for event in each.events):
-        copies.remember(text)
-    elif path and outputs.is_untouched(path):
-        copies.remember(text, only_as=path.name)
+        with SpooledTemporaryFile(IN_MEMORY_BYTES) as whole:  # a killed survey leaves nothing beside its table
+            for part in parts:
+                whole.write(part.encode())
+            whole.seek(0)
+            with (
+                outputs.replacing(target, force, source=sources, detection=True, about=coverage) as partial,
+                partial.open("wb") as file,
+            ):
+                shutil.copyfileobj(whole, file)
+    if telling:
+        text.remember()
+    elif isinstance(target, Path) and outputs.is_untouched(target):
+        text.remember(only_as=target.name)
 
 
 class Destination:
@@ -54,41 +68,45 @@ class Destination:
 
     def __init__(self, request: Request, recording: Recording, marks: Sequence[str]) -> None:
         self.request, self.recording, self.marks = request, recording, marks
-        self.kept = False
         self._labels = self._file(request.out if request.out_is_folder else None, ENDINGS[request.format])
-        self._scores, self._plot = self._file(request.scores, ".tsv"), self._file(request.plots, ".png")
+        self.kept = False
 
-    def _file(self, folder: Path | None, ending: str) -> Path | None:
-        return folder / f"{self.recording.stem}{ending}" if folder else None
+    def _file(self, folder: Path | None, ending: str, channel: int | None = None) -> Path | None:
+        part = f".ch{channel}" if channel and self.request.channel == "each" else ""
+        return folder / f"{self.recording.stem}{part}{ending}" if folder else None
 
     def check_labels(self) -> None:
         """Raises `OtherSource` before any work, if the label file is that of a namesake."""
         if self._labels and self.marks and outputs.is_untouched(self._labels):
             outputs.check(self._labels, self.request.force, source=[self.marks], detection=True)
 
-    def extras(self) -> list[int | None]:
-        """The fingerprints of the score file and the plot, as far as they are asked for."""
-        return [files.fingerprint(path) if path.is_file() else None for path in (self._scores, self._plot) if path]
+    def extras(self, channels: Sequence[int | None]) -> list[int | None]:
+        """The fingerprints of the score files and the plots, as far as they are asked for."""
+        kinds = (self.request.scores, ".tsv"), (self.request.plots, ".png")
+        paths = [self._file(*kind, channel) for channel in channels for kind in kinds]
+        return [files.fingerprint(path) if path.is_file() else None for path in paths if path]
 
     def write_labels(self, found: Labelled) -> None:
         if self._labels:
             with self._unless_kept():
-                deliver(self._labels, [found], self.request, [self.marks], self.request.force)
+                deliver(self._labels, [(found, self.marks)], self.request, self.request.force)
 
-    def write_scores(self, text: Iterable[str]) -> None:
-        assert self._scores
+    def write_scores(self, text: Iterable[str], channel: int | None) -> None:
+        path = self._file(self.request.scores, ".tsv", channel)
+        assert path
         source = [[f"scores {mark}" for mark in self.marks]]  # or they could replace a table of the same name
         with (
             self._unless_kept(),
-            outputs.replacing(self._scores, self.request.force, source=source) as partial,
+            outputs.replacing(path, self.request.force, source=source) as partial,
             partial.open("w", encoding="utf-8") as file,
         ):
             file.writelines(text)
 
-    def write_plot(self, png: bytes) -> None:
-        assert self._plot
+    def write_plot(self, png: bytes, channel: int | None) -> None:
+        path = self._file(self.request.plots, ".png", channel)
+        assert path
         with self._unless_kept():
-            outputs.write(self._plot, png, self.request.force, source=[self.marks])
+            outputs.write(path, png, self.request.force, source=[self.marks])
 
     @contextmanager
     def _unless_kept(self) -> Iterator[None]:

@@ -1,74 +1,103 @@
 """The `detect` stage: files and folders in, label files out."""
 
-import os
-from collections import Counter
-from collections.abc import Sequence
+import io
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing
+from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
+from typing import Any, TextIO
 
 import numpy as np
 
 from modsed_cli import files, outputs
 from modsed_cli.config.schema import digest
-from modsed_cli.console import log, progress
-from modsed_cli.data.audio import BadAudio, Sound, find_audio, is_audio
+from modsed_cli.console import log
+from modsed_cli.data.audio import BadAudio, Sound, is_audio
 from modsed_cli.data.labels.events import Event
 from modsed_cli.data.labels.writers import ONE_RECORDING_A_FILE, Labelled
-from modsed_cli.data.score_files import score_text, stems
+from modsed_cli.data.score_files import score_text
 from modsed_cli.data.spool import Spool
-from modsed_cli.errors import ModsedError, UsageError
-from modsed_cli.inference.destination import Destination, Recording, Request, deliver
-from modsed_cli.inference.journal import Journal, folder_journal, table_journal
+from modsed_cli.errors import UsageError
+from modsed_cli.inference.destination import Destination, Marked, boxed, deliver
+from modsed_cli.inference.request import Request
 from modsed_cli.inference.run import Run
+from modsed_cli.inference.workers import in_order
+from modsed_cli.outputs.journal import Journal, journal_for
+from modsed_cli.surveys.clips import Cutter
+from modsed_cli.surveys.recordings import Recording, find_recordings
+
+Hearing = dict[str, Any]  # what the journal keeps of a recording; or, under "failure", why there is nothing
 
 
-def name_inputs(inputs: Sequence[Path]) -> dict[str, Path]:
-    """A file goes by its name, and one in a folder by its path below that. Names that clash get more folders."""
-    found: dict[Path, str] = {}
-    for given in inputs:
-        inside = find_audio(given) if given.is_dir() else None
-        if inside == []:
-            raise ModsedError(f"There is no audio in {given}.")
-        for path in inside or [given]:
-            found.setdefault(Path(os.path.abspath(path)), path.relative_to(given).as_posix() if inside else path.name)  # noqa: PTH100
-    if max(Counter(found.values()).values()) > 1:
-        common = os.path.commonpath(list(found))
-        return {path.relative_to(common).as_posix(): path for path in found}
-    return {name: path for path, name in found.items()}
+class OneRecordingAFile(UsageError):
+    """Several recordings were to go into one file of a format that cannot name them."""
 
 
-def detect_all(run: Run, inputs: Sequence[Path], request: Request) -> int:
-    """Returns how many recordings failed, or had a file that was kept; each has been named."""
-    paths, out = name_inputs(inputs), request.out
-    _check_usage(request, len(paths))
-    recordings = list(map(Recording, paths, stems(list(paths)), paths.values()))
-    folder, table = (out, None) if request.out_is_folder else (None, out)
-    force = request.force or _is_blank(table)
-    if table and table.exists() and not force:
-        marks = [Journal(None).marks(path) for path in paths.values()] if outputs.is_untouched(table) else []
-        outputs.check(table, source=marks, detection=True)
-    choices = [[files.fingerprint(file) for file in run.files], request.channel, request.threshold, request.smoothing]
-    done, sources, failed = [], [], 0
-    with (
-        folder_journal(folder) if folder else table_journal(table, len(paths)) as journal,
-        progress("detect", len(paths)) as advance,
-    ):
-        for recording in recordings:
-            try:
-                source = journal.marks(recording.path) if out or request.scores or request.plots else []
-                destination = Destination(request, recording, source)
-                found = _recalled_or_detected(run, request, destination, journal, choices)
-                destination.write_labels(found)
-                if not folder:
-                    done.append(found)
-                    sources.append(source)
-                failed += bool(destination.kept)
-            except (BadAudio, outputs.OtherSource) as error:
-                log.error(str(error))
-                failed += 1
-            advance()
-        if done:
-            deliver(table, done, request, sources, force)
-    return failed
+@dataclass
+class Outcome:
+    heard: int = 0
+    recalled: int = 0  # recordings that an earlier command had heard
+    undated: int = 0
+    events: int = 0
+    clips: int = 0
+    failed: int = 0  # recordings that could not be read, and files that were kept; the log names each
+    text: str = ""  # the table, if it had nowhere else to go
+
+
+def detect_all(
+    run: Run,
+    inputs: Sequence[Path],
+    request: Request | None = None,
+    *,
+    output: TextIO | None = None,
+    workers: int = 1,
+    progress: Callable[[int, int], None] | None = None,
+) -> Outcome:
+    """The results go to `request.out`, or else to `output`. `progress` is told how many recordings of all are done.
+
+    With several `workers`, a script must keep its work under `if __name__ == "__main__"`.
+    """
+    request, recordings, outcome = request or Request(), find_recordings(inputs), Outcome()
+    _check_usage(request, inputs, len(recordings))
+    limits, table = request.selection.limits(run), None if request.out_is_folder else request.out
+    force, text = request.force or _is_blank(table), io.StringIO()
+    if table and not force and not outputs.is_untouched(table):
+        outputs.check(table, detection=True)
+    with journal_for(request.out, request.out_is_folder) as journal:
+        if table and table.is_file() and not force:
+            outputs.check(table, source=[journal.marks(each.path) for each in recordings], detection=True)
+        cutter = Cutter(request.clips, journal, request.force) if request.clips else None
+
+        def results() -> Iterator[Marked]:
+            hearings = _hearings(run, recordings, request, limits, journal, workers, outcome)
+            for done, (destination, hearing) in enumerate(hearings, 1):
+                if "failure" in hearing:
+                    log.error(hearing["failure"])
+                    outcome.failed += 1
+                else:
+                    found = _selected(run, request, destination.recording, hearing)
+                    destination.write_labels(found)
+                    if cutter:
+                        cutter.offer(destination.recording, destination.marks, found.events)
+                    outcome.failed += destination.kept or hearing["kept"]
+                    outcome.undated += not found.start
+                    outcome.events += len(found.events)
+                    yield found, destination.marks
+                if progress:
+                    progress(done, len(recordings))
+
+        with closing(results()) as found:  # type: ignore[type-var]
+            if not request.out_is_folder:
+                named = len(recordings) > 1 or any(given.is_dir() for given in inputs)
+                deliver(table or output or text, found, request, force, named)
+            for _ in found:
+                pass
+        if cutter:
+            cutter.finish()
+            outcome.clips, outcome.failed = cutter.cut, outcome.failed + cutter.failed
+    outcome.text = text.getvalue()
+    return outcome
 
 
 def _is_blank(table: Path | None) -> bool:
@@ -76,33 +105,87 @@ def _is_blank(table: Path | None) -> bool:
     return bool(table and table.is_file() and not table.stat().st_size and table.suffix.lower() != ".txt")
 
 
-def _check_usage(request: Request, recordings: int) -> None:
+def _check_usage(request: Request, inputs: Sequence[Path], recordings: int) -> None:
     out = request.out
     if request.format in ONE_RECORDING_A_FILE and recordings > 1 and not request.out_is_folder:
-        raise UsageError(f"The {request.format} format holds one recording a file. Pass --out FOLDER.")
+        raise OneRecordingAFile(f"The {request.format} format holds one recording a file.")
     if out and not request.out_is_folder and is_audio(out):
-        raise UsageError(f"--out {out} names an audio file. Name a table or a folder.")
+        raise UsageError(f"{out} names an audio file. Name a table or a folder for the results.")
     if request.scores and request.format == "tsv" and out and out.resolve() == request.scores.resolve():
-        raise UsageError("--scores and --out need different folders, since their files have the same names.")
+        raise UsageError("Scores and events need different folders, since their files have the same names.")
+    if request.clips and any(given.resolve().is_relative_to(request.clips.folder.resolve()) for given in inputs):
+        raise UsageError(f"{request.clips.folder} holds the recordings. Give the clips a folder of their own.")
 
 
-def _recalled_or_detected(
-    run: Run, request: Request, destination: Destination, journal: Journal, choices: Sequence[object]
-) -> Labelled:
-    name, _, path = destination.recording
-    destination.check_labels()
-    key = digest([choices, name, destination.marks[:1]])
-    earlier = journal.get(key) if destination.marks else None
-    if earlier and earlier["extras"] == destination.extras():
-        found = Labelled(**earlier["found"])
-        return found._replace(events=[Event(*event) for event in found.events], path=str(path))
-    found = _detect_one(run, Sound(path, channel=request.channel), request, destination)
-    if destination.marks and not destination.kept:
-        journal.put(key, {"found": found._asdict(), "extras": destination.extras()})
-    return found
+def _hearings(
+    run: Run,
+    recordings: Sequence[Recording],
+    request: Request,
+    limits: list[float],
+    journal: Journal,
+    workers: int,
+    outcome: Outcome,
+) -> Iterator[tuple[Destination, Hearing]]:
+    """Merging, clock times and the format come later, so they can change without hearing anything again."""
+    choices = digest([list(map(files.fingerprint, run.files)), request.channel, limits, request.selection.smoothing])
+    writes = request.out or request.scores or request.plots or request.clips
+
+    def key(destination: Destination) -> str:
+        return digest([choices, destination.recording.name, destination.marks[:1]])
+
+    def with_what_is_known(recording: Recording) -> tuple[Destination, Hearing | None]:
+        destination = Destination(request, recording, journal.marks(recording.path) if writes else [])
+        try:
+            destination.check_labels()
+        except outputs.OtherSource as error:
+            return destination, {"failure": str(error)}
+        earlier = journal.get(key(destination)) if destination.marks else None
+        if earlier and destination.extras(earlier["channels"]) in ([], earlier["extras"]):
+            return destination, earlier | {"recalled": True}
+        return destination, None
+
+    jobs = map(with_what_is_known, recordings)
+    for destination, hearing in in_order(partial(_hear, limits=limits), run, jobs, len(recordings), workers):
+        if "recalled" in hearing:
+            outcome.recalled += 1
+        elif "failure" not in hearing:
+            outcome.heard += 1
+            if request.out and not hearing["kept"]:
+                journal.put(key(destination), hearing, durable=False)
+        yield destination, hearing
 
 
-def _detect_one(run: Run, sound: Sound, request: Request, destination: Destination) -> Labelled:
+def _selected(run: Run, request: Request, recording: Recording, hearing: Hearing) -> Labelled:
+    events = sorted(
+        event._replace(channel=channel or 0)
+        for channel, rows in zip(hearing["channels"], hearing["events"], strict=True)
+        for event in request.selection.tidied(Event(*row) for row in rows)
+    )
+    seconds, top_hz, channel = hearing["sound"]
+    if request.format == "raven":
+        events = [boxed(event, run, top_hz) for event in events]
+    start = request.clock.start(recording.name, recording.path)
+    return Labelled(recording.name, seconds, top_hz, events, channel, str(recording.path), start=start)
+
+
+def _hear(run: Run, destination: Destination, limits: list[float]) -> Hearing:
+    path, channel = destination.recording.path, destination.request.channel
+    try:
+        channels: list[int | None] = [*range(1, Sound(path).channels() + 1)] if channel == "each" else [channel]
+        found = [_detect_one(run, Sound(path, channel=each), limits, destination) for each in channels]
+    except BadAudio as error:
+        return {"failure": str(error)}
+    return {
+        "sound": [found[0].seconds, found[0].top_hz, found[0].channel],
+        "channels": channels,
+        "events": [[event[:4] for event in each.events] for each in found],
+        "extras": destination.extras(channels),
+        "kept": destination.kept,
+    }
+
+
+def _detect_one(run: Run, sound: Sound, limits: list[float], destination: Destination) -> Labelled:
+    request = destination.request
     with Spool() as spool:
 
         def kept_if_wanted(planes: np.ndarray) -> np.ndarray:
@@ -111,15 +194,15 @@ def _detect_one(run: Run, sound: Sound, request: Request, destination: Destinati
             return planes
 
         blocks = map(kept_if_wanted, run.score_blocks(sound))
-        events = run.events(blocks, lambda: sound.seconds, request.smoothing, request.threshold)
+        events = run.events(blocks, lambda: sound.seconds, request.selection.smoothing, limits)
         top_hz = min(sound.rate / 2, run.grid.features.top_hz)
-        name, _, path = destination.recording
-        found = Labelled(name, sound.seconds, top_hz, events, sound.heard_channel or 1, str(path))
+        found = Labelled(destination.recording.name, sound.seconds, top_hz, events, sound.heard_channel or 1)
         if request.scores:
             edges = run.grid.edges(spool.frames, sound.seconds)
-            destination.write_scores(score_text(run.classes, edges, spool.blocks()))
+            destination.write_scores(score_text(run.classes, edges, spool.blocks()), sound.channel)
         if request.plots:
             from modsed_cli.report.detection_figure import plot_detection
 
-            destination.write_plot(plot_detection(run, sound, spool, found))
+            shown = found._replace(events=request.selection.tidied(events))
+            destination.write_plot(plot_detection(run, sound, spool, shown), sound.channel)
     return found

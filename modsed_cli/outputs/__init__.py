@@ -53,7 +53,14 @@ def check(path: Path, force: bool = False, *, source: Source = "", detection: bo
 
 
 @contextmanager
-def replacing(path: Path, force: bool = False, *, source: Source = "", detection: bool = False) -> Iterator[Path]:
+def replacing(
+    path: Path,
+    force: bool = False,
+    *,
+    source: Source = "",
+    detection: bool = False,
+    about: Sequence[Sequence[object]] = (),
+) -> Iterator[Path]:
     """Yields a hidden path to write to, which then takes the place of `path` if the rule allows it."""
     if files.is_stream(path):
         yield path
@@ -61,7 +68,7 @@ def replacing(path: Path, force: bool = False, *, source: Source = "", detection
     target = _target(path)
     with files.staged(target) as partial:
         yield partial
-        entry = Entry(target.name, files.fingerprint(partial), _inputs(source), detection)
+        entry = Entry(target.name, files.fingerprint(partial), _inputs(source), detection, list(map(list, about)))
         record = Record.of(target.parent)
         with record.locked():
             unchanged = target.is_file() and files.fingerprint(target) == entry.fingerprint
@@ -97,6 +104,13 @@ def is_untouched_detection(path: Path) -> bool:
     if entry := _entry(path):
         return entry.detection
     return path.is_file() and (unrecorded.is_detection(_target(path)) or copies.is_detection(path))
+
+
+def origin(path: Path) -> Entry | None:
+    """How modsed wrote this file, even if it has been corrected since; not if other detections took its place."""
+    target = _target(path)
+    entries = Record.of(target.parent).entries(target.name)
+    return _entry(path) or (entries[-1] if entries and not copies.is_detection(path) else None)
 
 
 def _entry(path: Path) -> Entry | None:

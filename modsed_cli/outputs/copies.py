@@ -15,6 +15,7 @@ from modsed_cli.errors import ModsedError
 from modsed_cli.outputs.lines import Lines
 
 CLOCK_SLACK = 2  # seconds: some file systems round their times
+NAMED_BYTES = 2**20  # a longer text with no telling event is not known again
 
 
 class _Register(Lines):
@@ -39,17 +40,29 @@ def _register() -> _Register:
     return register
 
 
+class Text:
+    """Detections, of which only a hash and the opening are held."""
+
+    def __init__(self) -> None:
+        self._hash, self._opening = hashlib.sha256(b"\0"), b""
+
+    def add(self, part: str) -> str:
+        content = part.encode(errors="surrogateescape").replace(b"\r\n", b"\n")
+        self._hash.update(content)
+        self._opening += content[: NAMED_BYTES - len(self._opening)]
+        return part
+
+    def remember(self, only_as: str = "") -> None:
+        """`only_as` is the file's name, for a text that a person could write too, such as a track with no events."""
+        register, key = _register(), _hash(self._opening, only_as) if only_as else self._hash.hexdigest()[:20]
+        if key not in register.first_made:
+            with suppress(OSError, ModsedError):
+                register.path.parent.mkdir(parents=True, exist_ok=True)
+                register.append({"hash": key, "time": round(time.time())}, durable=False)
+
+
 def _hash(content: bytes, name: str = "") -> str:
     return hashlib.sha256(os.fsencode(name) + b"\0" + content.replace(b"\r\n", b"\n")).hexdigest()[:20]
-
-
-def remember(text: str, only_as: str = "") -> None:
-    """`only_as` is the file's name, for a text that a person could write too, such as a track with no events."""
-    register, key = _register(), _hash(text.encode(errors="surrogateescape"), only_as)
-    if key not in register.first_made:
-        with suppress(OSError, ModsedError):
-            register.path.parent.mkdir(parents=True, exist_ok=True)
-            register.append({"hash": key, "time": round(time.time())}, durable=False)
 
 
 def is_detection(path: Path) -> bool:

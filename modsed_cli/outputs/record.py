@@ -1,8 +1,8 @@
-"""What modsed has written in one folder. It names no path, so the folder can be moved or copied."""
+"""What modsed has written in one folder. Its files go by their names, so the folder can be moved or copied."""
 
 import threading
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import lru_cache
 from pathlib import Path
@@ -24,6 +24,7 @@ class Entry(NamedTuple):
     fingerprint: int
     source: list[list[str]]
     detection: bool
+    about: Sequence[Any] = ()  # what its writer needs to know later, as JSON
 
 
 class Record(Lines):

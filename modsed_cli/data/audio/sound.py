@@ -58,6 +58,9 @@ class Sound:
             pass
         return self
 
+    def channels(self) -> int:
+        return next(self.decoded()).samples.shape[1]
+
     def _mono(self, block: Block, downmix: Downmix) -> np.ndarray:
         samples = block.samples
         if self.channel:

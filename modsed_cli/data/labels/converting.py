@@ -1,13 +1,14 @@
 """The `labels` stage: a folder's or a file's labels as training reads them, ready to be written in any format."""
 
 import os
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from modsed_cli import machine, outputs
-from modsed_cli.console import log, progress
+from modsed_cli.console import log
 from modsed_cli.data.audio import BadAudio, Sound, find_audio, is_audio
 from modsed_cli.data.labels.columns import Columns
 from modsed_cli.data.labels.events import Listing, count_overruns, distinct_labels
@@ -57,7 +58,13 @@ def _labelled(name: str, listing: Listing, sound: Sound | None) -> Labelled:
     )
 
 
-def find_labels(source: Path, columns: Columns, soft: bool = False, model_labels: bool = False) -> Found:
+def find_labels(
+    source: Path,
+    columns: Columns,
+    soft: bool = False,
+    model_labels: bool = False,
+    progress: Callable[[int, int], None] | None = None,
+) -> Found:
     """Where there is no audio, or `source` is one file, labels are kept under the names that their files give."""
     paths, home = _audio(source), source if source.is_dir() else source.parent
 
@@ -77,9 +84,11 @@ def find_labels(source: Path, columns: Columns, soft: bool = False, model_labels
     distinct_labels(pairing.listings.values())
     names, found, overruns = sorted(pairing.listings), Found(), 0
     untouched = set(filter(outputs.is_untouched_detection, pairing.files))
-    with ThreadPoolExecutor(machine.cores()) as pool, progress("recordings", len(names)) as advance:
-        for name, sound in zip(names, pool.map(_measured, (home / name for name in names)), strict=True):
-            advance()
+    with ThreadPoolExecutor(machine.cores()) as pool:
+        sounds = pool.map(_measured, (home / name for name in names))
+        for done, (name, sound) in enumerate(zip(names, sounds, strict=True), 1):
+            if progress:
+                progress(done, len(names))
             if isinstance(sound, BadAudio):
                 log.error(str(sound))
                 found.unreadable += 1

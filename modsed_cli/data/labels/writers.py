@@ -3,7 +3,8 @@
 import csv
 import io
 import json
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from datetime import UTC, datetime, timedelta
 from typing import Literal, NamedTuple
 
 from modsed_cli.data.labels.cells import AS_SIGNS, FORMULA_STARTS
@@ -23,6 +24,28 @@ class Labelled(NamedTuple):
     channel: int = 1
     path: str = ""  # where Raven finds the recording; by default its name
     tags: Sequence[str] | None = None  # in place of events, for a recording whose labels have no times
+    start: datetime | None = None
+
+    def clock_time(self, seconds: float = 0) -> str:
+        """In ISO 8601, or empty. Seconds are added in UTC, since a zone's clocks may change meanwhile."""
+        if not self.start:
+            return ""
+        zone, elapsed = self.start.tzinfo, timedelta(seconds=round(seconds, 3))
+        time = (self.start.astimezone(UTC) + elapsed).astimezone(zone) if zone else self.start + elapsed
+        return time.isoformat(timespec="milliseconds")
+
+
+class Layout(NamedTuple):
+    confidence: bool = False  # a fifth column beside DCASE's four; Audacity's format has no place for one
+    exact: bool = False  # times have six decimals where they need them; otherwise only a very short event's do
+    named: bool = False  # a Raven table gives its recordings' paths
+    channels: bool = False
+    clock: bool = False
+    timed: bool = True
+    tagged: bool = False
+
+
+Listed = Iterable[tuple[Labelled, Iterable[Event]]]  # recordings with their events, which may be still to come
 
 
 def csv_text(rows: Iterable[Sequence[object]]) -> str:
@@ -54,71 +77,114 @@ def _times(event: Event, exact: bool, start: float = 0) -> list[str]:
     return [f"{time:.{6 if fine else 3}f}" for time in times]
 
 
-def _dcase_rows(recordings: Sequence[Labelled], confidence: bool, exact: bool) -> Iterator[list[str]]:
-    weak = [recording.tags is not None for recording in recordings]
-    timed = [] if weak and all(weak) else ["onset", "offset", "event_label", "confidence"][: 3 + confidence]
-    yield ["filename", *timed, *["event_labels"] * any(weak)]
-    for recording in recordings:
-        rows = [[*_times(event, exact), event.label, f"{event.confidence:.3f}"] for event in recording.events]
-        for row in rows or [["", "", "", ""]]:
-            yield [recording.name, *row[: len(timed)], *[",".join(recording.tags or ())] * any(weak)]
+def _dcase_rows(recordings: Listed, layout: Layout) -> Iterator[list[str]]:
+    timed = ["onset", "offset", "event_label", "confidence"][: (3 + layout.confidence) * layout.timed]
+
+    def row(name: str, fields: Sequence[str], channel: str, clock: str, tags: str) -> list[str]:
+        extras = zip((channel, clock, tags), (layout.channels, layout.clock, layout.tagged), strict=True)
+        return [name, *fields[: len(timed)], *(cell for cell, wanted in extras if wanted)]
+
+    yield row("filename", timed, "channel", "clock_time", "event_labels")
+    for recording, events in recordings:
+        tags, event = ",".join(recording.tags or ()), None
+        for event in events:
+            fields = [*_times(event, layout.exact), event.label, f"{event.confidence:.3f}"]
+            yield row(recording.name, fields, str(event.channel), recording.clock_time(event.onset), tags)
+        if not event:
+            yield row(recording.name, [""] * 4, "", recording.clock_time(), tags)
 
 
-def _audacity_rows(recordings: Sequence[Labelled]) -> Iterator[list[str]]:
-    for event in (event for recording in recordings for event in recording.events):
+def _audacity_rows(recordings: Listed) -> Iterator[list[str]]:
+    for event in (event for _, events in recordings for event in events):
         yield [f"{event.onset:.6f}", f"{event.offset:.6f}", event.label]
         if event.high_hz:
             yield ["\\", f"{event.low_hz:.6f}", f"{event.high_hz:.6f}"]
 
 
-def _raven_rows(recordings: Sequence[Labelled], exact: bool, sequence: bool) -> Iterator[list[object]]:
+def _raven_rows(recordings: Listed, layout: Layout) -> Iterator[list[object]]:
     """Raven opens several recordings as a sequence, in which times run on from one to the next."""
     times, band = ["Begin Time (s)", "End Time (s)"], ["Low Freq (Hz)", "High Freq (Hz)"]
-    place = ["Begin Path", "File Offset (s)"] * sequence
-    yield ["Selection", "View", "Channel", *times, *band, *place, "Annotation", "Confidence"]
+    place, exact = ["Begin Path", "File Offset (s)"] * layout.named, layout.exact
+    yield [
+        "Selection",
+        "View",
+        "Channel",
+        *times,
+        *band,
+        *place,
+        "Annotation",
+        "Confidence",
+        *["Clock Time"] * layout.clock,
+    ]
     number, start = 0, 0.0
-    for recording in recordings:
-        for event in recording.events:
+    for recording, events in recordings:
+        for event in events:
             number += 1
             hertz = (event.low_hz, event.high_hz) if event.high_hz else (0, recording.top_hz)
-            if sequence:
+            rest = [event.label, f"{event.confidence:.3f}", *[recording.clock_time(event.onset)] * layout.clock]
+            if layout.named:
                 event = event._replace(offset=min(event.offset, recording.seconds))
                 within = [float(time) for time in _times(event, exact)]
                 place = [recording.path or recording.name, _times(event, exact)[0]]
                 event = event._replace(onset=within[0], offset=within[1])
-            box = [*_times(event, exact or sequence, start), *(f"{bound:.1f}" for bound in hertz)]
-            yield [number, "Spectrogram 1", recording.channel, *box, *place, event.label, f"{event.confidence:.3f}"]
+            box = [*_times(event, exact or layout.named, start), *(f"{bound:.1f}" for bound in hertz)]
+            yield [number, "Spectrogram 1", event.channel or recording.channel, *box, *place, *rest]
         start = round(start + recording.seconds, 6)
 
 
-def _json_recording(recording: Labelled, exact: bool) -> dict[str, object]:
-    events = [
-        dict(zip(("onset", "offset"), map(float, _times(event, exact)), strict=True))
+def _json_event(recording: Labelled, event: Event, layout: Layout) -> dict[str, object]:
+    return (
+        dict(zip(("onset", "offset"), map(float, _times(event, layout.exact)), strict=True))
         | {"label": event.label, "confidence": round(event.confidence, 3)}
         | ({"low_hz": round(event.low_hz, 1), "high_hz": round(event.high_hz, 1)} if event.high_hz else {})
-        for event in recording.events
-    ]
-    tags = {} if recording.tags is None else {"tags": list(recording.tags)}
-    return {"file": recording.name, "seconds": round(recording.seconds, 3), "events": events, **tags}
+        | ({"channel": event.channel} if layout.channels else {})
+        | ({"clock_time": recording.clock_time(event.onset)} if recording.start else {})
+    )
+
+
+def _json_name(recording: Labelled) -> dict[str, object]:
+    return {"file": recording.name, **({"start": recording.clock_time()} if recording.start else {})}
+
+
+def _json_parts(recordings: Listed, layout: Layout) -> Iterator[str]:
+    yield '{\n "recordings": ['
+    for at, (recording, events) in enumerate(recordings):
+        fields = _json_name(recording) | {"seconds": round(recording.seconds, 3)}
+        fields["events"] = [_json_event(recording, event, layout) for event in events]
+        fields |= {} if recording.tags is None else {"tags": list(recording.tags)}
+        yield "," * bool(at) + f"\n{json.dumps(fields, ensure_ascii=False, indent=1)}".replace("\n", "\n  ")
+    yield "\n ]\n}\n"
+
+
+def growing_json(
+    recording: Labelled, events: Iterable[Event], layout: Layout, seconds: Callable[[], float]
+) -> Iterator[str]:
+    """A whole line for each event, and the recording's length once that is known."""
+    yield '{"recordings": [' + json.dumps(_json_name(recording))[:-1] + ', "events": [\n'
+    for at, event in enumerate(events):
+        yield ("," if at else " ") + json.dumps(_json_event(recording, event, layout), ensure_ascii=False) + "\n"
+    yield f'], "seconds": {round(seconds(), 3)}}}]}}\n'
+
+
+def text_parts(kind: Format, recordings: Listed, layout: Layout) -> Iterator[str]:
+    """A file's text, row by row."""
+    match kind:
+        case "tsv":
+            return (tsv_text([row]) for row in _dcase_rows(recordings, layout))
+        case "csv":
+            return (csv_text([row]) for row in _dcase_rows(recordings, layout._replace(confidence=True)))
+        case "json":
+            return _json_parts(recordings, layout)
+        case "audacity":
+            return (tsv_text([row], quoting=False) for row in _audacity_rows(recordings))
+        case "raven":
+            return (tsv_text([row], quoting=False) for row in _raven_rows(recordings, layout))
 
 
 def render(
     kind: Format, recordings: Sequence[Labelled], confidence: bool = False, *, exact: bool = False, named: bool = False
 ) -> str:
-    """DCASE's TSV has four columns, and `confidence` adds a fifth. Audacity's format has no place for one.
-
-    Times have three decimals, or six where an event is very short or they are to be `exact`. A Raven table gives
-    the paths of its recordings if it has several, or if they are to be `named`.
-    """
-    match kind:
-        case "tsv":
-            return tsv_text(_dcase_rows(recordings, confidence, exact))
-        case "csv":
-            return csv_text(_dcase_rows(recordings, True, exact))
-        case "json":
-            listed = [_json_recording(recording, exact) for recording in recordings]
-            return json.dumps({"recordings": listed}, ensure_ascii=False, indent=1) + "\n"
-        case "audacity":
-            return tsv_text(_audacity_rows(recordings), quoting=False)
-        case "raven":
-            return tsv_text(_raven_rows(recordings, exact, named or len(recordings) > 1), quoting=False)
+    """A whole file's text; see `Layout`. A Raven table of several recordings always names them."""
+    weak = [recording.tags is not None for recording in recordings]
+    layout = Layout(confidence, exact, named or len(weak) > 1, timed=not (weak and all(weak)), tagged=any(weak))
+    return "".join(text_parts(kind, [(recording, recording.events) for recording in recordings], layout))

@@ -1,0 +1,55 @@
+"""Thresholds at which a wanted share of the detections were right on validation."""
+
+import numpy as np
+
+from modsed_cli.config.decoding import TALLIED, Tally
+from modsed_cli.config.settings import Smoothing
+from modsed_cli.console import log
+from modsed_cli.errors import ModsedError, some
+from modsed_cli.inference.run import Run
+
+FEWEST_DETECTIONS = 5  # fewer above a threshold show nothing about its precision
+FEWEST_TO_JUDGE = 10  # a class with fewer at any threshold cannot be said to fall short
+
+
+def threshold_for(tally: Tally, precision: float, usual: float) -> float | None:
+    """Of those that are precise enough: the most events, then the fewest false alarms, then the nearest to `usual`."""
+    enough = [
+        (-right, detected, abs(threshold - usual), threshold)
+        for threshold, right, detected in zip(TALLIED.tolist(), tally.right, tally.detected, strict=True)
+        if detected >= FEWEST_DETECTIONS and right / detected >= precision
+    ]
+    return min(enough)[-1] if enough else None
+
+
+def thresholds_for(run: Run, method: Smoothing, precision: float, labels: list[str]) -> dict[str, float]:
+    """A class that cannot reach the precision is left out, and a note says so."""
+    usual = dict(zip(run.classes, run.decoding.thresholds(method), strict=True))
+    tallies = {label: each.tallies for label, each in zip(run.classes, run.decoding.classes, strict=True)}
+    if not (measured := sorted(set().union(*tallies.values()))):
+        raise ModsedError(
+            "This run does not know its precision: an earlier modsed trained it, or it had no events to validate on. "
+            "Train it again, or give thresholds."
+        )
+    if method not in measured:
+        raise ModsedError(f"This run's precision is known for the post-processing {' and '.join(measured)} only.")
+    own = {label: each[method] for label, each in tallies.items() if method in each}
+    common = threshold_for(Tally.pooled(list(own.values())), precision, float(np.median(list(usual.values()))))
+    chosen, borrowed = {}, []
+    for label in labels:
+        if label in own and (threshold := threshold_for(own[label], precision, usual[label])):
+            chosen[label] = threshold
+        elif common and (label not in own or max(own[label].detected) < FEWEST_TO_JUDGE):
+            chosen[label] = common
+            borrowed.append(label)
+    if short := [label for label in labels if label not in chosen]:
+        finding = f"On validation, no threshold showed a precision of {precision:g} for {some(short, 20)}"
+        if not chosen:
+            raise ModsedError(f"{finding}. Ask for less.")
+        log.warning(f"{finding}. These classes are left out.")
+    if borrowed:
+        log.warning(
+            f"Validation says too little about {some(borrowed, 20)}. They get the threshold {common:g}, at which all "
+            "classes together reached the precision."
+        )
+    return chosen

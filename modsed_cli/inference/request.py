@@ -1,0 +1,36 @@
+"""What `detect` is asked to do."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal
+
+from modsed_cli.data.labels.writers import Format, Layout
+from modsed_cli.errors import UsageError
+from modsed_cli.inference.selection import Selection
+from modsed_cli.surveys.clips import Clips
+from modsed_cli.surveys.clock import Clock
+
+Channel = int | Literal["each"] | None  # from 1; by default the channels are averaged
+
+
+@dataclass(frozen=True)
+class Request:
+    format: Format = "tsv"
+    out: Path | None = None
+    out_is_folder: bool = False  # with a file for each recording
+    channel: Channel = None
+    selection: Selection = field(default_factory=Selection)
+    confidence: bool = False  # a fifth column in a TSV
+    clock: Clock = field(default_factory=Clock)
+    clock_column: bool = False
+    scores: Path | None = None  # a folder for frame scores
+    plots: Path | None = None
+    clips: Clips | None = None
+    force: bool = False
+
+    def __post_init__(self) -> None:
+        if self.format == "audacity" and (self.channel == "each" or self.clock_column):
+            raise UsageError("The audacity format has no place for channels or clock times. Choose another.")
+
+    def layout(self, named: bool = False) -> Layout:
+        return Layout(self.confidence, named=named, channels=self.channel == "each", clock=self.clock_column)

@@ -1,0 +1,88 @@
+"""Which events the user wants: their classes, how sure, how long, and how far apart."""
+
+import math
+import unicodedata
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+
+from modsed_cli.config.schema import nearest
+from modsed_cli.config.settings import Smoothing
+from modsed_cli.data.labels.events import TOUCHING, Event
+from modsed_cli.errors import UsageError
+from modsed_cli.inference.precision import thresholds_for
+from modsed_cli.inference.run import Run
+from modsed_cli.models.heads import head_for
+
+
+@dataclass(frozen=True)
+class Selection:
+    """A class's own threshold comes first, then `precision`, then `threshold`, then the tuned one."""
+
+    classes: Sequence[str] = ()  # by default all
+    threshold: float | None = None
+    class_thresholds: Mapping[str, float] = field(default_factory=dict)
+    precision: float | None = None
+    merge_gap: float | None = None  # seconds
+    min_seconds: float = 0  # after merging
+    smoothing: Smoothing | None = None
+
+    def limits(self, run: Run) -> list[float]:
+        """Each class's threshold, which is infinite for one that is left out."""
+        method = self.smoothing or run.detection_smoothing
+        head_for(method, run.head)
+        wanted = [_class_named(name, run) for name in self.classes] or run.classes
+        limits = dict(zip(run.classes, run.decoding.thresholds(method), strict=True))
+        own = {_class_named(name, run): threshold for name, threshold in self.class_thresholds.items()}
+        if self.precision is not None:
+            rest = [label for label in wanted if label not in own]
+            limits = thresholds_for(run, method, self.precision, rest) if rest else {}
+        elif self.threshold is not None:
+            limits = dict.fromkeys(limits, self.threshold)
+        limits |= own
+        return [limits.get(label, math.inf) if label in wanted else math.inf for label in run.classes]
+
+    def tidied(self, events: Iterable[Event]) -> list[Event]:
+        """A whole recording's events, merged and without the short ones."""
+        return Tidier(self).push(events, lambda label: math.inf)
+
+
+def _class_named(name: str, run: Run) -> str:
+    def plain(text: str) -> str:
+        return unicodedata.normalize("NFC", text.strip()).casefold()
+
+    if name in run.classes:
+        return name
+    if alike := [label for label in run.classes if plain(label) == plain(name)]:
+        return alike[0]
+    raise UsageError(f"This run has no class '{name}'; the nearest is '{nearest(name, run.classes)}'.")
+
+
+class Tidier:
+    """Holds an event for as long as a later one could join it. A merged event is as sure as its surest part."""
+
+    def __init__(self, selection: Selection) -> None:
+        self._gap, self._shortest = selection.merge_gap, selection.min_seconds
+        self._held: dict[str, list[Event]] = defaultdict(list)
+
+    def push(self, events: Iterable[Event], open_from: Callable[[str], float]) -> list[Event]:
+        """`open_from` gives the earliest time at which a class's next event could start."""
+        final = events if self._gap is None else self._merged(events, open_from, self._gap + TOUCHING)
+        return sorted(event for event in final if event.offset - event.onset >= self._shortest - TOUCHING)
+
+    def _merged(self, events: Iterable[Event], open_from: Callable[[str], float], gap: float) -> list[Event]:
+        for event in events:
+            self._held[event.label].append(event)
+        final = []
+        for label, held in self._held.items():
+            joined: list[Event] = []
+            for event in sorted(held):
+                if joined and event.onset - joined[-1].offset <= gap:
+                    last = joined.pop()
+                    surest = max(last.confidence, event.confidence)
+                    event = last._replace(offset=max(last.offset, event.offset), confidence=surest)
+                joined.append(event)
+            closed = sum(open_from(label) - event.offset > gap for event in joined)
+            final += joined[:closed]
+            held[:] = joined[closed:]
+        return final

@@ -1,0 +1,118 @@
+"""Hears recordings side by side, a process for each core, and gives the results in order."""
+
+import logging
+import multiprocessing
+import os
+import signal
+import threading
+import time
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ProcessPoolExecutor
+from concurrent.futures.process import BrokenProcessPool
+from contextlib import contextmanager, suppress
+from itertools import chain
+from logging.handlers import QueueHandler
+from multiprocessing.connection import Connection
+from pathlib import Path
+from queue import SimpleQueue
+from typing import Any, TypeVar
+
+import torch
+
+from modsed_cli import machine
+from modsed_cli.console import log
+from modsed_cli.errors import ModsedError
+from modsed_cli.inference.run import Run
+from modsed_cli.models.runtime import Runtime
+
+Job, Result = TypeVar("Job"), TypeVar("Result")
+TRIAL_SECONDS, WORTHWHILE_SECONDS = 2, 15  # a worker takes some seconds to start, so a small survey does without
+AHEAD = 8  # jobs for each worker, so that one long recording does not leave the others idle
+_run: Run  # a worker's own
+
+
+def usable_cores() -> int:
+    allowed = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
+    return min(int(allowed), machine.cores()) if allowed.isdecimal() and int(allowed) else machine.cores()
+
+
+def in_order(
+    work: Callable[[Run, Job], Result], run: Run, jobs: Iterable[tuple[Job, Result | None]], total: int, workers: int
+) -> Iterator[tuple[Job, Result]]:
+    """Each job comes with its result, if that is known already. `work` and the jobs must pickle."""
+    jobs, spent, worked = iter(jobs), 0.0, 0
+    for done, (job, result) in enumerate(jobs):
+        if result is None:
+            if spent >= TRIAL_SECONDS and spent / worked * (total - done) > WORTHWHILE_SECONDS:
+                fitting = int(machine.spare_memory(None) / machine.memory_in_use())
+                if (workers := min(workers, total - done, fitting)) > 1 and run.runtime.device.type == "cpu":
+                    yield from _pooled(work, run, chain([(job, None)], jobs), workers)
+                    return
+            began = time.monotonic()
+            result = work(run, job)
+            spent, worked = spent + time.monotonic() - began, worked + 1
+        yield job, result
+
+
+def _pooled(
+    work: Callable[[Run, Job], Result], run: Run, jobs: Iterable[tuple[Job, Result | None]], workers: int
+) -> Iterator[tuple[Job, Result]]:
+    context = multiprocessing.get_context("spawn")  # a fork would inherit the locks of torch's and numba's threads
+    lifeline, held = context.Pipe(duplex=False)
+    waiting: deque[tuple[Job, Result | Future[Any]]] = deque()
+
+    def oldest() -> tuple[Job, Result]:
+        job, pending = waiting.popleft()
+        if not isinstance(pending, Future):
+            return job, pending
+        result, notes = pending.result()
+        for note in notes:
+            log.log(note.levelno, note.getMessage())
+        return job, result
+
+    try:
+        with ProcessPoolExecutor(workers, context, _start, (run.files, run.runtime, lifeline)) as pool, held:
+            for job, result in jobs:
+                with _interrupts_held():
+                    waiting.append((job, pool.submit(_work, work, job) if result is None else result))
+                if len(waiting) > AHEAD * workers:
+                    yield oldest()
+            while waiting:
+                yield oldest()
+            pool.shutdown()
+    except BrokenProcessPool as error:
+        raise ModsedError("A worker ended early, perhaps for lack of memory. Try again with fewer.") from error
+
+
+@contextmanager
+def _interrupts_held() -> Iterator[None]:
+    """A worker that starts meanwhile inherits this, so Ctrl-C cannot break into its imports."""
+    if not hasattr(signal, "pthread_sigmask"):
+        yield
+        return
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)
+
+
+def _start(checkpoints: list[Path], runtime: Runtime, lifeline: Connection) -> None:
+    def end_with_the_survey() -> None:
+        with suppress(EOFError, OSError):
+            lifeline.recv()
+        os._exit(1)
+
+    global _run
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    threading.Thread(target=end_with_the_survey, daemon=True).start()
+    torch.set_num_threads(1)
+    _run = Run(checkpoints, runtime)
+
+
+def _work(work: Callable[[Run, Job], Result], job: Job) -> tuple[Result, list[logging.LogRecord]]:
+    notes: SimpleQueue[logging.LogRecord] = SimpleQueue()
+    log.handlers, log.propagate = [QueueHandler(notes)], False
+    log.setLevel(logging.INFO)
+    return work(_run, job), [notes.get() for _ in range(notes.qsize())]

@@ -1,0 +1,142 @@
+"""Cuts events out of their recordings, into a folder for each class."""
+
+import heapq
+import re
+from collections import defaultdict, deque
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import count
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import soxr
+from scipy.io import wavfile
+
+from modsed_cli import files, outputs
+from modsed_cli.config.schema import digest
+from modsed_cli.console import log
+from modsed_cli.data.audio import BadAudio, Sound
+from modsed_cli.data.audio.decoding import Block
+from modsed_cli.data.labels.events import Event
+from modsed_cli.outputs.journal import Journal
+from modsed_cli.surveys.recordings import CLIPS_MARKER, Recording
+
+# What some file system refuses, hides or takes for a device; and the sign that stands in for those.
+UNSAFE = re.compile(r'[\x00-\x1f<>:"/\\|?*%]|^\.|[. ]$|^(?=(con|prn|aux|nul|com\d|lpt\d)(\.|$)).', re.IGNORECASE)
+LONGEST_NAME_BYTES = 150
+
+
+@dataclass(frozen=True)
+class Clips:
+    folder: Path
+    padding: float = 0.5  # seconds on each side
+    most_confident: int | None = None  # for each class; with neither limit, every event is cut
+    least_confident: int | None = None
+
+
+class _Wanted(NamedTuple):
+    recording: Recording
+    marks: tuple[str, ...]
+    event: Event
+
+
+def file_name(text: str) -> str:
+    """Different texts give different names."""
+    safe = UNSAFE.sub(lambda match: f"%{ord(match[0]):02X}", text)
+    if len(safe.encode()) <= LONGEST_NAME_BYTES:
+        return safe
+    return f"{safe.encode()[:LONGEST_NAME_BYTES].decode(errors='ignore')}~{digest(text)}"
+
+
+class Cutter:
+    """With a limit, it holds only the best so far, and cuts them at the end."""
+
+    def __init__(self, clips: Clips, journal: Journal, force: bool) -> None:
+        self._clips, self._journal, self._force = clips, journal, force
+        limits = {1: clips.most_confident, -1: clips.least_confident}
+        self._limits = {sign: limit for sign, limit in limits.items() if limit}
+        self._best: dict[tuple[str, int], list[tuple[float, int, _Wanted]]] = defaultdict(list)
+        self._order = count(0, -1)  # of two that are as sure, the first stays
+        self.cut = self.failed = 0
+
+    def offer(self, recording: Recording, marks: Sequence[str], events: Sequence[Event]) -> None:
+        if not self._limits:
+            self._cut(recording, marks, events)
+        for sign, limit in self._limits.items():
+            for event in events:
+                best = self._best[event.label, sign]
+                entry = sign * event.confidence, next(self._order), _Wanted(recording, tuple(marks), event)
+                (heapq.heappush if len(best) < limit else heapq.heappushpop)(best, entry)
+
+    def finish(self) -> None:
+        by_recording = defaultdict(set)
+        for *_, (recording, marks, event) in (entry for best in self._best.values() for entry in best):
+            by_recording[recording, marks].add(event)
+        for (recording, marks), events in sorted(by_recording.items()):
+            self._cut(recording, marks, list(events))
+
+    def _path(self, recording: Recording, event: Event) -> Path:
+        stem, channel = file_name(recording.stem.replace("/", "__")), f"_ch{event.channel}" * bool(event.channel)
+        name = f"{event.confidence:.2f}_{stem}{channel}_{event.onset:.3f}-{event.offset:.3f}.wav"
+        return self._clips.folder / file_name(event.label) / name
+
+    def _cut(self, recording: Recording, marks: Sequence[str], events: Sequence[Event]) -> None:
+        padding, missing = self._clips.padding, []
+        for event in sorted(events):
+            path = self._path(recording, event)
+            key = digest([path.name, event.label, marks[:1], padding])
+            if path.is_file() and self._journal.get(key) == files.fingerprint(path):
+                self.cut += 1
+            else:
+                missing.append((event, path, key))
+        if not missing:
+            return
+        self._clips.folder.mkdir(parents=True, exist_ok=True)
+        (self._clips.folder / CLIPS_MARKER).touch()
+        try:
+            spans = [(event.onset - padding, event.offset + padding) for event, *_ in missing]
+            for at, clip in excerpts(Sound(recording.path), spans):
+                self._write(clip, *missing[at], marks)
+        except BadAudio as error:
+            log.error(str(error))
+            self.failed += 1
+
+    def _write(self, clip: Block, event: Event, path: Path, key: str, marks: Sequence[str]) -> None:
+        samples = clip.samples[:, event.channel - 1] if event.channel else clip.samples
+        whole = (samples * 2**15).clip(-(2**15), 2**15 - 1).astype(np.int16)
+        try:
+            with outputs.replacing(path, self._force, source=[marks]) as partial:
+                wavfile.write(partial, clip.rate, whole if np.array_equal(whole / 2**15, samples) else samples)
+        except outputs.Kept as error:
+            log.error(str(error))
+            self.failed += 1
+        else:
+            self._journal.put(key, files.fingerprint(path), durable=False)
+            self.cut += 1
+
+
+def excerpts(sound: Sound, spans: Sequence[tuple[float, float]]) -> Iterator[tuple[int, Block]]:
+    """Each span's number and samples, from one pass over the recording. Spans must be in order of their starts."""
+    coming, now = deque(range(len(spans))), 0.0
+    begun: dict[int, list[Block]] = {}
+    for samples, rate in sound.decoded():
+        end = now + len(samples) / rate
+        while coming and spans[coming[0]][0] < end:
+            begun[coming.popleft()] = []
+        for at in list(begun):
+            first, last = (max(round((time - now) * rate), 0) for time in spans[at])
+            begun[at].append(Block(samples[first:last], rate))
+            if last <= len(samples):
+                yield at, _joined(begun.pop(at))
+        if not (coming or begun):
+            return
+        now = end
+    yield from ((at, _joined(parts)) for at, parts in begun.items())
+
+
+def _joined(parts: list[Block]) -> Block:
+    """Where files were joined end to end, the first one's rate and channels hold."""
+    rate, channels = parts[0].rate, np.arange(parts[0].samples.shape[1])
+    alike = [samples if own == rate else soxr.resample(samples, own, rate) for samples, own in parts]
+    return Block(np.concatenate([samples.take(channels, 1, mode="clip") for samples in alike]), rate)

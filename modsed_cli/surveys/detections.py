@@ -1,0 +1,176 @@
+"""Reads detections back, with each recording's length and clock time as far as they can be known."""
+
+import json
+from collections import Counter
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from datetime import datetime, timedelta
+from pathlib import Path, PurePosixPath
+
+from modsed_cli.console import log
+from modsed_cli.data.audio import BadAudio, Sound, find_audio
+from modsed_cli.data.labels.cells import clean
+from modsed_cli.data.labels.events import Event, Listing
+from modsed_cli.data.labels.formats import raven
+from modsed_cli.data.labels.label_file import LabelFile, NotLabels, Reading
+from modsed_cli.data.labels.matching import NameIndex, split_name
+from modsed_cli.data.labels.readers import has_label_ending, read_file
+from modsed_cli.errors import ModsedError, some
+from modsed_cli.files import read_text, walk
+from modsed_cli.surveys.clock import Clock
+from modsed_cli.surveys.coverage import heard_for
+from modsed_cli.surveys.recordings import distinct_names
+
+TEXT_TABLES = (".txt", ".tsv", ".csv")
+
+
+@dataclass
+class Surveyed:
+    name: str
+    events: Sequence[Event]
+    seconds: float | None = None
+    start: datetime | None = None
+    mark: str = ""  # of its content, where that is known
+
+
+@dataclass
+class Survey:
+    recordings: list[Surveyed]
+    complete: bool = True  # False where recordings with no events may have gone unnamed
+
+
+def read_survey(
+    sources: Sequence[Path],
+    audio: Path | None = None,
+    clock: Clock | None = None,
+    progress: Callable[[int, int], None] | None = None,
+) -> Survey:
+    """`sources` are files of detections or labels, and folders of them. `audio` holds their recordings."""
+    clock, survey, tables = clock or Clock(), Survey([]), []
+    found: dict[Path, Path] = {}
+    for source in sources:
+        if not source.exists():
+            raise ModsedError(f"There is no file or folder {source}.")
+        inside = filter(has_label_ending, walk(source)) if source.is_dir() else [source]
+        found |= {path.absolute(): source for path in inside}
+    for path, source in found.items():
+        try:
+            recordings, complete = _read(
+                path, path.relative_to(source.absolute()) if source.is_dir() else Path(path.name)
+            )
+        except NotLabels:
+            if not source.is_dir():
+                raise
+            continue
+        survey.recordings += recordings
+        survey.complete &= complete
+        tables += [(path, source)] * len(recordings)
+    if not survey.recordings:
+        raise ModsedError(f"There are no detections in {some(sources)}.")
+    places: dict[Path, NameIndex[Path]] = {}
+    for done, (each, (table, source)) in enumerate(zip(survey.recordings, tables, strict=True), 1):
+        sound = None
+        if each.seconds is None or (audio and not each.start):
+            folder = audio or (source if source.is_dir() else table.parent)
+            if folder not in places:
+                places[folder] = NameIndex({path.relative_to(folder).as_posix(): path for path in find_audio(folder)})
+            sound = _audio_of(each.name, places[folder], table, bool(audio))
+        if sound and each.seconds is None:
+            with suppress(BadAudio):
+                each.seconds = Sound(sound).measure().seconds
+        own = clock.start(each.name, sound)
+        each.start = own if own and (clock.pattern or not each.start) else each.start and clock.shown(each.start)
+        if progress:
+            progress(done, len(tables))
+    _require_once(survey.recordings, [table for table, _ in tables])
+    _name_apart(survey.recordings, [table for table, _ in tables])
+    return survey
+
+
+def _audio_of(name: str, index: NameIndex[Path], table: Path, given: bool) -> Path | None:
+    if Path(name).is_absolute() and Path(name).is_file():
+        return Path(name)
+    if given:
+        return index.find(name, str(table))
+    with suppress(ModsedError):  # namesakes somewhere below the table: neither can be trusted
+        return index.find(name, str(table))
+    return None
+
+
+def _read(path: Path, below: Path) -> tuple[list[Surveyed], bool]:
+    file = LabelFile(path, Reading())
+    listings = [listing for listing in read_file(file) if listing.timed]
+    if not listings:
+        raise NotLabels(f"{path} holds no events with times.")
+    if heard := heard_for(path):
+        known = {
+            _key(each.path or each.name): Surveyed(each.name, [], each.seconds, _time(each.start), mark)
+            for each, mark in heard
+        }
+        keys = [_key(each.name) if each.name or len(known) > 1 else next(iter(known)) for each in listings]
+        if all(key in known or not (each.name or each.events) for key, each in zip(keys, listings, strict=True)):
+            events = {key: each.events for key, each in zip(keys, listings, strict=True)}
+            return [replace(each, events=events.get(key, [])) for key, each in known.items()], True
+    stem = below.with_name(below.name.partition(".Table.")[0]) if ".Table." in below.name else below.with_suffix("")
+    named = [each for each in listings if each.name or each.events or not file.names_recordings]
+    recordings = [Surveyed(each.name or stem.as_posix(), each.events) for each in named]
+    if file.ending == ".json":
+        _add_from_json(path, recordings)
+        return recordings, True
+    if file.ending in TEXT_TABLES:
+        _add_from_clock_column(file, recordings, named)
+    return recordings, not (file.names_recordings and file.ending in TEXT_TABLES and raven.recognises(file))
+
+
+def _key(name: str) -> object:
+    return split_name(clean(name))
+
+
+def _time(text: object) -> datetime | None:
+    with suppress(ValueError):
+        return datetime.fromisoformat(str(text))
+    return None
+
+
+def _add_from_json(path: Path, recordings: list[Surveyed]) -> None:
+    stated = {_key(str(each["file"])): each for each in json.loads(read_text(path))["recordings"]}
+    for each in recordings:
+        about = stated.get(_key(each.name), {})
+        seconds = about.get("seconds")
+        each.seconds = seconds if isinstance(seconds, int | float) and 0 < seconds < 1e9 else None
+        each.start = _time(about.get("start"))
+
+
+def _add_from_clock_column(file: LabelFile, recordings: list[Surveyed], listings: list[Listing]) -> None:
+    if (column := file.table.column("clocktime")) is None:
+        return
+    times = {row.where: row.text(column) for row in file.table.rows}
+    for each, listing in zip(recordings, listings, strict=True):
+        first = each.events[0] if each.events else Event(0, 0, "", where=listing.where)
+        if time := _time(times.get(first.where.rpartition(" (selection ")[0] or first.where)):
+            each.start = time - timedelta(seconds=first.onset)
+
+
+def _require_once(recordings: list[Surveyed], tables: list[Path]) -> None:
+    """A recording is known by its content or, without that, by files that differ only in their format."""
+    seen: dict[tuple[str, object], Path] = {}
+    for each, table in zip(recordings, tables, strict=True):
+        if (other := seen.setdefault((each.name, each.mark or table.with_suffix("")), table)) != table:
+            raise ModsedError(f"{each.name} is in both {other} and {table}, and would count twice. Name one of them.")
+
+
+def _name_apart(recordings: list[Surveyed], tables: list[Path]) -> None:
+    """Paths lose the folders that they share. Sites on one schedule have namesakes, which go by their files."""
+    paths = [each for each in recordings if Path(each.name).is_absolute()]
+    for each, name in zip(paths, distinct_names([Path(each.name).parts for each in paths]), strict=True):
+        each.name = name
+    if twice := [name for name, count in Counter(each.name for each in recordings).items() if count > 1]:
+        log.warning(f"Several files name {some(twice, 3)}. Each is counted as a recording of its own.")
+        for each, table in zip(recordings, distinct_names([table.parts for table in tables]), strict=True):
+            own_file = PurePosixPath(table).name.startswith(f"{PurePosixPath(each.name).stem}.")
+            each.name = (
+                str(PurePosixPath(table).with_name(PurePosixPath(each.name).name))
+                if own_file
+                else f"{table}/{each.name}"
+            )
