@@ -8,21 +8,13 @@ import matplotlib
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.legend import Legend
+from matplotlib.text import Text
 
 from modsed_cli import files
 from modsed_cli.config.mel_scale import band_edges_hz
 from modsed_cli.config.settings import Features
 
-matplotlib.rcParams.update(
-    {
-        "text.parse_math": False,
-        "font.size": 9,
-        "axes.titlesize": 10,
-        "axes.spines.top": False,
-        "axes.spines.right": False,
-        "legend.frameon": False,
-    }
-)
 BLUE, ORANGE, GREY = "#1f6fb4", "#e0701a", "#8a8a8a"
 
 
@@ -34,9 +26,22 @@ def colour(index: int) -> tuple[float, ...]:
     return matplotlib.colormaps["tab20"](2 * index % 20 + index // 10 % 2)
 
 
+def _style(figure: Figure) -> None:
+    """Matplotlib's own settings are global, and belong to the program that imports this."""
+    for axes in figure.axes:
+        axes.spines[[side for side in ("top", "right") if side in axes.spines]].set_visible(False)
+    for legend in figure.findobj(Legend):
+        legend.set_frame_on(False)
+    for text in figure.findobj(Text):
+        text.set_parse_math(False)
+        text.set_fontsize({10: 9, 12: 10}.get(round(float(text.get_fontsize())), text.get_fontsize()))
+
+
 def png(figure: Figure) -> bytes:
     encoded = io.BytesIO()
-    with warnings.catch_warnings():
+    # Most ticks are made only now.
+    with warnings.catch_warnings(), matplotlib.rc_context({"text.parse_math": False, "font.size": 9}):
+        _style(figure)
         warnings.filterwarnings("ignore", "Glyph .* missing")
         figure.savefig(encoded, format="png")
     return encoded.getvalue()
