@@ -163,13 +163,14 @@ def test_other_containers(kind, codec):
 @pytest.mark.parametrize(
     "flags", ["--confidence", "--format raven", "--postprocess boxes", "--merge-gap 0.5 --format csv", "--channel each"]
 )
-def test_a_stream_gives_the_files_rows(here, monkeypatch, run, flags):
-    content = encoded(np.column_stack([WAVE, WAVE[::-1]]), 22050, length=0xFFFFFFFF)
+@pytest.mark.parametrize("phase", [1, -1])
+def test_a_stream_gives_the_files_rows(here, monkeypatch, run, flags, phase):
+    content = encoded(np.column_stack([WAVE, phase * 0.8 * WAVE]), 22050, length=0xFFFFFFFF)
     (here / "stdin").write_bytes(content)
-    flags = [*flags.split(), "--threshold", round(float(np.median(run.scores("stdin").values[:, 0])), 5)]
+    flags = [*flags.split(), "--threshold", round(float(np.percentile(run.scores("stdin").values[:, 0], 15)), 5)]
     live, whole = piped(monkeypatch, content, *flags), modsed("detect", "stdin", "--run", RUN, "--plain", *flags)
     live, whole = (sorted(row.lstrip("0123456789") for row in each.out.splitlines()) for each in (live, whole))
-    assert live == whole and len(live) > 2
+    assert live == whole and any("<b>" in row for row in live)
 
 
 def test_runs_with_two_front_ends_share_one_stream(tmp_path, threshold):

@@ -5,19 +5,24 @@ import io
 import shutil
 from pathlib import Path, PureWindowsPath
 
+import matplotlib
 import numpy as np
 import pytest
 import soundfile
 from helpers import AWKWARD, RATE, append, edit, modsed, tones, write_wave
 
 import modsed_cli
-from modsed_cli.config.decoding import TALLIED, Tally
+from modsed_cli.config.decoding import TALLIED, Decoding, Tally, consensus, untuned
+from modsed_cli.config.settings import Postprocess
 from modsed_cli.data.labels.events import Event
 from modsed_cli.data.labels.writers import Labelled
+from modsed_cli.evaluation.scored import ScoredClip
 from modsed_cli.inference import detection, workers
 from modsed_cli.inference.request import Request
 from modsed_cli.inference.run import Run
 from modsed_cli.inference.selection import Selection
+from modsed_cli.models.heads import frame_tuning
+from modsed_cli.report.summary_figure import plot_summary
 from modsed_cli.surveys.clips import file_name
 from modsed_cli.surveys.clock import Clock, zone_named
 from modsed_cli.surveys.detections import Survey, Surveyed
@@ -211,6 +216,18 @@ def test_a_wanted_precision():
     assert limits(0.9, good, tally([0.9], [])) == [0.7, 0.7]  # too rare to judge by itself
 
 
+def test_the_frames_head_tallies_its_detections():
+    scores = np.zeros((200, 1), np.float32)
+    scores[20:60], scores[120:160] = 0.82, 0.42  # an event, and a false alarm
+    clip = ScoredClip("", 20, np.arange(201) / 10, scores, [Event(2, 6, "a")])
+    tuned = frame_tuning.tune([clip], ["a"], untuned([[]], Postprocess()))
+    expected = Tally(right=[1] * 16 + [0] * 3, detected=[2] * 8 + [1] * 8 + [0] * 3)
+    assert Decoding.model_validate_json(tuned.model_dump_json()).classes[0].tallies == dict.fromkeys(
+        ("tuned", "boxes"), expected
+    )
+    assert consensus([tuned, tuned]).classes[0].tallies["boxes"].detected[0] == 4
+
+
 def test_clips_are_the_sources_own_samples(field, heard):
     command = [field, "--out", "all.tsv", "--clips", field / "clips", "--padding", 1.2]
     detect(*command)
@@ -247,3 +264,9 @@ def test_workers_give_the_same_table_and_notes(field, monkeypatch):
     monkeypatch.setattr(detection, "_detect_one", lambda *given: here.append(1) or detect_one(*given))
     assert detect(field, "--threshold", 0, "--confidence", "--workers", 2, status=1) == alone
     assert len(here) == 1 and "8000 Hz" in alone.err
+
+
+def test_a_figure_keeps_names_as_text_and_leaves_matplotlib_alone():
+    survey = Survey([Surveyed(f"$x^{n}^$", [Event(0, 1, f"$\\nothing{n}$")], 2) for n in range(9)])
+    assert plot_summary(summarise(survey, "file")).startswith(b"\x89PNG")
+    assert matplotlib.rcParams["text.parse_math"]

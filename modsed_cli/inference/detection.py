@@ -1,7 +1,7 @@
 """The `detect` stage: files and folders in, label files out."""
 
 import io
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from functools import partial
@@ -69,7 +69,7 @@ def detect_all(
             outputs.check(table, source=[journal.marks(each.path) for each in recordings], detection=True)
         cutter = Cutter(request.clips, journal, request.force) if request.clips else None
 
-        def results() -> Iterator[Marked]:
+        def results() -> Generator[Marked, None, None]:
             hearings = _hearings(run, recordings, request, limits, journal, workers, outcome)
             for done, (destination, hearing) in enumerate(hearings, 1):
                 if "failure" in hearing:
@@ -87,7 +87,7 @@ def detect_all(
                 if progress:
                     progress(done, len(recordings))
 
-        with closing(results()) as found:  # type: ignore[type-var]
+        with closing(results()) as found:
             if not request.out_is_folder:
                 named = len(recordings) > 1 or any(given.is_dir() for given in inputs)
                 deliver(table or output or text, found, request, force, named)

@@ -10,7 +10,9 @@ from modsed_cli.data.audio import Sound
 from modsed_cli.data.audio.pipe import Pipe
 from modsed_cli.data.audio.stream import NAME, Stream
 from modsed_cli.data.labels.events import Event
-from modsed_cli.data.labels.writers import Labelled, growing_json, text_parts
+from modsed_cli.data.labels.json_writer import growing_json
+from modsed_cli.data.labels.labelled import Labelled
+from modsed_cli.data.labels.writers import text_parts
 from modsed_cli.inference.destination import boxed
 from modsed_cli.inference.request import Channel, Request
 from modsed_cli.inference.run import Run

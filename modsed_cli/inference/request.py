@@ -4,7 +4,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
-from modsed_cli.data.labels.writers import Format, Layout
+from modsed_cli.data.labels.labelled import Layout
+from modsed_cli.data.labels.writers import Format
 from modsed_cli.errors import UsageError
 from modsed_cli.inference.selection import Selection
 from modsed_cli.surveys.clips import Clips

@@ -26,7 +26,8 @@ from modsed_cli.errors import ModsedError
 from modsed_cli.inference.run import Run
 from modsed_cli.models.runtime import Runtime
 
-Job, Result = TypeVar("Job"), TypeVar("Result")
+Job = TypeVar("Job")
+Result = TypeVar("Result")
 TRIAL_SECONDS, WORTHWHILE_SECONDS = 2, 15  # a worker takes some seconds to start, so a small survey does without
 AHEAD = 8  # jobs for each worker, so that one long recording does not leave the others idle
 _run: Run  # a worker's own

@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from modsed_cli import outputs
-from modsed_cli.data.labels.writers import Labelled
+from modsed_cli.data.labels.labelled import Labelled
 
 
 class Heard(NamedTuple):

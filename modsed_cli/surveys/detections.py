@@ -3,13 +3,13 @@
 import json
 from collections import Counter
 from collections.abc import Callable, Sequence
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from pathlib import Path, PurePosixPath
 
 from modsed_cli.console import log
-from modsed_cli.data.audio import BadAudio, Sound, find_audio
+from modsed_cli.data.audio import BadAudio, Sound, is_audio
 from modsed_cli.data.labels.cells import clean
 from modsed_cli.data.labels.events import Event, Listing
 from modsed_cli.data.labels.formats import raven
@@ -74,7 +74,7 @@ def read_survey(
         if each.seconds is None or (audio and not each.start):
             folder = audio or (source if source.is_dir() else table.parent)
             if folder not in places:
-                places[folder] = NameIndex({path.relative_to(folder).as_posix(): path for path in find_audio(folder)})
+                places[folder] = _index(folder, bool(audio))
             sound = _audio_of(each.name, places[folder], table, bool(audio))
         if sound and each.seconds is None:
             with suppress(BadAudio):
@@ -86,6 +86,14 @@ def read_survey(
     _require_once(survey.recordings, [table for table, _ in tables])
     _name_apart(survey.recordings, [table for table, _ in tables])
     return survey
+
+
+def _index(folder: Path, given: bool) -> NameIndex[Path]:
+    """A folder that the user has not named is only worth a try."""
+    paths = []
+    with nullcontext() if given else suppress(OSError):
+        paths = list(filter(is_audio, walk(folder)))
+    return NameIndex({path.relative_to(folder).as_posix(): path for path in paths})
 
 
 def _audio_of(name: str, index: NameIndex[Path], table: Path, given: bool) -> Path | None:

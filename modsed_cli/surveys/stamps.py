@@ -56,7 +56,7 @@ def by_name(path: str) -> datetime | None:
 
 
 def _chunks(path: Path) -> dict[bytes, bytes]:
-    found = {}
+    found: dict[bytes, bytes] = {}
     with suppress(OSError), path.open("rb") as file:
         for _ in range(MOST_CHUNKS * (file.read(12)[:4] in (b"RIFF", b"RF64", b"BW64"))):
             if len(header := file.read(8)) < 8:

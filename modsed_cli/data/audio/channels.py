@@ -19,7 +19,10 @@ class Downmix:
     more often than they agree, or have done nothing else for a while. Silence and unrelated noise have no say.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, live: bool = False) -> None:
+        """A live stream's blocks are too short to judge one by one."""
+        self._live = live
+        self._unweighed: list[np.ndarray] = []
         self.alone: int | None = None  # the index of the channel that is heard in place of the mean
         self._cancelling = self._agreeing = self._streak = 0.0  # seconds
         self._started = False
@@ -27,8 +30,12 @@ class Downmix:
     def __call__(self, block: np.ndarray, rate: int) -> np.ndarray:
         """Takes a stream's next [sample, channel] block, of any length."""
         before = self.alone
-        if block.shape[1] > 1 and len(block) >= FEWEST_SAMPLES:
-            self._weigh(block, rate)
+        if block.shape[1] > 1:
+            self._unweighed = [*(each for each in self._unweighed if each.shape[1] == block.shape[1]), block]
+            if (samples := sum(map(len, self._unweighed))) >= self._live * WINDOW_SECONDS * rate:
+                if samples >= FEWEST_SAMPLES:
+                    self._weigh(np.concatenate(self._unweighed) if self._live else block, rate)
+                self._unweighed = []
         mono = _heard(block, self.alone)
         if self.alone != before and self._started:
             fade = np.linspace(0, 1, min(round(FADE_SECONDS * rate), len(block)), dtype=np.float32)

@@ -36,7 +36,7 @@ class Sound:
 
     def blocks(self, rate: int, steady_ends: bool = False) -> Iterator[np.ndarray]:
         """With `steady_ends`, resampling holds the first and last sample, so that an offset leaves no click."""
-        downmix = Downmix()
+        downmix = Downmix(self.live)
         for own_rate, blocks in groupby(self.decoded(), lambda block: block.rate):  # joined files may differ
             monos = (self._mono(block, downmix) for block in blocks)
             if own_rate == rate:

@@ -7,7 +7,9 @@ from pathlib import Path
 from typing import Any, cast
 
 import av
+import numpy as np
 
+from modsed_cli.data.audio.channels import WINDOW_SECONDS
 from modsed_cli.data.audio.chunks import CHUNK_NAME, TAGS, UNKNOWN_LENGTH
 from modsed_cli.data.audio.decoding import Block, Undecodable
 from modsed_cli.data.audio.ffmpeg import FORMATS, on_the_clock
@@ -16,6 +18,7 @@ from modsed_cli.data.audio.sound import BadAudio, Sound
 
 NAME = "stdin"
 LONGEST_HEADER = 2**22
+PACKETS_A_SECOND = 50
 # By default FFmpeg studies several seconds before it gives the first sample.
 OPTIONS = {"format_whitelist": FORMATS, "protocol_whitelist": "", "analyzeduration": "300000", "max_probe_packets": "1"}
 
@@ -24,8 +27,10 @@ class _Wave:
     """One WAV's header and samples. They go on past the stated length, unless metadata or another WAV is there."""
 
     def __init__(self, pipe: Pipe) -> None:
-        self._pipe, at = pipe, 12
+        self._pipe, at, self.packet_bytes = pipe, 12, 0
         while len(chunk := pipe.peek(at + 8)[at:]) == 8 and chunk[:4] != b"data" and at < LONGEST_HEADER:
+            if chunk[:4] == b"fmt ":
+                self.packet_bytes = int.from_bytes(pipe.peek(at + 20)[at + 16 :], "little") // PACKETS_A_SECOND
             at += 8 + min(size := int.from_bytes(chunk[4:], "little"), LONGEST_HEADER) + size % 2
         size = int.from_bytes(chunk[4:], "little")
         self._left: float = at + 8 + size if 0 < size < UNKNOWN_LENGTH else math.inf
@@ -64,7 +69,14 @@ class Stream:
         if not (first := next(blocks, None)):
             raise BadAudio(NAME, self._fault or "it holds no audio")
         self.rate, self.channels = first.rate, first.samples.shape[1]
-        self._blocks: Iterator[Block] = chain([first], blocks)
+        # The opening comes in one block, so that the channels are judged before any of it is heard.
+        opening, rest = [first.samples], []
+        while sum(map(len, opening)) < WINDOW_SECONDS * self.rate and (block := next(blocks, None)):
+            if (block.rate, block.samples.shape[1]) != (self.rate, self.channels):
+                rest.append(block)
+                break
+            opening.append(block.samples)
+        self._blocks: Iterator[Block] = chain([Block(np.concatenate(opening), self.rate)], rest, blocks)
 
     def sounds(self, channels: list[int | None], readers: int) -> list[Sound]:
         """Call it once. Each sound can be read `readers` times, and all must be read in step."""
@@ -81,7 +93,9 @@ class Stream:
             if pipe.peek(4) not in (b"RIFF", b""):
                 yield from _blocks(pipe, OPTIONS)
             while pipe.peek(4) == b"RIFF":
-                yield from _blocks(wave := _Wave(pipe), OPTIONS | {"ignore_length": "1"})
+                wave = _Wave(pipe)
+                packet = min(max(wave.packet_bytes, 1024), 2**20)
+                yield from _blocks(wave, OPTIONS | {"ignore_length": "1", "max_size": str(packet)})
                 if wave.cut:
                     raise Undecodable("it ended before the length that its header states")
                 wave.skip_metadata()

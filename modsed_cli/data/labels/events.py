@@ -114,7 +114,7 @@ def count_overruns(events: Iterable[Event], name: str, seconds: float) -> int:
                 f"{event.where}: the event at {event.onset:g} to {event.offset:g} s lies outside {name}, "
                 f"which lasts {seconds:.3f} s. {cause}? They must be seconds."
             )
-        overruns += event.offset > seconds + TOUCHING
+        overruns += event.offset > seconds + 5e-4 + TOUCHING  # tables round to milliseconds
     return overruns
 
 

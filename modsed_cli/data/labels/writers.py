@@ -2,50 +2,16 @@
 
 import csv
 import io
-import json
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from datetime import UTC, datetime, timedelta
-from typing import Literal, NamedTuple
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Literal
 
 from modsed_cli.data.labels.cells import AS_SIGNS, FORMULA_STARTS
-from modsed_cli.data.labels.events import Event
+from modsed_cli.data.labels.json_writer import json_parts
+from modsed_cli.data.labels.labelled import Labelled, Layout, Listed, time_texts
 
 Format = Literal["tsv", "csv", "json", "audacity", "raven"]
 ENDINGS = {"tsv": ".tsv", "csv": ".csv", "json": ".json", "audacity": ".txt", "raven": ".Table.1.selections.txt"}
 ONE_RECORDING_A_FILE = ("audacity",)
-SHORT = 0.02  # seconds: whole milliseconds are too coarse for a shorter event
-
-
-class Labelled(NamedTuple):
-    name: str
-    seconds: float
-    top_hz: float
-    events: Sequence[Event]
-    channel: int = 1
-    path: str = ""  # where Raven finds the recording; by default its name
-    tags: Sequence[str] | None = None  # in place of events, for a recording whose labels have no times
-    start: datetime | None = None
-
-    def clock_time(self, seconds: float = 0) -> str:
-        """In ISO 8601, or empty. Seconds are added in UTC, since a zone's clocks may change meanwhile."""
-        if not self.start:
-            return ""
-        zone, elapsed = self.start.tzinfo, timedelta(seconds=round(seconds, 3))
-        time = (self.start.astimezone(UTC) + elapsed).astimezone(zone) if zone else self.start + elapsed
-        return time.isoformat(timespec="milliseconds")
-
-
-class Layout(NamedTuple):
-    confidence: bool = False  # a fifth column beside DCASE's four; Audacity's format has no place for one
-    exact: bool = False  # times have six decimals where they need them; otherwise only a very short event's do
-    named: bool = False  # a Raven table gives its recordings' paths
-    channels: bool = False
-    clock: bool = False
-    timed: bool = True
-    tagged: bool = False
-
-
-Listed = Iterable[tuple[Labelled, Iterable[Event]]]  # recordings with their events, which may be still to come
 
 
 def csv_text(rows: Iterable[Sequence[object]]) -> str:
@@ -71,12 +37,6 @@ def tsv_text(rows: Iterable[Sequence[object]], quoting: bool = True) -> str:
     return "".join("\t".join(cell(str(value)) for value in row) + "\n" for row in rows)
 
 
-def _times(event: Event, exact: bool, start: float = 0) -> list[str]:
-    times = start + event.onset, start + event.offset
-    fine = (exact or event.offset - event.onset < SHORT) and any(round(time, 3) != round(time, 6) for time in times)
-    return [f"{time:.{6 if fine else 3}f}" for time in times]
-
-
 def _dcase_rows(recordings: Listed, layout: Layout) -> Iterator[list[str]]:
     timed = ["onset", "offset", "event_label", "confidence"][: (3 + layout.confidence) * layout.timed]
 
@@ -88,7 +48,7 @@ def _dcase_rows(recordings: Listed, layout: Layout) -> Iterator[list[str]]:
     for recording, events in recordings:
         tags, event = ",".join(recording.tags or ()), None
         for event in events:
-            fields = [*_times(event, layout.exact), event.label, f"{event.confidence:.3f}"]
+            fields = [*time_texts(event, layout.exact), event.label, f"{event.confidence:.3f}"]
             yield row(recording.name, fields, str(event.channel), recording.clock_time(event.onset), tags)
         if not event:
             yield row(recording.name, [""] * 4, "", recording.clock_time(), tags)
@@ -124,46 +84,12 @@ def _raven_rows(recordings: Listed, layout: Layout) -> Iterator[list[object]]:
             rest = [event.label, f"{event.confidence:.3f}", *[recording.clock_time(event.onset)] * layout.clock]
             if layout.named:
                 event = event._replace(offset=min(event.offset, recording.seconds))
-                within = [float(time) for time in _times(event, exact)]
-                place = [recording.path or recording.name, _times(event, exact)[0]]
+                within = [float(time) for time in time_texts(event, exact)]
+                place = [recording.path or recording.name, time_texts(event, exact)[0]]
                 event = event._replace(onset=within[0], offset=within[1])
-            box = [*_times(event, exact or layout.named, start), *(f"{bound:.1f}" for bound in hertz)]
+            box = [*time_texts(event, exact or layout.named, start), *(f"{bound:.1f}" for bound in hertz)]
             yield [number, "Spectrogram 1", event.channel or recording.channel, *box, *place, *rest]
         start = round(start + recording.seconds, 6)
-
-
-def _json_event(recording: Labelled, event: Event, layout: Layout) -> dict[str, object]:
-    return (
-        dict(zip(("onset", "offset"), map(float, _times(event, layout.exact)), strict=True))
-        | {"label": event.label, "confidence": round(event.confidence, 3)}
-        | ({"low_hz": round(event.low_hz, 1), "high_hz": round(event.high_hz, 1)} if event.high_hz else {})
-        | ({"channel": event.channel} if layout.channels else {})
-        | ({"clock_time": recording.clock_time(event.onset)} if recording.start else {})
-    )
-
-
-def _json_name(recording: Labelled) -> dict[str, object]:
-    return {"file": recording.name, **({"start": recording.clock_time()} if recording.start else {})}
-
-
-def _json_parts(recordings: Listed, layout: Layout) -> Iterator[str]:
-    yield '{\n "recordings": ['
-    for at, (recording, events) in enumerate(recordings):
-        fields = _json_name(recording) | {"seconds": round(recording.seconds, 3)}
-        fields["events"] = [_json_event(recording, event, layout) for event in events]
-        fields |= {} if recording.tags is None else {"tags": list(recording.tags)}
-        yield "," * bool(at) + f"\n{json.dumps(fields, ensure_ascii=False, indent=1)}".replace("\n", "\n  ")
-    yield "\n ]\n}\n"
-
-
-def growing_json(
-    recording: Labelled, events: Iterable[Event], layout: Layout, seconds: Callable[[], float]
-) -> Iterator[str]:
-    """A whole line for each event, and the recording's length once that is known."""
-    yield '{"recordings": [' + json.dumps(_json_name(recording))[:-1] + ', "events": [\n'
-    for at, event in enumerate(events):
-        yield ("," if at else " ") + json.dumps(_json_event(recording, event, layout), ensure_ascii=False) + "\n"
-    yield f'], "seconds": {round(seconds(), 3)}}}]}}\n'
 
 
 def text_parts(kind: Format, recordings: Listed, layout: Layout) -> Iterator[str]:
@@ -174,7 +100,7 @@ def text_parts(kind: Format, recordings: Listed, layout: Layout) -> Iterator[str
         case "csv":
             return (csv_text([row]) for row in _dcase_rows(recordings, layout._replace(confidence=True)))
         case "json":
-            return _json_parts(recordings, layout)
+            return json_parts(recordings, layout)
         case "audacity":
             return (tsv_text([row], quoting=False) for row in _audacity_rows(recordings))
         case "raven":

@@ -51,8 +51,9 @@ class SegmentDecoder(Decoder):
         return min([*waiting, self._on[column].start if column in self._on else self._position])
 
     def _end(self, columns: list[int]) -> None:
+        nothing = np.empty(0, np.float32)
         for column in columns:
-            self._undecided += self._on.pop(column).extend(*np.empty((3, 0), np.float32), ended=True)
+            self._undecided += self._on.pop(column).extend(nothing, nothing, nothing, ended=True)
 
     def _decide(self, since: float) -> list[Found]:
         """Takes up the candidates that reach past `since`, where something has changed, and those that they touch."""
