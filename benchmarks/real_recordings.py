@@ -1,0 +1,139 @@
+"""The guide's commands on real labelled recordings, scored on their test parts.
+
+python benchmarks/real_recordings.py DATA [--soundscapes PROJECT] [--rows NAME ...] [--seeds 0 1 2] [--work DIR]
+
+DATA holds finch/, birds/ and lungs/, each with train/ and test/ of FLAC files and Audacity tracks.
+With --work, finished trainings are kept, and several copies of this command can share the rows or seeds.
+"""
+
+import argparse
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+from statistics import fmean, stdev
+from typing import NamedTuple
+
+import numpy as np
+from filelock import FileLock
+from label_budgets import all_labels, few, first_half, lay_out, share_of
+
+from modsed_cli.data.labels.pairing import pair
+from modsed_cli.evaluation.comparison import Comparison
+from modsed_cli.evaluation.metrics import EventF1, Evidence, SequenceError, Timing
+from modsed_cli.evaluation.scored import ScoredClip
+from modsed_cli.report.tables import markdown
+
+TITLES = {
+    "event_f1_micro": "event F1",
+    "event_f1_macro_common": "macro F1",
+    "sequence_error": "sequence error",
+    "onset_error_ms": "onset ms",
+    "psds1": "PSDS1",
+    "psds2": "PSDS2",
+}
+
+
+class Row(NamedTuple):
+    data: str
+    budget: object = all_labels
+    flags: str = ""
+
+
+WHISPER, RESNET = "--embeddings openai/whisper-", "--embeddings timm/resnet18.a1_in1k"
+ROWS = {
+    "finch": Row("finch"),
+    "birds": Row("birds"),
+    "lungs": Row("lungs"),
+    "soundscapes": Row("soundscapes", flags="--recipe best"),
+    "soundscapes-whisper-tiny": Row("soundscapes", flags=f"--recipe best {WHISPER}tiny"),
+    "soundscapes-whisper-base": Row("soundscapes", flags=f"--recipe best {WHISPER}base"),
+    "birds-resnet": Row("birds", flags=f"{RESNET} --embeddings-only --tune-layers 3"),
+    "finch-few": Row("finch", few),
+    "finch-half": Row("finch", first_half),
+    "lungs-few": Row("lungs", few),
+}
+for percent in (3, 10, 30):
+    ROWS[f"lungs-{percent}%"] = Row("lungs", share_of(percent))
+    ROWS[f"lungs-{percent}%-whisper"] = Row("lungs", share_of(percent), f"{WHISPER}tiny")
+ROWS["lungs-whisper"] = Row("lungs", flags=f"{WHISPER}tiny")
+HEADLINE = list(ROWS)[:4]
+
+
+def modsed(project, *arguments):
+    """Its output, and what it cost."""
+    began = time.perf_counter()
+    with tempfile.TemporaryFile("w+") as out:
+        process = subprocess.Popen([sys.executable, "-m", "modsed_cli", *map(str, arguments)], cwd=project, stdout=out)
+        _, status, usage = os.wait4(process.pid, 0)
+        if status:
+            sys.exit(f"modsed {arguments[0]} failed in {project}")
+        out.seek(0)
+        seconds = {"seconds": time.perf_counter() - began, "core_seconds": usage.ru_utime + usage.ru_stime}
+        return out.read(), seconds | {"gb": usage.ru_maxrss / 1e6}
+
+
+def event_figures(test, detections):
+    names = sorted(path.name for path in test.glob("*.flac"))
+    truth, found = pair([test], names).listings, pair([detections], names).listings
+    classes = sorted({label for each in (*truth.values(), *found.values()) for label in each.labels()})
+    whole = ScoredClip("", 1e6, np.array([0, 1e6]), np.zeros((1, len(classes))), [])
+    compared = [Comparison.of(whole, truth[name], found[name].events, classes) for name in names]
+    metrics = [metric(Evidence(compared, classes, False, False)) for metric in (EventF1, SequenceError, Timing)]
+    return {f.key: value for each in metrics for f, value in zip(each.figures, each.of(classes), strict=True)}
+
+
+def measure(name, seed, options):
+    row, record = ROWS[name], options.work / f"{name}-{seed}.json"
+    if record.exists():
+        return json.loads(record.read_text())
+    mixed = row.data == "soundscapes"
+    project = options.soundscapes if mixed else options.work / f"{row.data}-{row.budget.__name__}"
+    with FileLock(options.work / f"{project.name}.lock"):
+        if not (project / "modsed.toml").exists():
+            lay_out(options.data / row.data, row.budget, project / "recordings")
+            modsed(project, "init", "--from", "recordings")
+        modsed(project, "features")
+    run = ["--run", f"{name}-{seed}"]
+    _, figures = modsed(project, "finetune", *row.flags.split(), "--seed", seed, "--name", run[1], "--force")
+    if mixed:
+        figures |= json.loads(modsed(project, "score", *run, "--json")[0])
+    else:
+        detections, test = record.with_suffix(".tsv"), options.data / row.data / "test"
+        detections.write_text(modsed(project, "detect", test, *run)[0])
+        figures |= event_figures(test, detections)
+    record.write_text(json.dumps(figures))
+    return figures
+
+
+def cell(values, digits):
+    return f"{fmean(values):.{digits}f}" + (f" ± {stdev(values):.{digits}f}" if len(values) > 1 else "")
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("data", type=lambda text: Path(text).resolve())
+    parser.add_argument("--soundscapes", type=Path, help="the project of the ESC-10 soundscapes")
+    parser.add_argument("--rows", nargs="+", choices=ROWS, default=HEADLINE, metavar="NAME")
+    parser.add_argument("--seeds", nargs="+", type=int, default=[0, 1, 2])
+    parser.add_argument("--work", type=Path)
+    options = parser.parse_args()
+    with tempfile.TemporaryDirectory() as scratch:
+        options.work = (options.work or Path(scratch)).resolve()
+        options.work.mkdir(parents=True, exist_ok=True)
+        table = [["", *TITLES.values(), "seconds", "core-seconds", "GB"]]
+        for name in (name for name in options.rows if options.soundscapes or ROWS[name].data != "soundscapes"):
+            runs = [measure(name, seed, options) for seed in options.seeds]
+            digits = {"sequence_error": 4, "onset_error_ms": 1}
+            scores = [cell([run[key] for run in runs], digits.get(key, 3)) if key in runs[0] else "" for key in TITLES]
+            costs = [f"{fmean(run[key] for run in runs):.0f}" for key in ("seconds", "core_seconds")]
+            table.append([name, *scores, *costs, f"{max(run['gb'] for run in runs):.1f}"])
+            print(markdown(table).splitlines()[-1], file=sys.stderr)
+    print(markdown(table))
+
+
+if __name__ == "__main__":
+    main()
