@@ -56,6 +56,8 @@ BEST: Tables = {
 }
 # A small network that trains briefly underfits: regularising it, or starting it from a VAE, only holds it back.
 BEST_BY_PRESET: dict[str, Tables] = {"small": {"finetune": {"dropout": 0, "mixup": 0, "init": "random"}}}
+# A pretrained model would spend as long again on the unlabelled audio, which then only feeds a small term.
+BEST_WITH_EMBEDDINGS: Tables = {"finetune": {"batch_unlabeled": 0}}
 AUTO: Tables = {
     "model": {"overlap": 0.48},  # most frames are then scored twice, at different phases of the strides
     "finetune": {
@@ -102,6 +104,7 @@ def resolve(preset: str, *layers: Tables, source: object, failure: type[ModsedEr
         "best": [
             BEST,
             BEST_BY_PRESET.get(preset, {}),
+            BEST_WITH_EMBEDDINGS if settings.finetune.embeddings else {},
             {} if BLUEPRINTS[settings.finetune.model].takes_encoders else {"finetune": {"strf": False}},
         ],
         "auto": [AUTO],
