@@ -19,7 +19,7 @@ class ResidualCnn(Branch):
     def __init__(self, design: Architecture) -> None:
         super().__init__()
         (first, second, third, fourth), bands = design.sizes.residual_channels, design.features.n_mels // 2
-        pool, inputs = design.grid.pool, 3 + channels_of(design.compression)
+        pool, inputs = design.grid.pool, 1 + channels_of(design.compression)
         stem = nn.Conv2d(inputs, first, (2 + 2 * pool, 4), (2 * pool, 2), 1, bias=False)
         self.near = nn.Sequential(Unit(stem), Unit(nn.Conv2d(first, second, 3, 2, 1, bias=False)))
         self.far = nn.Sequential(_stage(second, third), _stage(third, fourth))
@@ -27,10 +27,8 @@ class ResidualCnn(Branch):
 
     def forward(self, heard: Heard) -> Encoded:
         above = above_background(heard)
-        # A convolution cannot tell where it is, though a call's pitch is much of what it is.
-        height = torch.linspace(-1, 1, above.shape[-1], device=above.device).expand_as(above)
         level = heard.decibels / (2 * UNIT_DB) if heard.background is not None else heard.standardised[:, 0]
-        image = torch.stack([above, level, height, (4.7 * height).cos(), *heard.standardised.unbind(1)[1:]], -1)
+        image = torch.stack([above, level, *heard.standardised.unbind(1)[1:]], -1)
         if image.shape[1] // self.pool % 2:
             image = torch.cat([image, image[:, -self.pool :]], 1)
         near = self.near(image.permute(0, 3, 1, 2))

@@ -40,6 +40,8 @@ class PyramidJoin(Join):
                 inputs[level] += widths[stride]
         self.dropout = nn.Dropout(design.dropout)
         self.coarse = nn.Sequential(Unit(in_time(inputs[COARSE], coarse, 1)), _layers(coarse, (1, 2, 4)))
+        self.whole_clip = nn.Linear(2 * coarse, coarse)  # a call's neighbours say much about what it is
+        nn.init.zeros_(self.whole_clip.weight)
         self.into_middle, self.into_fine = Unit(in_time(inputs[MIDDLE], middle, 1)), Unit(in_time(inputs[FINE], fine))
         self.down_to_middle, self.down_to_fine = nn.Linear(coarse, middle), nn.Linear(middle, MIDDLE * fine)
         self.middle, self.fine = _layers(middle, (1, 2)), _layers(fine, (1, 2))
@@ -59,6 +61,7 @@ class PyramidJoin(Join):
             return torch.cat([part.to(narrowest) for part in parts], -1)
 
         coarse = as_steps(self.coarse(as_image(self.dropout(inputs(COARSE)))))
+        coarse = coarse + self.whole_clip(torch.cat([coarse.mean(1), coarse.amax(1)], -1))[:, None]
         own = self.into_middle(as_image(inputs(MIDDLE)))
         above = held(self.down_to_middle(coarse), COARSE // MIDDLE, own.shape[2])
         middle = as_steps(self.middle(own + as_image(above)))
