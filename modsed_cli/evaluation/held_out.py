@@ -3,11 +3,11 @@
 from collections.abc import Callable
 from typing import Literal
 
-from modsed_cli import files
 from modsed_cli.checkpoint import DetectorCheckpoint
 from modsed_cli.config.project import Project
 from modsed_cli.console import log
 from modsed_cli.data.corpus import Corpus
+from modsed_cli.data.fingerprints import Fingerprints
 from modsed_cli.data.folds import read_fold
 from modsed_cli.data.splits import Recording, read_splits
 from modsed_cli.errors import ModsedError, some
@@ -42,8 +42,9 @@ def _folds_holding_out(project: Project, part: Part) -> dict[Recording, set[int 
     return folds
 
 
-def _never_heard(recording: Recording, folds: set[int | None]) -> Callable[[DetectorCheckpoint], bool]:
-    fingerprint = files.fingerprint(recording.path)
+def _never_heard(
+    recording: Recording, folds: set[int | None], fingerprint: int
+) -> Callable[[DetectorCheckpoint], bool]:
     return lambda member: (
         not recording.was_heard(fingerprint, member.trained_on)
         and (None in folds or member.header.fold in {None, *folds})
@@ -62,7 +63,8 @@ def held_out(project: Project, run: Run, part: Part) -> dict[Recording, Run]:
             "No recording with timed labels is held out for validation, so there is nothing to score. "
             "Label more recordings and run `modsed init --from` again, or add a test split to modsed.toml."
         )
-    models = {each: run.only(_never_heard(each, folds)) for each, folds in recordings.items()}
+    known = Fingerprints(project.work)
+    models = {each: run.only(_never_heard(each, folds, known.of(each.path))) for each, folds in recordings.items()}
     if heard := [each.name for each, model in models.items() if model is None]:
         raise ModsedError(
             f"The run trained on {len(heard)} {part} recording(s): {some(heard)}. Train it again without them."
