@@ -12,7 +12,7 @@ from modsed_cli.errors import ModsedError
 
 def ripple_probe(
     run: Annotated[
-        str | None, Option(metavar="NAME_OR_PATH", help="Whose STRF kernels to draw; by default the latest run's.")
+        str | None, Option(metavar="NAME_OR_PATH", help="Also probe this run's encoders and STRF kernels.")
     ] = None,
     as_json: AsJson = False,
     project: ProjectFolder = HERE,
@@ -26,16 +26,18 @@ def ripple_probe(
     from modsed_cli.report.tables import show
 
     pretrained, folder, strf = probing.load_pretrained(opened), opened.work / "ripple-probe", None
-    if run or workspace.finished_runs(project):
-        strf = probing.strf_before_and_after(
-            DetectorCheckpoint.load(workspace.checkpoints_of(workspace.find_run(project, run))[0])
-        )
-    if not pretrained and not strf:
+    finetuned = []
+    if run or any(not workspace.failure_of(opened.work / "runs" / each) for each in workspace.finished_runs(project)):
+        member = DetectorCheckpoint.load(workspace.checkpoints_of(workspace.find_run(project, run))[0])
+        strf, finetuned = probing.strf_before_and_after(member), probing.probe_finetuned(member) if run else []
+    if not (pretrained or strf or finetuned):
         raise ModsedError("There is nothing to probe. Run `modsed pretrain`, or `modsed finetune --model tb-strfnet`.")
     probed = probing.probe_all(pretrained)
     result: dict[str, object] = {key: [each.as_json() for each in found] for key, found in probed._asdict().items()}
-    if responses := probed.encoders + probed.controls:
-        save(figures.ripple_figure(responses, next(iter(pretrained.values())).header.grid), folder / "rates.png")
+    result["finetuned"] = [each.as_json() for each in finetuned]
+    if responses := probed.encoders + probed.controls + finetuned:
+        grid = next(iter(pretrained.values())).header.grid if pretrained else member.header.architecture.grid
+        save(figures.ripple_figure(responses, grid), folder / "rates.png")
         save(figures.rate_scale_figure(responses), folder / "rate-by-scale.png")
         rows = [["encoder", "cutoff (Hz)", "low half's peak", "high half's peak", "crossover"]]
         rows += [
