@@ -31,8 +31,10 @@ def varied(batch: Batch, settings: Finetune) -> Batch:
     overlaid = (partner != torch.arange(len(partner), device=partner.device))[:, None, None]
     power = _power(mels)
     power = power + power[partner] * (overlaid * _power(_between(-OVERLAY_DB, OVERLAY_DB, mels)))
-    if settings.noise:  # of another crop's colour
-        noise = background.roll(2, 0) + _between(*NOISE_DB, mels) + NOISE_DEVIATION_DB * torch.randn_like(mels)
+    if settings.noise:
+        coloured = background.roll(2, 0) + _between(*NOISE_DB, mels)  # as in another crop
+        hiss = background.amin(-1, keepdim=True) * _between(0, 1, mels)  # as a low gain leaves in the quiet bands
+        noise = torch.where(_between(0, 1, mels) < 0.5, coloured, hiss) + NOISE_DEVIATION_DB * torch.randn_like(mels)
         power = power + (_between(0, 1, mels) < settings.noise) * _power(noise)
     changed = {name: torch.maximum(batch[name], batch[name][partner]) for name in ("targets", "tags")}
     if "embeddings" in batch:
