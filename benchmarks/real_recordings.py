@@ -44,6 +44,7 @@ class Row(NamedTuple):
 
 
 WHISPER, RESNET = "--embeddings openai/whisper-", "--embeddings timm/resnet18.a1_in1k"
+LABELS_ONLY = "--set finetune.batch_unlabeled=0"
 ROWS = {
     "finch": Row("finch"),
     "birds": Row("birds"),
@@ -55,9 +56,14 @@ ROWS = {
     "finch-few": Row("finch", few),
     "finch-half": Row("finch", first_half),
     "lungs-few": Row("lungs", few),
+    "lungs-few-labels-only": Row("lungs", few, LABELS_ONLY),
+    "lungs-few-longer": Row("lungs", few, f"{LABELS_ONLY} --steps 2800"),
+    "lungs-few-modvae": Row("lungs", few, f"{LABELS_ONLY} --init modvae"),
+    "birds-fifth": Row("birds", share_of(20)),
+    "birds-fifth-labels-only": Row("birds", share_of(20), LABELS_ONLY),
 }
-for percent in (3, 10, 30):
-    ROWS[f"lungs-{percent}%"] = Row("lungs", share_of(percent))
+for percent in (1, 4, 16):
+    ROWS[f"lungs-{percent}%"] = Row("lungs", share_of(percent), LABELS_ONLY)
     ROWS[f"lungs-{percent}%-whisper"] = Row("lungs", share_of(percent), f"{WHISPER}tiny")
 ROWS["lungs-whisper"] = Row("lungs", flags=f"{WHISPER}tiny")
 HEADLINE = list(ROWS)[:4]
@@ -97,6 +103,8 @@ def measure(name, seed, options):
             lay_out(options.data / row.data, row.budget, project / "recordings")
             modsed(project, "init", "--from", "recordings")
         modsed(project, "features")
+        if "modvae" in row.flags:
+            modsed(project, "pretrain", "--steps", 800)
     run = ["--run", f"{name}-{seed}"]
     _, figures = modsed(project, "finetune", *row.flags.split(), "--seed", seed, "--name", run[1], "--force")
     if mixed:

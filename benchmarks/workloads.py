@@ -61,9 +61,10 @@ def corpus_for(folder, preset, **finetune):
 
 def task_and_job(folder, preset, stage, path):
     from modsed_cli.experiments.cost import trial_task
+    from modsed_cli.identity import Identity
     from modsed_cli.training.job import Job, Options
 
-    job = Job(folder, "", {}, 0, Options.here(plain=path == "plain"))
+    job = Job(folder, "", Identity("", ""), 0, Options.here(plain=path == "plain"))
     return trial_task(corpus_for(folder, preset), stage, job), job
 
 

@@ -1,5 +1,6 @@
 """From `init --from` to `detect`, with what follows from the data alone."""
 
+import json
 import shutil
 
 import numpy as np
@@ -13,9 +14,11 @@ import modsed_cli
 from modsed_cli.config.project import Project
 from modsed_cli.data.corpus import Corpus
 from modsed_cli.experiments.cost import trial_task
+from modsed_cli.identity import Identity
 from modsed_cli.models.runtime import Runtime
 from modsed_cli.training.job import Job, Options
 from modsed_cli.training.loop import Loop
+from modsed_cli.training.self_training import model_labels
 
 RATE = 16_000
 SWEEPS = {"up": (1500, 2500), "down": (2500, 1500), "high": (6000, 6500), "drone": (500, 500)}
@@ -144,8 +147,25 @@ def test_modvae_encoders_and_strf_are_branches_too(copy):
     assert any("rate_logits" in name for name in run)
 
 
+def test_a_networks_labels_are_used_only_where_it_is_sure():
+    scores = torch.tensor([[0.9, 0.05], [0.1, 0.1], [0.45, 0.45], [0.9, 0.4], [0.8, 0.9]])
+    targets, sure = model_labels(torch.cat([scores, torch.full((5, 2), 0.25)], 1), 2)
+    assert sure.tolist() == [True, True, False, False, True]
+    assert targets[sure].tolist() == [[1, 0, 0.25, 0], [0, 0, 0, 0], [1, 1, 0.25, 0.25]]
+
+
+@pytest.mark.parametrize(("seconds", "used"), [(5, False), (60, True)])
+def test_unlabelled_audio_is_learned_from_if_there_is_enough(copy, seconds, used):
+    write_wave(copy / "field" / "night.wav", sound(song(50, seconds), seconds, 50))
+    modsed("init", "--from", "field")
+    modsed("features")
+    modsed("finetune", "--steps", 8, "--set", "finetune.learning_rate=1e-4", "--name", "more", status=1)
+    curves = json.loads((copy / "work/runs/more/history.json").read_text())["curves"]
+    assert ("train/model_labels" in curves) == used
+
+
 def task_of(folder):
-    job = Job(folder, "", {}, 0, Options(Runtime(torch.device("cpu"))))
+    job = Job(folder, "", Identity("", ""), 0, Options(Runtime(torch.device("cpu"))))
     return trial_task(Corpus.open(Project.open(folder)), "finetune", job)
 
 

@@ -56,8 +56,8 @@ BEST: Tables = {
 }
 # A small network that trains briefly underfits: regularising it, or starting it from a VAE, only holds it back.
 BEST_BY_PRESET: dict[str, Tables] = {"small": {"finetune": {"dropout": 0, "mixup": 0, "init": "random"}}}
-# A pretrained model would spend as long again on the unlabelled audio, which then only feeds a small term.
-BEST_WITH_EMBEDDINGS: Tables = {"finetune": {"batch_unlabeled": 0}}
+# A pretrained model would first have to hear all of the unlabelled audio, which may be many hours.
+WITH_EMBEDDINGS: Tables = {"finetune": {"batch_unlabeled": 0}}
 AUTO: Tables = {
     "model": {"overlap": 0.48},  # most frames are then scored twice, at different phases of the strides
     "finetune": {
@@ -68,7 +68,9 @@ AUTO: Tables = {
         "batch_strong": 12,
         "batch_soft": 12,
         "batch_weak": 3,
-        "batch_unlabeled": 0,
+        "batch_unlabeled": 12,
+        "consistency": 1,
+        "ema": 0.98,
         "learning_rate": 3e-3,
         "warmup": 0.05,
         "decay": 0.7,
@@ -79,7 +81,7 @@ AUTO: Tables = {
         "frequency_shift": 0.05,
         "filter_augment_db": 6,
         "time_stretch": 0.2,
-        "noise": 0.3,
+        "noise": 0.5,
     },
 }
 
@@ -104,11 +106,11 @@ def resolve(preset: str, *layers: Tables, source: object, failure: type[ModsedEr
         "best": [
             BEST,
             BEST_BY_PRESET.get(preset, {}),
-            BEST_WITH_EMBEDDINGS if settings.finetune.embeddings else {},
             {} if BLUEPRINTS[settings.finetune.model].takes_encoders else {"finetune": {"strf": False}},
         ],
         "auto": [AUTO],
     }[settings.finetune.recipe]
+    recipe += [WITH_EMBEDDINGS] if recipe and settings.finetune.embeddings else []
     head = merge(*recipe, *layers).get("finetune", {}).get("head")
     decoding = {"postprocess": {"method": "events"}} if head == "events" else {}
     settings = parse(Settings, merge(PRESETS[preset], *recipe, decoding, *layers), source, failure)

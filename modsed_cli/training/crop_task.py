@@ -17,11 +17,12 @@ from modsed_cli.training import crops, schedules, variation
 from modsed_cli.training.detector_task import DetectorTask
 from modsed_cli.training.job import Job
 from modsed_cli.training.muon import Muon
-from modsed_cli.training.task import schedule
+from modsed_cli.training.task import Validation, schedule
 from modsed_cli.training.validation import Validator
 
 MUON_RATE = 20 / 3  # as a multiple of the learning rate
 WEIGHT_DECAY = 0.05
+LATENESS_BONUS = 0.15  # in F1, over the whole run: earlier weights must be clearly better to be kept
 
 
 class CropTask(DetectorTask):
@@ -45,16 +46,21 @@ class CropTask(DetectorTask):
         seconds = sum(len(each.tiles) for each in self.samplers.values()) * self.reader.grid.sizes.clip_seconds
         self.overlay = schedules.overlay_for(listings, seconds) if settings.overlay is None else settings.overlay
 
+    def draw(self, step: int, random: np.random.Generator) -> list[crops.Crop]:
+        return [
+            self.samplers[role].draw(random) for role, rows in self.rows.items() for _ in range(rows.start, rows.stop)
+        ]
+
     def plan(self, step: int, validation_scores: Sequence[float]) -> Batch:
         settings, grid, head = self.settings, self.reader.grid, self.student.head
         random = np.random.default_rng([self.job.seed, step, self.job.options.processes.rank])
-        targets = np.zeros((self.batch, grid.clip_frames, head.PLANES * len(self.classes)), np.float32)
-        drawn, partner = [], np.arange(self.batch)
-        for role, rows in self.rows.items():
-            for row in range(rows.start, rows.stop):
-                drawn.append(crop := self.samplers[role].draw(random))
-                if role != "weak":
-                    targets[row] = head.targets(grid, self.samplers[role].events_in(crop), 0, len(self.classes))
+        drawn = self.draw(step, random)
+        targets = np.zeros((len(drawn), grid.clip_frames, head.PLANES * len(self.classes)), np.float32)
+        for row, crop in enumerate(drawn):
+            if crop.stretch.recording.listing.timed:
+                targets[row] = head.targets(grid, crop.events(self.reader, self.classes), 0, len(self.classes))
+        partner = np.arange(len(drawn))
+        for rows in (*self.rows.values(), slice(self.batch, len(drawn))):
             overlaid = random.random(rows.stop - rows.start) < self.overlay
             partner[rows] = np.where(overlaid, np.roll(partner[rows], 1), partner[rows])
         arrays = {"targets": targets, "tags": self.tags([crop.stretch.recording for crop in drawn]), "partner": partner}
@@ -66,12 +72,22 @@ class CropTask(DetectorTask):
             | schedule(step, settings.learning_rate * min(rising, 1, falling), settings.ema)
         )
 
+    def labelled(self, batch: Batch) -> Batch:
+        """Where crops without labels get theirs, before they are varied."""
+        return batch
+
     def forward(self, plan: Batch) -> dict[str, Tensor]:
         batch = self.reader.fill(plan)
-        batch = variation.varied(batch | {"mels": crops.stretched(batch["mels"], batch["places"])}, self.settings)
+        batch = self.labelled(batch | {"mels": crops.stretched(batch["mels"], batch["places"])})
+        batch = variation.varied(batch, self.settings)
         with self.runtime.autocast(on_cpu=True):
             output = self.student(batch["mels"], batch.get("embeddings"))
         return self.total(self.supervised_terms(output, batch), output)
+
+    def validate(self, step: int) -> Validation:
+        """While the rate is high, weights swing between classes, and a small validation set can flatter them."""
+        result = super().validate(step)
+        return result._replace(score=result.score + LATENESS_BONUS * step / self.steps)
 
     def optimizers(self, runtime: Runtime, capturable: bool) -> list[torch.optim.Optimizer]:
         units = [module.conv for module in self.student.modules() if isinstance(module, Unit)]

@@ -20,6 +20,12 @@ class Crop(NamedTuple):
     start: float  # in output frames of the recording
     speed: float  # its frames for each of the crop's
 
+    def events(self, reader: ClipReader, classes: Sequence[str]) -> np.ndarray:
+        """Rows of onset, offset, class and value, in the crop's own time."""
+        grid, (stretch, start, speed) = reader.grid, self
+        events = reader.events(stretch.recording, classes, start, start + grid.clip_frames * speed)
+        return np.column_stack([(events[:, :2] - start / grid.rate) / speed, events[:, 2:]])
+
 
 class CropSampler:
     """A class is drawn in proportion to the square root of its count."""
@@ -27,7 +33,7 @@ class CropSampler:
     def __init__(
         self, reader: ClipReader, recordings: Sequence[Stored], classes: Sequence[str], stretch: float
     ) -> None:
-        self.reader, self.classes, self.most_stretch = reader, classes, stretch
+        self.reader, self.most_stretch = reader, stretch
         self.stretches = [each for recording in recordings for each in reader.stretches(recording)]
         self.tiles, rate = reader.tiles(recordings), reader.grid.rate
         self.events = np.concatenate(
@@ -55,12 +61,6 @@ class CropSampler:
             stretch = self.stretches[int(number)]
             centre = random.uniform(onset, offset) + random.uniform(-0.45, 0.45) * length
         return Crop(stretch, max(min(centre - length / 2, stretch.stop - length), stretch.first), speed)
-
-    def events_in(self, crop: Crop) -> np.ndarray:
-        """Rows of onset, offset, class and value, in the crop's own time."""
-        grid, (stretch, start, speed) = self.reader.grid, crop
-        events = self.reader.events(stretch.recording, self.classes, start, start + grid.clip_frames * speed)
-        return np.column_stack([(events[:, :2] - start / grid.rate) / speed, events[:, 2:]])
 
 
 def request(reader: ClipReader, crops: Sequence[Crop], most_stretch: float) -> Batch:

@@ -1,6 +1,6 @@
 """The `finetune` stage."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -12,7 +12,7 @@ from modsed_cli.config.architecture import Architecture, Embedding
 from modsed_cli.config.decoding import Decoding, untuned
 from modsed_cli.config.project import LABELLED, Project
 from modsed_cli.config.schema import digest
-from modsed_cli.config.settings import Recipe, Settings
+from modsed_cli.config.settings import Settings
 from modsed_cli.console import log
 from modsed_cli.data.class_bands import class_bands
 from modsed_cli.data.clips import ClipReader
@@ -29,9 +29,8 @@ from modsed_cli.training.detector_task import DetectorTask
 from modsed_cli.training.job import Job, Options
 from modsed_cli.training.loop import Loop
 from modsed_cli.training.mean_teacher import MeanTeacherTask
+from modsed_cli.training.self_training import SelfTrainingTask, is_worthwhile
 from modsed_cli.training.validation import Validator
-
-TASKS: dict[Recipe, Callable[..., DetectorTask]] = {"paper": MeanTeacherTask, "best": MeanTeacherTask, "auto": CropTask}
 
 
 @dataclass(frozen=True)
@@ -108,7 +107,7 @@ def _division(corpus: Corpus, fold: int | None) -> Division:
             else each
             for each in training
         ]
-    if not settings.batch_unlabeled:
+    if not settings.batch_unlabeled or (settings.recipe == "auto" and not is_worthwhile(training)):
         training = [each for each in training if each.role != "unlabeled"]
     if not division.validation:
         log.warning("Nothing is held out for validation, so the last weights are kept, with default thresholds.")
@@ -143,13 +142,17 @@ def build_task(corpus: Corpus, part: Part, design: Architecture, job: Job) -> De
     student = build_within_limit(lambda: Detector(design), "[model]").to(runtime.device)
     student.front.fit(reader.sample_mels(training, runtime.device))
     initialisation.adopt(student, part.encoders)
+    for encoder in student.encoders[: len(part.encoders)]:
+        encoder.requires_grad_(not settings.finetune.freeze_encoders)
     lengths: dict[str, list[float]] = {label: [] for label in design.classes}
     for listing in (each.listing for each in training):
         for event in listing.hard_events() if listing.soft else listing.events:
             lengths[event.label].append((event.offset - event.onset) * design.grid.rate)
     defaults = untuned(list(lengths.values()), settings.postprocess)
     validator = Validator(reader, division.validation, design.classes, defaults, runtime)
-    return TASKS[settings.finetune.recipe](student, settings.finetune, validator, division, job)
+    auto = SelfTrainingTask if division.of("unlabeled") else CropTask
+    task = auto if settings.finetune.recipe == "auto" else MeanTeacherTask
+    return task(student, settings.finetune, validator, division, job)
 
 
 def _train(corpus: Corpus, part: Part, design: Architecture, job: Job) -> None:

@@ -32,7 +32,7 @@ class Layer(nn.Module):
         out, widen, narrow = linears.values()
         sizes = {"width": widen.in_features, "inner": widen.out_features, "epsilon": norms[0].eps}
         layer = cls(LayerShape(heads=heads, norm_first=norm_first, **sizes)).requires_grad_(False)
-        layer.attention_in.weight.copy_(torch.cat([each.weight.data for each in inputs]))
+        layer.attention_in.weight.copy_(torch.cat(tuple(each.weight for each in inputs)))
         biases = [torch.zeros(each.out_features) if each.bias is None else each.bias for each in inputs]
         layer.attention_in.bias.copy_(torch.cat(biases))
         ours = layer.attention_out, layer.widen, layer.narrow, *layer.norms

@@ -1,0 +1,72 @@
+"""Self-training: an average of the network labels unlabelled crops, and the network learns those as they are varied."""
+
+import copy
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from modsed_cli.config.settings import Finetune
+from modsed_cli.data.clips import Batch
+from modsed_cli.data.corpus import Division
+from modsed_cli.data.splits import Stored
+from modsed_cli.models.detector import Detector
+from modsed_cli.models.heads.base import Output
+from modsed_cli.training.crop_task import CropTask
+from modsed_cli.training.crops import Crop, CropSampler
+from modsed_cli.training.job import Job
+from modsed_cli.training.validation import Validator
+
+START = 0.25  # the share of the run before which the network's labels are not worth learning
+SURELY_OFF, SURELY_ON = 0.3, 0.5
+
+
+def is_worthwhile(training: Sequence[Stored]) -> bool:
+    """It makes a step twice as long, which a little unlabelled audio beside many labels does not repay."""
+    unlabelled = sum(each.entry.seconds for each in training if each.role == "unlabeled")
+    return 2 * unlabelled >= sum(each.entry.seconds for each in training)
+
+
+def model_labels(planes: Tensor, classes: int) -> tuple[Tensor, Tensor]:
+    """Targets, and the frames in which the network is sure enough of every class."""
+    scores, others = planes[..., :classes], planes[..., classes:]
+    on = scores > SURELY_ON
+    sure = (scores.sum(-1) - (scores * on).sum(-1)) < SURELY_OFF
+    return torch.cat([on.float(), others * on if others.shape[-1] else others], -1), sure
+
+
+class SelfTrainingTask(CropTask):
+    def __init__(
+        self, student: Detector, settings: Finetune, validator: Validator, division: Division, job: Job
+    ) -> None:
+        super().__init__(student, settings, validator, division, job)
+        self.unlabelled = CropSampler(self.reader, division.of("unlabeled"), self.classes, settings.time_stretch)
+        self.teacher = copy.deepcopy(student).requires_grad_(False)
+
+    def draw(self, step: int, random: np.random.Generator) -> list[Crop]:
+        count = -(-self.settings.batch_unlabeled // self.job.options.processes.size) * (step >= START * self.steps)
+        return super().draw(step, random) + [self.unlabelled.draw(random) for _ in range(count)]
+
+    def labelled(self, batch: Batch) -> Batch:
+        if len(batch["mels"]) == self.batch:
+            return batch
+        for own, followed in zip(self.teacher.buffers(), self.student.buffers(), strict=True):
+            own.copy_(followed)
+        rows = slice(self.batch, None)
+        with torch.no_grad(), self.runtime.autocast(on_cpu=True):
+            embeddings = batch["embeddings"][rows] if "embeddings" in batch else None
+            targets, sure = model_labels(self.teacher.eval().planes(batch["mels"][rows], embeddings), len(self.classes))
+        return batch | {
+            "targets": torch.cat([batch["targets"][: self.batch], targets]),
+            "valid": torch.cat([batch["valid"][: self.batch], batch["valid"][rows] * sure]),
+        }
+
+    def supervised_terms(self, output: Output, batch: Batch) -> dict[str, Tensor]:
+        terms, rows = super().supervised_terms(output, batch), slice(self.batch, None)
+        if len(batch["mels"]) > self.batch:
+            loss = self.student.head.loss(output.of(rows), batch["targets"][rows], batch["valid"][rows], soft=False)
+            terms["model_labels"] = self.settings.consistency * loss
+        return terms
+
+    def averaged(self) -> tuple[nn.Module, nn.Module]:
+        return self.teacher, self.student
