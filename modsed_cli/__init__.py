@@ -11,8 +11,11 @@ if TYPE_CHECKING:
 __all__ = ["ModsedError", "load"]
 
 
-def load(*runs: str | Path, project: str | Path = ".", plain: bool = False) -> "Run":
-    """Opens runs by name, folder or checkpoint file; by default the project's latest. Several are averaged."""
+def load(*runs: str | Path, project: str | Path = ".", plain: bool = False, device: str | None = None) -> "Run":
+    """Opens runs by name, folder or checkpoint file; by default the project's latest. Several are averaged.
+
+    `device` is cpu, cuda, cuda:N or mps; by default a CUDA GPU that works, or else the CPU.
+    """
     from modsed_cli.inference.run import Run
 
-    return Run.open(Path(project), runs, plain)
+    return Run.open(Path(project), runs, plain, device)

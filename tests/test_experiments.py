@@ -80,10 +80,12 @@ def test_a_wrong_row_is_named_before_anything_trains(project):
     assert "Row 'odd'" in modsed("experiment", "bad.toml", status=1).err
 
 
-def test_each_gpu_gets_a_slot(monkeypatch):
-    monkeypatch.setattr("torch.cuda.device_count", lambda: 2)
-    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "3,5")
-    assert [slot["CUDA_VISIBLE_DEVICES"] for slot in runner.slots(None)] == ["3", "5"]
+def test_each_gpu_that_works_gets_a_slot(monkeypatch):
+    monkeypatch.setattr("torch.cuda.device_count", lambda: 3)
+    monkeypatch.setattr(runner, "fault_of", lambda gpu: "it is too old" if gpu.index == 1 else None)
+    assert [slot.device for slot in runner.slots(None, "cuda")] == ["cuda:0", "cuda:2"]
+    assert [slot.device for slot in runner.slots(2, "cuda:2")] == ["cuda:2", "cuda:2"]
+    assert {slot.device for slot in runner.slots(None, "cpu")} == {"cpu"}
 
 
 @pytest.mark.parametrize(("seeds", "deviation"), [(3, 1), (3, 5), (8, 0.2)])

@@ -49,7 +49,7 @@ def carry_out(trainings, monkeypatch):
     """As workers would, but in this process."""
     monkeypatch.setattr(worker, "_stop_without", lambda _: None)
     for each in trainings:
-        worker.carry_out(worker.command(each, Path())[-1])
+        worker.carry_out(worker.command(each, Path(), "cpu")[-1])
 
 
 def notes(*flags):
@@ -174,7 +174,7 @@ def test_workers_save_when_a_grid_is_stopped(old, monkeypatch):
     monkeypatch.setattr(runner.time, "sleep", lambda seconds: interrupt_once_training(sleep(seconds)))
     monkeypatch.setattr("subprocess.Popen.terminate", runner.subprocess.Popen.kill)
     with pytest.raises(KeyboardInterrupt):
-        runner.run_all("runs", [training], [{}], old / "logs")
+        runner.run_all("runs", [training], [runner.Slot("cpu", 1)], old / "logs")
     assert "Stopped and saved" in next((old / "logs").iterdir()).read_text()
 
 

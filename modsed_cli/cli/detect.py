@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Literal, cast
 
 from typer import Argument, Exit, Option
 
-from modsed_cli.cli.options import HERE, Plain, Postprocessing, ProjectFolder, Runs
+from modsed_cli.cli.options import HERE, Device, Plain, Postprocessing, ProjectFolder, Runs
 from modsed_cli.cli.survey_options import (
     RecorderTimezone,
     Replace,
@@ -65,6 +65,7 @@ def detect(
     force: Replace = False,
     project: ProjectFolder = HERE,
     plain: Plain = False,
+    device: Device = None,
 ) -> None:
     """Find events in recordings, or in live sound."""
     (target, is_folder), live = target_of(out), Path("-") in audio
@@ -102,7 +103,7 @@ def detect(
             Clips(clips, padding, most_confident, least_confident) if clips else None,
             force,
         )
-        run = Run.open(project, runs, plain)
+        run = Run.open(project, runs, plain, device)
         if kind == "raven" and not run.bands:
             log.info("This run does not know its classes' frequency ranges, so the boxes span the whole band.")
         if pipe:

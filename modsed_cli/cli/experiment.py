@@ -3,7 +3,7 @@ from typing import Annotated, Literal
 
 from typer import Argument, Option
 
-from modsed_cli.cli.options import HERE, Assignments, DropEmpty, ProjectFolder, Steps, numbers, open_project
+from modsed_cli.cli.options import HERE, Assignments, Device, DropEmpty, ProjectFolder, Steps, numbers, open_project
 
 
 def experiment(
@@ -20,6 +20,7 @@ def experiment(
     jobs: Annotated[int | None, Option(min=1, help="Trainings at a time; by default one per GPU or core.")] = None,
     assignments: Assignments = None,
     project: ProjectFolder = HERE,
+    device: Device = None,
 ) -> None:
     """Run a grid of settings over seeds, and tabulate it beside the paper's figures."""
     opened = open_project(project, assignments, steps=steps)
@@ -28,12 +29,12 @@ def experiment(
 
     chosen = grid.read_grid(file).varied(numbers(seeds, "--seeds", int), embeddings)
     if dry_run:
-        rows, total = stage.preview(opened, chosen, jobs)
+        rows, total = stage.preview(opened, chosen, jobs, device)
         show(rows)
         print(total)
         return
     folder = opened.work / "experiments" / (Path(file).stem + ("-validation" if split == "validation" else ""))
-    rows = stage.carry_out(opened, chosen, split, drop_empty, jobs, folder)
+    rows = stage.carry_out(opened, chosen, split, drop_empty, jobs, folder, device)
     print(chosen.title)
     show(rows)
     print(f"The tables and by-class.png are in {folder}")

@@ -5,6 +5,7 @@ from typer import Option
 from modsed_cli.cli.options import (
     HERE,
     Assignments,
+    Device,
     Memory,
     Plain,
     ProjectFolder,
@@ -39,6 +40,7 @@ def finetune(
     memory: Memory = None,
     plain: Plain = False,
     force: Retrain = False,
+    device: Device = None,
 ) -> None:
     """Train a detector; with cross-validation, one on each fold."""
     opened = open_project(
@@ -63,7 +65,7 @@ def finetune(
     from modsed_cli.training import finetune as stage
     from modsed_cli.training.job import Options
 
-    options = Options.here(plain, force, memory)
+    options = Options.here(plain, force, memory, device)
     folder = stage.finetune(opened, options, name)
     if options.processes.leads:
         print(folder)

@@ -25,6 +25,10 @@ Assignments = Annotated[
 AsJson = Annotated[bool, Option("--json", help="Print one JSON object.")]
 DropEmpty = Annotated[bool, Option("--drop-empty", help="Leave out clips with no events, as the DCASE baseline does.")]
 Plain = Annotated[bool, Option("--plain", help="Use the slow reference path.")]
+Device = Annotated[
+    str | None,
+    Option("--device", metavar="cpu|cuda|cuda:N|mps", help="By default a CUDA GPU that works, or else the CPU."),
+]
 Retrain = Annotated[bool, Option("--force", help="Train anew, and replace what is there once that has finished.")]
 Memory = Annotated[float | None, Option("--memory", metavar="GB", min=0.1, help="The most main memory to use.")]
 Steps = Annotated[int | None, Option(min=1, help="Training steps, in place of the preset's.")]
@@ -66,9 +70,9 @@ def open_project(folder: Path, assignments: list[str] | None, table: str = "fine
 
 
 def preset_for_this_machine() -> Preset:
-    import torch
+    from modsed_cli.models.devices import choose_device
 
-    if torch.cuda.is_available():
+    if choose_device().type == "cuda":
         log.info("There is a GPU, so the preset is paper.")
         return "paper"
     log.info("There is no GPU, so the preset is small.")

@@ -5,6 +5,7 @@ from typer import Option
 from modsed_cli.cli.options import (
     HERE,
     Assignments,
+    Device,
     Memory,
     Plain,
     ProjectFolder,
@@ -28,6 +29,7 @@ def pretrain(
     memory: Memory = None,
     plain: Plain = False,
     force: Retrain = False,
+    device: Device = None,
 ) -> None:
     """Pretrain ModVAE encoders, without labels."""
     flags = {"fc": numbers(fc, "--fc", float), "prior": prior, "objective": objective, "steps": steps, "seed": seed}
@@ -35,7 +37,7 @@ def pretrain(
     from modsed_cli.training import pretrain as stage
     from modsed_cli.training.job import Options
 
-    options = Options.here(plain, force, memory)
+    options = Options.here(plain, force, memory, device)
     folders = stage.pretrain(opened, options)
     if options.processes.leads:
         print(*folders, sep="\n")

@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 from typer import Exit, Option
 
 from modsed_cli import outputs
-from modsed_cli.cli.options import HERE, ProjectFolder, Runs
+from modsed_cli.cli.options import HERE, Device, ProjectFolder, Runs
 from modsed_cli.config.project import Project
 
 
@@ -14,6 +14,7 @@ def report(
     out: Annotated[Path | None, Option(metavar="FILE", help="By default report.html with the run.")] = None,
     force: Annotated[bool, Option("--force", help="Replace a file that was edited, or is not modsed's.")] = False,
     project: ProjectFolder = HERE,
+    device: Device = None,
 ) -> None:
     """Write one self-contained HTML page about a run."""
     opened = Project.open(project)
@@ -22,7 +23,7 @@ def report(
     from modsed_cli.inference.run import Run
     from modsed_cli.report.page import build_page
 
-    run = Run.open(project, runs)
+    run = Run.open(project, runs, device=device)
     split = split or default_part(opened)
     out = out or results_folder(opened, run, split).with_name("report.html")
     outputs.check(out, force)

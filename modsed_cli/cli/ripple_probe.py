@@ -4,7 +4,7 @@ from typing import Annotated
 from typer import Option
 
 from modsed_cli import files, workspace
-from modsed_cli.cli.options import HERE, AsJson, ProjectFolder, print_json
+from modsed_cli.cli.options import HERE, AsJson, Device, ProjectFolder, print_json
 from modsed_cli.config.project import Project
 from modsed_cli.console import log
 from modsed_cli.errors import ModsedError
@@ -16,23 +16,25 @@ def ripple_probe(
     ] = None,
     as_json: AsJson = False,
     project: ProjectFolder = HERE,
+    device: Device = None,
 ) -> None:
     """Show which modulation rates the pretrained encoders, and a run's STRF kernels, answer to."""
     opened = Project.open(project)
     from modsed_cli.checkpoint import DetectorCheckpoint
     from modsed_cli.evaluation import probing
+    from modsed_cli.models.devices import choose_device
     from modsed_cli.report import selectivity_figures as figures
     from modsed_cli.report.canvas import save
     from modsed_cli.report.tables import show
 
     pretrained, folder, strf = probing.load_pretrained(opened), opened.work / "ripple-probe", None
-    finetuned = []
+    finetuned, chosen = [], choose_device(device)
     if run or any(not workspace.failure_of(opened.work / "runs" / each) for each in workspace.finished_runs(project)):
         member = DetectorCheckpoint.load(workspace.checkpoints_of(workspace.find_run(project, run))[0])
-        strf, finetuned = probing.strf_before_and_after(member), probing.probe_finetuned(member) if run else []
+        strf, finetuned = probing.strf_before_and_after(member), probing.probe_finetuned(member, chosen) if run else []
     if not (pretrained or strf or finetuned):
         raise ModsedError("There is nothing to probe. Run `modsed pretrain`, or `modsed finetune --model tb-strfnet`.")
-    probed = probing.probe_all(pretrained)
+    probed = probing.probe_all(pretrained, chosen)
     result: dict[str, object] = {key: [each.as_json() for each in found] for key, found in probed._asdict().items()}
     result["finetuned"] = [each.as_json() for each in finetuned]
     if responses := probed.encoders + probed.controls + finetuned:

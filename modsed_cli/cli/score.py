@@ -7,7 +7,17 @@ from typer import Exit, Option
 
 from modsed_cli import outputs
 from modsed_cli.cli.label_options import DurationColumn, FileColumn, LabelColumn, OffsetColumn, OnsetColumn
-from modsed_cli.cli.options import HERE, AsJson, DropEmpty, Plain, Postprocessing, ProjectFolder, Runs, print_json
+from modsed_cli.cli.options import (
+    HERE,
+    AsJson,
+    Device,
+    DropEmpty,
+    Plain,
+    Postprocessing,
+    ProjectFolder,
+    Runs,
+    print_json,
+)
 from modsed_cli.config.project import Project
 from modsed_cli.console import log
 from modsed_cli.data.labels.columns import Columns
@@ -60,6 +70,7 @@ def score(
     as_json: AsJson = False,
     project: ProjectFolder = HERE,
     plain: Plain = False,
+    device: Device = None,
 ) -> None:
     """Count the events that a run finds, and measure DCASE's metrics. It also takes any system's score files."""
     if bool(scores) != bool(ground_truth) or (durations and not scores):
@@ -87,7 +98,7 @@ def score(
         from modsed_cli.training.staleness import staleness
 
         opened = Project.open(project)
-        run, split = Run.open(project, runs, plain), split or default_part(opened)
+        run, split = Run.open(project, runs, plain, device), split or default_part(opened)
         folder = results_folder(opened, run, split)
         _check(out := out or folder, force)
         scoring = score_run(opened, run, split, postprocess)

@@ -1,8 +1,10 @@
 """Finds what there is to probe: a project's pretrained encoders, and a run's encoders and STRF kernels."""
 
+import copy
 from functools import partial
 from typing import NamedTuple
 
+import torch
 from torch import Tensor
 
 from modsed_cli import workspace
@@ -10,6 +12,7 @@ from modsed_cli.checkpoint import DetectorCheckpoint, EncoderCheckpoint
 from modsed_cli.config.project import Project
 from modsed_cli.evaluation.ripples import Response, probe, probe_pretrained, untrained_control
 from modsed_cli.models.detector import Detector
+from modsed_cli.models.devices import CPU
 from modsed_cli.models.encoder import Encoder, states_of
 from modsed_cli.models.strf import StrfConv
 
@@ -32,9 +35,10 @@ def load_pretrained(project: Project) -> dict[str, EncoderCheckpoint]:
     }
 
 
-def probe_all(pretrained: dict[str, EncoderCheckpoint]) -> Probed:
+def probe_all(pretrained: dict[str, EncoderCheckpoint], device: torch.device = CPU) -> Probed:
     probed = Probed([], [])
     for name, each in pretrained.items():
+        each.network.to(device)
         if each.header.pretrain.prior == "modulation":
             probed.encoders.append(probe_pretrained(name, each.header.fc, each.network, each.header.grid))
         else:
@@ -44,16 +48,16 @@ def probe_all(pretrained: dict[str, EncoderCheckpoint]) -> Probed:
     return probed
 
 
-def probe_finetuned(member: DetectorCheckpoint) -> list[Response]:
+def probe_finetuned(member: DetectorCheckpoint, device: torch.device = CPU) -> list[Response]:
     """The run's encoders as finetuning left them."""
-    network, design = member.network.eval(), member.header.architecture
+    network, design = copy.deepcopy(member.network).eval().to(device), member.header.architecture
 
     def means(encoder: Encoder, decibels: Tensor) -> Tensor:
-        return encoder.means(states_of([encoder], network.front(decibels.to(network.front.mean.device)))[0])
+        return encoder.means(states_of([encoder], network.front(decibels))[0])
 
     level = float(network.front.mean[0].mean())
     return [
-        probe(f"finetuned encoder {number}", None, partial(means, encoder), level, design.grid)
+        probe(f"finetuned encoder {number}", None, partial(means, encoder), level, design.grid, device)
         for number, encoder in enumerate(network.encoders[: design.encoders], 1)
     ]
 

@@ -10,6 +10,7 @@ import torch
 from modsed_cli.config.grid import FrameGrid
 from modsed_cli.data.audio import Sound
 from modsed_cli.data.logmel import LogMel
+from modsed_cli.models.devices import CPU, true_float32
 from modsed_cli.models.modvae import Pretrained
 
 TONES, DEPTH = 200, 0.9
@@ -91,7 +92,9 @@ class Response:
         }
 
 
-def probe(name: str, fc: float | None, network: Any, level_db: float, grid: FrameGrid) -> Response:
+def probe(
+    name: str, fc: float | None, network: Any, level_db: float, grid: FrameGrid, device: torch.device = CPU
+) -> Response:
     """The energy at the ripple's own rate in each half of the unfiltered means.
 
     `network` maps log-mels to means. The ripples are brought to `level_db`, the training data's mean.
@@ -99,8 +102,8 @@ def probe(name: str, fc: float | None, network: Any, level_db: float, grid: Fram
     ripples, frames = ripples_for(grid), np.arange(grid.clip_frames)
     window, energies = np.hanning(grid.clip_frames), []
     for rate, mels in zip(ripples.rates, ripples.mels + (level_db - ripples.mels.mean()), strict=True):
-        with torch.no_grad():
-            means = network(torch.from_numpy(mels).flatten(0, 1)).cpu().numpy()
+        with torch.no_grad(), true_float32(device):
+            means = network(torch.from_numpy(mels).flatten(0, 1).to(device)).cpu().numpy()
         locked = (window * np.exp(-2j * np.pi * rate * frames / grid.rate)) @ (means - means.mean(1, keepdims=True))
         energy = np.abs(2 * locked / window.sum()) ** 2
         energies.append(energy.reshape(len(SCALES), 2, 2, -1).mean((1, 3)).T)
@@ -108,7 +111,7 @@ def probe(name: str, fc: float | None, network: Any, level_db: float, grid: Fram
 
 
 def probe_pretrained(name: str, fc: float | None, network: Pretrained, grid: FrameGrid) -> Response:
-    return probe(name, fc, network.eval(), float(network.front.mean.mean()), grid)
+    return probe(name, fc, network.eval(), float(network.front.mean.mean()), grid, network.front.mean.device)
 
 
 def untrained_control(like: Pretrained, grid: FrameGrid) -> Response:
@@ -116,4 +119,4 @@ def untrained_control(like: Pretrained, grid: FrameGrid) -> Response:
         torch.default_generator.manual_seed(0)
         control = Pretrained(grid)
     control.front.load_state_dict(like.front.state_dict())
-    return probe_pretrained("untrained", None, control, grid)
+    return probe_pretrained("untrained", None, control.to(like.front.mean.device), grid)

@@ -39,9 +39,9 @@ def trial_task(corpus: Corpus, stage: str, job: Job) -> Task:
     return finetune.build_task(corpus, finetune.Part(None, division, []), finetune.architecture(corpus, division), job)
 
 
-def measure(corpus: Corpus, training: Training) -> Cost:
+def measure(corpus: Corpus, training: Training, runtime: Runtime) -> Cost:
     own = corpus.under(training.project)
-    job = Job(training.folder, "", Identity("", ""), 0, Options(Runtime.best()))
+    job = Job(training.folder, "", Identity("", ""), 0, Options(runtime))
     task = trial_task(own, training.stage, job)
     steps = task.steps * len(training.project.folds)
-    return Cost(steps, steps * seconds_per_step(task, job, 20 if job.options.runtime.fast_gpu else 2))
+    return Cost(steps, steps * seconds_per_step(task, job, 20 if runtime.fast_gpu else 2))

@@ -83,12 +83,14 @@ def _measured(systems: Sequence[Mapping[str, Value]], key: str) -> list[float]:
     return [value for each in systems if (value := each[key]) is not None]
 
 
-def collect(project: Project, grid: Grid, plan: Plan, part: Part, drop_empty: bool) -> list[RowResult]:
+def collect(
+    project: Project, grid: Grid, plan: Plan, part: Part, drop_empty: bool, runtime: Runtime
+) -> list[RowResult]:
     results, groups = [], None
     for row, trainings in zip(grid.rows, plan.runs_by_row, strict=True):
         folders, columns, classes = [training.folder for training in trainings], [], defaultdict(list)
         for system in [folders] if row.ensemble else [[folder] for folder in folders]:
-            scoring = score_run(project, Run(system, Runtime.best()), part, row.postprocess)
+            scoring = score_run(project, Run(system, runtime), part, row.postprocess)
             if scoring.failed:
                 raise ModsedError(f"{scoring.failed} {part} recording(s) cannot be read. Mend or remove them.")
             groups = _groups(grid, scoring) if groups is None else groups

@@ -6,6 +6,7 @@ import tempfile
 import time
 from collections.abc import Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 import torch
 
@@ -14,17 +15,25 @@ from modsed_cli.console import log, progress
 from modsed_cli.errors import ModsedError
 from modsed_cli.experiments import worker
 from modsed_cli.experiments.plan import Training
+from modsed_cli.models.devices import fault_of
 
-Slot = dict[str, str]  # the environment that gives a process its share of the machine
+
+class Slot(NamedTuple):
+    """A process's share of the machine."""
+
+    device: str
+    threads: int
 
 
-def slots(jobs: int | None) -> list[Slot]:
-    """Without GPUs, a core each: small models make more use of a core alone than of several together."""
-    gpus = os.environ.get("CUDA_VISIBLE_DEVICES", "").split(",") if os.environ.get("CUDA_VISIBLE_DEVICES") else None
-    gpus = (gpus or [str(index) for index in range(torch.cuda.device_count())])[: torch.cuda.device_count()]
-    count = jobs or len(gpus) or max(min(machine.cores(), int(machine.spare_memory(None) // (4 * machine.GB))), 1)
-    threads = {"OMP_NUM_THREADS": str(max(machine.cores() // count, 1))}
-    return [threads | ({"CUDA_VISIBLE_DEVICES": gpus[index % len(gpus)]} if gpus else {}) for index in range(count)]
+def slots(jobs: int | None, device: str) -> list[Slot]:
+    """`cuda` is every GPU that works. On a CPU, a core each: small models make more use of one than of several."""
+    devices = [device := device.strip().lower()]
+    if device == "cuda":
+        gpus = (torch.device("cuda", index) for index in range(torch.cuda.device_count()))
+        devices = [str(gpu) for gpu in gpus if not fault_of(gpu)]
+    fitting = max(min(machine.cores(), int(machine.spare_memory(None) // (4 * machine.GB))), 1)
+    count = jobs or (fitting if device == "cpu" else len(devices))
+    return [Slot(devices[index % len(devices)], max(machine.cores() // count, 1)) for index in range(count)]
 
 
 def run_all(title: str, trainings: Sequence[Training], free: list[Slot], logs: Path) -> None:
@@ -41,16 +50,17 @@ def run_all(title: str, trainings: Sequence[Training], free: list[Slot], logs: P
                 while waiting and free:
                     training, slot = waiting.pop(0), free.pop()
                     path = logs / f"{training.folder.name}.log"
-                    command = worker.command(training, Path(lifeline))
+                    command = worker.command(training, Path(lifeline), slot.device)
+                    environment = os.environ | {"OMP_NUM_THREADS": str(slot.threads), "PYTHONIOENCODING": "utf-8"}
                     with path.open("wb") as output:
-                        process = subprocess.Popen(command, env=os.environ | slot, stdout=output, stderr=output)
+                        process = subprocess.Popen(command, env=environment, stdout=output, stderr=output)
                     running[process] = training, slot, path
                 time.sleep(0.2)
                 for process in [process for process in running if process.poll() is not None]:
                     training, slot, path = running.pop(process)
                     free.append(slot)
                     if process.returncode and not training.finished:  # one that learned nothing is a result too
-                        last = path.read_text(errors="replace").strip().rpartition("\n")[2].removeprefix("Error: ")
+                        last = path.read_text("utf-8", "replace").strip().rpartition("\n")[2].removeprefix("Error: ")
                         log.error(f"{training.folder.name} failed: {last} (see {path})")
                         failures.append(training)
                     advance(status=f"finished {training.folder.name}")

@@ -13,41 +13,52 @@ from modsed_cli.evaluation.score_run import Part
 from modsed_cli.experiments import cost, results, runner
 from modsed_cli.experiments.grid import Grid
 from modsed_cli.experiments.plan import plan
+from modsed_cli.models.runtime import Runtime
 from modsed_cli.report.tables import Rows
 
 
-def carry_out(project: Project, grid: Grid, part: Part, drop_empty: bool, jobs: int | None, folder: Path) -> Rows:
+def carry_out(
+    project: Project,
+    grid: Grid,
+    part: Part,
+    drop_empty: bool,
+    jobs: int | None,
+    folder: Path,
+    device: str | None = None,
+) -> Rows:
+    runtime = Runtime.best(device=device)
     if part == "test" and not project.has_test:
         raise ModsedError("The project has no test split. Add one to modsed.toml, or pass --split validation.")
     corpus, _ = Corpus.compute(project)
-    planned, slots = plan(project, grid, corpus), runner.slots(jobs)
+    planned, slots = plan(project, grid, corpus), runner.slots(jobs, device or runtime.device.type)
     runner.run_all("encoders", planned.encoders, slots, folder / "logs")
     runner.run_all("runs", planned.runs, slots, folder / "logs")
-    found = results.collect(project, grid, planned, part, drop_empty)
+    found = results.collect(project, grid, planned, part, drop_empty, runtime)
     results.write(folder, found, grid.metrics)
     if note := results.footnote(found):
         log.warning(note)
     return results.summary_rows(found)
 
 
-def preview(project: Project, grid: Grid, jobs: int | None) -> tuple[Rows, str]:
+def preview(project: Project, grid: Grid, jobs: int | None, device: str | None = None) -> tuple[Rows, str]:
     """What is left to train and, if the features are there to time a few steps on, how long that takes."""
+    runtime = Runtime.best(device=device)
     try:
         corpus: Corpus | None = Corpus.open(project)
     except ModsedError as error:
         log.warning(f"The cost is not known yet. {error}")
         corpus = None
-    planned, slots = plan(project, grid, corpus), runner.slots(jobs)
+    planned, slots = plan(project, grid, corpus), runner.slots(jobs, device or runtime.device.type)
     groups = {f"pretrain {each.folder.name}": [each] for each in planned.encoders}
     groups |= {row.name: runs for row, runs in zip(grid.rows, planned.runs_by_row, strict=True)}
     rows, seconds = [["", "trainings", "to do", "steps each", "time each"]], 0.0
     counted: set[Path] = set()
     threads = torch.get_num_threads()
-    torch.set_num_threads(int(slots[0]["OMP_NUM_THREADS"]))
+    torch.set_num_threads(slots[0].threads)
     for name, trainings in groups.items():
         to_do = [each for each in trainings if not each.finished and each.folder not in counted]
         counted.update(each.folder for each in to_do)
-        each = cost.measure(corpus, to_do[0]) if corpus and to_do else None
+        each = cost.measure(corpus, to_do[0], runtime) if corpus and to_do else None
         seconds += each.seconds * len(to_do) if each else 0
         price = [str(each.steps), str(timedelta(seconds=round(each.seconds)))] if each else ["", ""]
         rows.append([name, str(len(trainings)), str(len(to_do)), *price])

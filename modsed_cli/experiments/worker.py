@@ -16,7 +16,7 @@ from modsed_cli.training.job import Options
 LOOK_SECONDS = 0.2
 
 
-def command(training: Training, lifeline: Path) -> list[str]:
+def command(training: Training, lifeline: Path, device: str) -> list[str]:
     """The worker trains for as long as the folder `lifeline` exists."""
     project = training.project
     order = {
@@ -26,6 +26,7 @@ def command(training: Training, lifeline: Path) -> list[str]:
         "tables": project.file.overrides,
         "flags": project.flags,
         "encoders": [(fc, str(folder)) for fc, folder in training.encoders.items()],
+        "device": device,
         "lifeline": str(lifeline),
     }
     return [sys.executable, "-m", "modsed_cli.cli.worker", json.dumps(order)]
@@ -37,10 +38,11 @@ def carry_out(order_json: str) -> None:
     project = Project.open(Path(order["project"]))
     project = replace(project, file=project.file.model_copy(update=order["tables"])).overridden(*order["flags"])
     encoders = {fc: Path(folder) for fc, folder in order["encoders"]}
+    options = Options.here(device=order["device"])
     if order["stage"] == "pretrain":
-        pretrain.pretrain(project, Options.here(), encoders)
+        pretrain.pretrain(project, options, encoders)
     else:
-        finetune.finetune(project, Options.here(), order["name"], encoders)
+        finetune.finetune(project, options, order["name"], encoders)
 
 
 def _stop_without(lifeline: Path) -> None:

@@ -69,8 +69,11 @@ class Run:
         self._agree()
 
     @classmethod
-    def open(cls, project_folder: Path, runs: Sequence[str | Path] | None, plain: bool = False) -> Self:
-        return cls([workspace.find_run(project_folder, run) for run in runs or [""]], Runtime.best(plain))
+    def open(
+        cls, project_folder: Path, runs: Sequence[str | Path] | None, plain: bool = False, device: str | None = None
+    ) -> Self:
+        runtime = Runtime.best(plain, device)
+        return cls([workspace.find_run(project_folder, run) for run in runs or [""]], runtime)
 
     def _agree(self) -> None:
         """The first member sets the frames and the order of classes."""

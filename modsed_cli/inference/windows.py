@@ -9,6 +9,7 @@ from torch import Tensor
 from modsed_cli.config.architecture import Architecture
 from modsed_cli.config.grid import FrameGrid
 from modsed_cli.models.detector import Detector
+from modsed_cli.models.devices import true_float32
 
 
 class BlockReader:
@@ -51,7 +52,7 @@ def stitch(grid: FrameGrid, windows: Iterable[np.ndarray]) -> Iterator[np.ndarra
 
 
 def window_scores(network: Detector, mels: Tensor, embeddings: Tensor | None) -> np.ndarray:
-    with torch.no_grad():
+    with torch.no_grad(), true_float32(mels.device):
         return network.planes(mels, embeddings).cpu().numpy()
 
 

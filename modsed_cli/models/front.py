@@ -102,17 +102,17 @@ class Front(nn.Module):
 
     def fit(self, batches: Iterable[Tensor]) -> None:
         """Sets each band's mean and deviation from equally long clips."""
-        count, total, squares = 0, torch.zeros_like(self.mean).double(), torch.zeros_like(self.mean).double()
+        count, (total, squares) = 0, torch.zeros(2, *self.mean.shape, dtype=torch.float64)  # on the CPU: mps has none
         for batch in batches:
-            x = self._compress(levelled(batch)[0] if self.relative else batch).double()
+            x = self._compress(levelled(batch)[0] if self.relative else batch).cpu().double()
             count += x.shape[0] * x.shape[2]
             total += x.sum((0, 2))[:, None]
             squares += x.square().sum((0, 2))[:, None]
         deviation = (squares / count - (total / count) ** 2).clamp(min=0).sqrt()
         # A band that never moves in training must not blow up when it does later.
         floor = (0.1 * deviation.mean(-1, keepdim=True)).clamp(min=1e-3)
-        self.mean.copy_(total / count)
-        self.deviation.copy_(torch.maximum(deviation, floor))
+        self.mean.copy_((total / count).float())
+        self.deviation.copy_(torch.maximum(deviation, floor).float())
 
     def usual_db(self) -> np.ndarray:
         """The training data's mean spectrum."""

@@ -14,6 +14,7 @@ from torch.nn.utils import fuse_conv_bn_eval
 
 from modsed_cli.machine import reuse_freed_memory
 from modsed_cli.models.convolution import Block, ConvStack, GatedBlock
+from modsed_cli.models.devices import choose_device
 from modsed_cli.models.recurrent import BiGRU
 from modsed_cli.models.units import Unit
 
@@ -26,11 +27,8 @@ class Runtime:
     plain: bool = False
 
     @classmethod
-    def best(cls, plain: bool = False) -> Self:
-        if not torch.cuda.is_available():
-            return cls(torch.device("cpu"), plain)
-        torch.cuda.set_device(int(os.environ.get("LOCAL_RANK", 0)))
-        return cls(torch.device("cuda", torch.cuda.current_device()), plain)
+    def best(cls, plain: bool = False, device: str | None = None) -> Self:
+        return cls(choose_device(device), plain)
 
     @property
     def fast_gpu(self) -> bool:

@@ -46,8 +46,10 @@ class Options:
     memory_gb: float | None = None
 
     @classmethod
-    def here(cls, plain: bool = False, force: bool = False, memory_gb: float | None = None) -> Self:
-        runtime = Runtime.best(plain)
+    def here(
+        cls, plain: bool = False, force: bool = False, memory_gb: float | None = None, device: str | None = None
+    ) -> Self:
+        runtime = Runtime.best(plain, device)
         processes = Processes.join(runtime.device)
         if not processes.leads:
             log.setLevel(logging.ERROR)

@@ -24,7 +24,7 @@ from modsed_cli.training.tensorboard import ScalarLog
 from modsed_cli.workspace import HISTORY, STATE, TENSORBOARD
 
 SAVE_SECONDS = 30
-CHECK_STEPS = {"cpu": 5, "cuda": 50}  # looking at the loss makes the host wait for the device
+CHECK_STEPS = {"cpu": 5, "mps": 10, "cuda": 50}  # looking at the loss makes the host wait for the device
 
 
 @dataclass

@@ -11,6 +11,7 @@ from modsed_cli.console import log
 from modsed_cli.data.audio import Sound, pieces
 from modsed_cli.errors import ModsedError
 from modsed_cli.files import short_hash
+from modsed_cli.models.devices import true_float32
 from modsed_cli.models.pretrained import family_of
 from modsed_cli.models.pretrained.base import RATE
 from modsed_cli.models.pretrained.sources import Source, find, library, load_transformers, weights_digest
@@ -63,7 +64,7 @@ class LastLayerEmbedder:
                 return  # the previous embedding stands for a last scrap
             padded = np.pad(piece, (0, max(RATE // 10 - len(piece), 0)))
             (inputs,) = self.preprocess(padded, sampling_rate=RATE, return_tensors="pt").values()
-            with torch.inference_mode():
+            with torch.inference_mode(), true_float32(self.model.device):
                 output = self.model(inputs.to(self.model.device))
             if whisper:
                 pooled = output.last_hidden_state[0].unflatten(0, (-1, WHISPER_POOL)).mean(1)

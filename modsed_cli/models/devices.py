@@ -1,0 +1,83 @@
+"""Which device a network runs on, and what float32 means there."""
+
+import os
+import re
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import torch
+
+from modsed_cli.console import log
+from modsed_cli.errors import ModsedError, UsageError
+
+CPU = torch.device("cpu")
+
+
+def choose_device(name: str | None = None) -> torch.device:
+    """By default a CUDA GPU that works, or else the CPU. A device that is named must work."""
+    if name is None:
+        if not torch.cuda.is_available():
+            return CPU
+        if fault := fault_of(device := _own_gpu()):
+            log.warning(f"Running on the CPU, since {fault}.")
+            return CPU
+    elif not (parts := re.fullmatch(r"cpu|mps|cuda(?::([0-9]{1,2}))?", name := name.strip().lower())):
+        raise UsageError(f"A device is cpu, cuda, cuda:N or mps; not '{name}'.")
+    else:
+        device = (
+            torch.device("cuda", int(parts[1])) if parts[1] else _own_gpu() if name == "cuda" else torch.device(name)
+        )
+        if fault := fault_of(device):
+            raise ModsedError(f"Cannot run on {name}, since {fault}.")
+    if device.type == "cuda":
+        torch.cuda.set_device(device)
+    return device
+
+
+def _own_gpu() -> torch.device:
+    """Under torchrun, each process has its own."""
+    return torch.device("cuda", int(os.environ.get("LOCAL_RANK", 0)))
+
+
+def fault_of(device: torch.device) -> str | None:
+    """Why nothing can run there, as a clause."""
+    if device.type == "cpu":
+        return None
+    if device.type == "mps":
+        return None if torch.backends.mps.is_available() else "torch finds no Apple GPU here"
+    if not torch.cuda.is_available():
+        return "torch finds no CUDA GPU here" if torch.backends.cuda.is_built() else "this torch was built without CUDA"
+    if device.index >= (count := torch.cuda.device_count()):
+        return f"there is no {device}: this machine has {count} GPU(s), counted from 0"
+    with warnings.catch_warnings(action="ignore"):  # torch's own advice on an old card is a page long
+        try:
+            _run_a_kernel(device)
+        except RuntimeError as error:
+            if "no kernel image" not in str(error):
+                return f"{device} does not work ({str(error).splitlines()[0]})"
+            major, minor = torch.cuda.get_device_capability(device)
+            return (
+                f"torch {torch.__version__} has no kernels for the {torch.cuda.get_device_name(device)} "
+                f"(sm_{major}{minor}), only for {', '.join(torch.cuda.get_arch_list())}"
+            )
+    return None
+
+
+def _run_a_kernel(device: torch.device) -> None:
+    torch.ones(2, device=device).sum().item()
+
+
+@contextmanager
+def true_float32(device: torch.device) -> Iterator[None]:
+    """Left alone, cuDNN rounds float32 to TF32, which has 10 bits. The caller's own choice comes back afterwards."""
+    backends = torch.backends
+    switches = [backends.cuda.matmul, backends.cudnn.conv, backends.cudnn.rnn] if device.type == "cuda" else []  # type: ignore[attr-defined]
+    before = [switch.fp32_precision for switch in switches]
+    for switch in switches:
+        switch.fp32_precision = "ieee"
+    try:
+        yield
+    finally:
+        for switch, precision in zip(switches, before, strict=True):
+            switch.fp32_precision = precision
