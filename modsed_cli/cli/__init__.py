@@ -21,6 +21,7 @@ from modsed_cli.cli import (
     report,
     ripple_probe,
     score,
+    suggest,
     summary,
     synth,
 )
@@ -50,6 +51,7 @@ for command in (
     score.score,
     detect.detect,
     summary.summary,
+    suggest.suggest,
     report.report,
     export.export,
     experiment.experiment,

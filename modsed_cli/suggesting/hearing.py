@@ -1,0 +1,82 @@
+"""Cuts one recording's open time into stretches as its scores come, and keeps the most doubtful."""
+
+import math
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from itertools import count
+from typing import NamedTuple
+
+import numpy as np
+
+from modsed_cli.data.audio import BadAudio, Sound
+from modsed_cli.data.spans import Span
+from modsed_cli.inference.run import Run
+from modsed_cli.models.heads.base import Found, as_events
+from modsed_cli.suggesting.open_time import Opening
+from modsed_cli.suggesting.picking import Stretch, doubts_in, shortlist
+
+
+class Heard(NamedTuple):
+    stretches: list[Stretch]
+    events: Counter[str]  # in all of the recording
+    failure: str = ""
+
+
+def tiles(spans: Iterable[Span], seconds: float) -> Iterator[Span]:
+    """End to end, on whole milliseconds. The end of a span gets one if it is half as long."""
+    step = round(seconds * 1000)
+    for start, stop in spans:
+        last = stop if stop == math.inf else math.floor(stop * 1000 + 1e-6)
+        for first in count(math.ceil(start * 1000 - 1e-6), step):
+            if last - first < step / 2:
+                break
+            yield first / 1000, min(first + step, last) / 1000
+
+
+def _scores_in(spans: Iterator[Span], blocks: Iterable[np.ndarray], rate: float) -> Iterator[tuple[Span, np.ndarray]]:
+    """It reads all the blocks. The last span may reach past their end."""
+    span, position, parts = next(spans, None), 0, []
+    for block in blocks:
+        while span and (first := round(span[0] * rate) - position) < len(block):
+            stop = round(span[1] * rate) - position
+            parts.append(block[max(first, 0) : stop])
+            if stop > len(block):
+                break
+            if len(scores := np.concatenate(parts)):
+                yield span, scores
+            span, parts = next(spans, None), []
+        position += len(block)
+    if span and parts:
+        yield span, np.concatenate(parts)
+
+
+def hear(run: Run, opening: Opening, seconds: float, room: int) -> Heard:
+    """`seconds` is a stretch's length, and `room` the most stretches to keep for each class."""
+    sound, decoder, rate, frames = Sound(opening.recording.path), run.decoder(), run.grid.rate, 0
+    found: list[Found] = []
+
+    def blocks() -> Iterator[np.ndarray]:
+        nonlocal frames
+        for planes in run.score_blocks(sound):
+            found.extend(decoder.push(planes))
+            frames += len(planes)
+            yield planes[:, : len(run.classes)].clip(0, 1)
+
+    stretches = (
+        Stretch(opening.recording, span, doubts_in(scores), scores.max(0), opening.group)
+        for span, scores in _scores_in(tiles(opening.spans, seconds), blocks(), rate)
+        if span[0] == 0 or len(scores) + 1 >= seconds * rate / 2  # a short recording counts, but no short remainder
+    )
+    try:
+        best = shortlist(stretches, room)
+    except BadAudio as error:
+        return Heard([], Counter(), str(error))
+    events = as_events(found + decoder.finish(), run.classes, rate, frames, sound.seconds)
+    top_hz, end = min(sound.rate / 2, run.grid.features.top_hz), math.floor(sound.seconds * 1000 + 1e-6) / 1000
+    kept, ranks = [], Counter[int]()
+    for each in best:
+        if (span := (each.span[0], min(each.span[1], end)))[1] > span[0]:
+            inside = [event for event in events if event.onset < span[1] and event.offset > span[0]]
+            kept.append(each._replace(span=span, rank=ranks[each.column], events=inside, top_hz=top_hz))
+            ranks[each.column] += 1
+    return Heard(kept, Counter(event.label for event in events))
