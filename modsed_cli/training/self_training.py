@@ -1,6 +1,7 @@
 """Self-training: an average of the network labels unlabelled crops, and the network learns those as they are varied."""
 
 import copy
+from collections.abc import Sequence
 
 import numpy as np
 import torch
