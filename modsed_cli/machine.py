@@ -1,8 +1,9 @@
-"""The cores and memory that this process may use."""
+"""The cores and memory that this process may use, and where it keeps what it knows of this machine."""
 
 import ctypes
 import os
 import platform
+from pathlib import Path
 
 import psutil
 
@@ -21,6 +22,11 @@ def memory_in_use() -> int:
 def spare_memory(budget_gb: float | None) -> float:
     """Bytes left of the user's budget or, without one, of the machine's memory."""
     return budget_gb * GB - memory_in_use() if budget_gb else psutil.virtual_memory().available
+
+
+def state_folder() -> Path:
+    state = os.environ.get("XDG_STATE_HOME") or os.path.expanduser("~/.local/state")  # noqa: PTH111
+    return Path(state) / "modsed"
 
 
 def reuse_freed_memory() -> None:

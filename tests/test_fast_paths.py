@@ -12,6 +12,7 @@ import torch
 from modsed_cli.config.architecture import Architecture
 from modsed_cli.config.settings import Features, Sizes
 from modsed_cli.models.detector import Detector
+from modsed_cli.models.kernels import shared_memory
 from modsed_cli.models.kernels.gate_cpu import gate_pool
 from modsed_cli.models.recurrent import BiGRU, run_together
 from modsed_cli.models.runtime import Runtime
@@ -45,24 +46,33 @@ needs_triton = pytest.mark.skipif(not importlib.util.find_spec("triton"), reason
 
 @needs_triton
 def test_the_triton_scan_equals_nn_gru_in_the_interpreter():
-    code = "from test_fast_paths import check_scan; check_scan('triton', 20, 18); check_scan('triton', 32, 2)"
+    code = """
+from test_fast_paths import check_scan, shared_memory
+for shared_memory.bytes_on in (lambda device: 10**6, lambda device: 0):  # with resident weights, and without
+    check_scan("triton", 20, 18)
+check_scan("triton", 32, 2)
+"""
     environment = os.environ | {"TRITON_INTERPRET": "1", "PYTHONPATH": os.pathsep.join(sys.path)}
     subprocess.run([sys.executable, "-c", code], env=environment, check=True)
 
 
 @needs_triton
 @pytest.mark.parametrize("name", ["_forward", "_backward"])
-def test_the_triton_scan_compiles_for_a_gpu_within_the_memory_that_the_runtime_expects(name):
+@pytest.mark.parametrize(("card", "kilobytes"), [(86, 99), (89, 99), (90, 227), (120, 99)])
+def test_the_triton_scan_compiles_within_each_cards_shared_memory(name, card, kilobytes):
     import triton
     from triton.backends.compiler import GPUTarget
 
     from modsed_cli.models.kernels import scan_triton
 
-    kernel, constants = getattr(scan_triton, name), {"FRAMES": 156, "CELLS": 128, "TILE": 128, "ROWS": 16}
+    kernel, resident = getattr(scan_triton, name), shared_memory.needed_bytes(128, True) <= 1024 * kilobytes
+    constants = {"FRAMES": 156, "CELLS": 128, "TILE": 128, "ROWS": 16, "RESIDENT": resident}
+    aligned = {(at,): [["tt.divisibility", 16]] for at, key in enumerate(kernel.arg_names) if key not in constants}
     types = dict.fromkeys(constants, "constexpr") | {"clips": "i32", "biases": "*fp32", "gates": "*fp32"}
-    source = triton.compiler.ASTSource(kernel, {key: types.get(key, "*bf16") for key in kernel.arg_names}, constants)
-    compiled = triton.compile(source, GPUTarget("cuda", 90, 32), {"num_warps": 8, "num_stages": 1})
-    assert compiled.metadata.shared <= Runtime.scan_shared_bytes(128)
+    signature = {key: types.get(key, "*bf16") for key in kernel.arg_names}
+    source = triton.compiler.ASTSource(kernel, signature, constants, aligned)
+    compiled = triton.compile(source, GPUTarget("cuda", card, 32), {"num_warps": 8, "num_stages": 1})
+    assert compiled.metadata.shared <= shared_memory.needed_bytes(128, resident) <= 1024 * kilobytes
 
 
 @pytest.mark.parametrize(

@@ -3,22 +3,46 @@
 import importlib.util
 import os
 import shutil
+import sysconfig
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
 from typing import Self, TypeVar
 
 import torch
 from torch import nn
 from torch.nn.utils import fuse_conv_bn_eval
 
+from modsed_cli.console import log
 from modsed_cli.machine import reuse_freed_memory
 from modsed_cli.models.convolution import Block, ConvStack, GatedBlock
-from modsed_cli.models.devices import choose_device
+from modsed_cli.models.devices import choose_device, true_float32
+from modsed_cli.models.kernels.shared_memory import scan_fits
 from modsed_cli.models.recurrent import BiGRU
 from modsed_cli.models.units import Unit
 
 M = TypeVar("M", bound=nn.Module)
+
+
+@cache
+def what_triton_lacks() -> str | None:
+    """It builds its launchers as Python extensions."""
+    if not importlib.util.find_spec("triton"):
+        return "Triton is not installed"
+    if not any(map(shutil.which, [os.environ["CC"]] if "CC" in os.environ else ["gcc", "clang"])):
+        return "Triton needs a C compiler"
+    scheme = sysconfig.get_default_scheme().replace("posix_local", "posix_prefix")  # Debian's own has no headers
+    if not Path(sysconfig.get_path("include", scheme), "Python.h").is_file():
+        return "Triton needs Python.h (from a package such as python3-dev)"
+    return None
+
+
+def _cpu_multiplies_bf16() -> bool:
+    """An Arm processor has no such capability, and an older torch does not tell: both train in float32."""
+    capabilities = getattr(torch.cpu, "get_capabilities", dict)()
+    return bool(capabilities.get("avx512_bf16")) and torch.backends.mkldnn.is_available()
 
 
 @dataclass(frozen=True)
@@ -40,13 +64,13 @@ class Runtime:
 
     @property
     def triton(self) -> bool:
-        """Triton needs a recent card, which bf16 implies, and a C compiler for its launchers."""
-        return self.bf16 and bool(importlib.util.find_spec("triton") and shutil.which(os.environ.get("CC", "gcc")))
+        """Triton needs a recent card, which bf16 implies."""
+        return self.bf16 and not what_triton_lacks()
 
     @property
     def cpu_bf16(self) -> bool:
         """Only where the processor multiplies them itself; elsewhere they are slower than float32."""
-        return self.device.type == "cpu" and not self.plain and torch.cpu._is_avx512_bf16_supported()
+        return self.device.type == "cpu" and not self.plain and _cpu_multiplies_bf16()
 
     @property
     def fuses(self) -> bool:
@@ -57,21 +81,22 @@ class Runtime:
         enabled = self.bf16 or (on_cpu and self.cpu_bf16)
         return torch.autocast(self.device.type, torch.bfloat16, enabled=enabled, cache_enabled=False)
 
+    def precision(self) -> AbstractContextManager[None]:
+        return true_float32(self.device) if self.plain else nullcontext()
+
     @contextmanager
     def validating(self) -> Iterator[None]:
         """Validation's batch sizes are not worth compiling for."""
-        with self.autocast(), torch.compiler.set_stance("force_eager") if self.triton else nullcontext():
+        with (
+            self.autocast(),
+            self.precision(),
+            torch.compiler.set_stance("force_eager") if self.triton else nullcontext(),
+        ):
             yield
-
-    @staticmethod
-    def scan_shared_bytes(cells: int) -> int:
-        """The shared memory that the Triton scan needs: a GRU's bf16 weights, padded to a tile, and working space."""
-        tile = max(1 << (cells - 1).bit_length(), 16)
-        return 3 * tile * tile * 2 + 128 * tile
 
     def _place(self, model: M) -> M:
         model.to(self.device)
-        if self.plain:
+        if self.plain or self.device.type == "mps":  # whose convolutions have layouts of their own
             return model
         reuse_freed_memory()
         for module in model.modules():
@@ -87,14 +112,14 @@ class Runtime:
         self._place(model)
         if self.fast_gpu:
             torch.backends.cudnn.benchmark = True
+        if self.bf16 and not self.triton:
+            log.info(f"{what_triton_lacks()}, so nothing is compiled, and training is slower.")
         if self.triton:
             torch._dynamo.config.recompile_limit = 64  # each kind of stack compiles for student and teacher
-            card = torch.cuda.get_device_properties(self.device)
-            shared = getattr(card, "shared_memory_per_block_optin", card.shared_memory_per_block)  # AMD's lack it
             for module in model.modules():
                 if isinstance(module, ConvStack):
                     module.compile(dynamic=False)
-                elif isinstance(module, BiGRU) and self.scan_shared_bytes(module.hidden_size) <= shared:
+                elif isinstance(module, BiGRU) and scan_fits(module.hidden_size, self.device):
                     module.kernels = "triton"
         return model
 

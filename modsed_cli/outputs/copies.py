@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from modsed_cli.errors import ModsedError
+from modsed_cli.machine import state_folder
 from modsed_cli.outputs.lines import Lines
 
 CLOCK_SLACK = 2  # seconds: some file systems round their times
@@ -34,8 +35,7 @@ _shared = lru_cache(maxsize=1)(_Register)
 
 
 def _register() -> _Register:
-    state = os.environ.get("XDG_STATE_HOME") or os.path.expanduser("~/.local/state")  # noqa: PTH111
-    register = _shared(Path(state) / "modsed" / "detections.jsonl")
+    register = _shared(state_folder() / "detections.jsonl")
     register.refresh()
     return register
 

@@ -149,7 +149,8 @@ def build_task(corpus: Corpus, part: Part, design: Architecture, job: Job) -> De
         for event in listing.hard_events() if listing.soft else listing.events:
             lengths[event.label].append((event.offset - event.onset) * design.grid.rate)
     defaults = untuned(list(lengths.values()), settings.postprocess)
-    validator = Validator(reader, division.validation, design.classes, defaults, runtime)
+    job.options = job.options.proven_for(student, cpu_bf16=settings.finetune.recipe == "auto")
+    validator = Validator(reader, division.validation, design.classes, defaults, job.options.runtime)
     auto = SelfTrainingTask if division.of("unlabeled") else CropTask
     task = auto if settings.finetune.recipe == "auto" else MeanTeacherTask
     return task(student, settings.finetune, validator, division, job)

@@ -6,7 +6,7 @@ import math
 import shutil
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Self
 
@@ -20,6 +20,7 @@ from modsed_cli.errors import ModsedError
 from modsed_cli.identity import Identity, Status, status
 from modsed_cli.models.runtime import Runtime
 from modsed_cli.training.processes import Processes
+from modsed_cli.training.trial import Parts, fast_path_fault
 from modsed_cli.workspace import (
     BEST_SO_FAR,
     HISTORY,
@@ -54,6 +55,16 @@ class Options:
         if not processes.leads:
             log.setLevel(logging.ERROR)
         return cls(runtime, processes, force, memory_gb)
+
+    def proven_for(self, network: torch.nn.Module, cpu_bf16: bool = False) -> Self:
+        """These options or, if the fast path does not pass its trial on every process, those of the plain one."""
+        if self.runtime.plain:
+            return self
+        fault = fast_path_fault(self.runtime, Parts.of(network, cpu_bf16))
+        if not self.processes.any(bool(fault), self.runtime.device):
+            return self
+        log.warning(f"Training on the plain path, not the fast one: {fault or 'it failed in another process'}.")
+        return replace(self, runtime=replace(self.runtime, plain=True))
 
     def place(self, reader: ClipReader) -> None:
         """Features stay on the device if they take at most half of what is spare there."""

@@ -76,8 +76,9 @@ class Stepper:
 
     def _update(self) -> dict[str, Tensor]:
         self.task.zero_grad()
-        losses = self.losses(self.inputs)
-        losses["loss"].backward()
+        with self.runtime.precision():
+            losses = self.losses(self.inputs)
+            losses["loss"].backward()
         for optimizer in self.optimizers:
             optimizer.step()
         if self.average:

@@ -1,6 +1,7 @@
 """The GRU recurrence on a GPU. `models.recurrent` describes the arrays.
 
-A program runs one direction of one GRU for 16 clips, and loads its recurrent weights once. The products take
+A program runs one direction of one GRU for 16 clips, and loads its recurrent weights once. Desktop cards have
+too little shared memory to keep them `RESIDENT`, so there each product reads its own from the cache. The products take
 the weights' type (bf16 in training); the state and the gates' arithmetic are float32.
 """
 
@@ -8,7 +9,21 @@ import triton
 import triton.language as tl
 from torch import Tensor
 
+from modsed_cli.models.kernels import shared_memory
+
 CLIPS_PER_PROGRAM = 16
+
+
+@triton.jit
+def _times(
+    rows: tl.tensor, held: tl.tensor, address: tl.tensor, square: tl.tensor, RESIDENT: tl.constexpr
+) -> tl.tensor:
+    """`rows` times a gate's weights, which are `held` already or lie at `address`."""
+    if RESIDENT:  # noqa: SIM108
+        matrix = held
+    else:
+        matrix = tl.load(address, square, 0.0)
+    return tl.dot(rows.to(matrix.dtype), matrix)
 
 
 @triton.jit
@@ -23,6 +38,7 @@ def _forward(
     CELLS: tl.constexpr,
     TILE: tl.constexpr,
     ROWS: tl.constexpr,
+    RESIDENT: tl.constexpr,
 ) -> None:
     lane = tl.program_id(0)
     gru, way = lane // 2, lane % 2
@@ -43,9 +59,11 @@ def _forward(
         row = (((gru * clips + clip) * FRAMES + t) * 2 + way).to(tl.int64)
         given, kept = inputs + row * 3 * CELLS + cell, gates + row * 4 * CELLS + cell
         narrow = state.to(w_reset.dtype)
-        reset = tl.sigmoid(tl.load(given, live, 0.0).to(tl.float32) + tl.dot(narrow, w_reset) + b_reset)
-        update = tl.sigmoid(tl.load(given + CELLS, live, 0.0).to(tl.float32) + tl.dot(narrow, w_update) + b_update)
-        recurrent = tl.dot(narrow, w_new) + b_new
+        mixed_reset = _times(narrow, w_reset, transposed, square, RESIDENT)
+        reset = tl.sigmoid(tl.load(given, live, 0.0).to(tl.float32) + mixed_reset + b_reset)
+        mixed_update = _times(narrow, w_update, transposed + CELLS * CELLS, square, RESIDENT)
+        update = tl.sigmoid(tl.load(given + CELLS, live, 0.0).to(tl.float32) + mixed_update + b_update)
+        recurrent = _times(narrow, w_new, transposed + 2 * CELLS * CELLS, square, RESIDENT) + b_new
         new = 2 * tl.sigmoid(2 * (tl.load(given + 2 * CELLS, live, 0.0).to(tl.float32) + reset * recurrent)) - 1
         state = new + update * (state - new)
         tl.store(kept, reset, live)
@@ -68,6 +86,7 @@ def _backward(
     CELLS: tl.constexpr,
     TILE: tl.constexpr,
     ROWS: tl.constexpr,
+    RESIDENT: tl.constexpr,
 ) -> None:
     lane = tl.program_id(0)
     gru, way = lane // 2, lane % 2
@@ -96,15 +115,17 @@ def _backward(
         tl.store(d_mixed + triple, d_reset, live)
         tl.store(d_mixed + triple + CELLS, d_update, live)
         tl.store(d_mixed + triple + 2 * CELLS, d_recurrent, live)
-        carried = carried * update + tl.dot(d_reset.to(w_reset.dtype), w_reset)
-        carried += tl.dot(d_update.to(w_reset.dtype), w_update) + tl.dot(d_recurrent.to(w_reset.dtype), w_new)
+        carried = carried * update + _times(d_reset, w_reset, matrix, square, RESIDENT)
+        carried += _times(d_update, w_update, matrix + CELLS * CELLS, square, RESIDENT)
+        carried += _times(d_recurrent, w_new, matrix + 2 * CELLS * CELLS, square, RESIDENT)
 
 
 def _launch(program: triton.JITFunction, states: Tensor, *arrays: Tensor) -> None:
     grus, clips, frames, _, cells = states.shape
-    tile = max(16, triton.next_power_of_2(cells))
+    tile = shared_memory.tile_for(cells)
+    resident = shared_memory.needed_bytes(cells, resident=True) <= shared_memory.bytes_on(states.device)
     program[(2 * grus, triton.cdiv(clips, CLIPS_PER_PROGRAM))](
-        *arrays, clips, frames, cells, tile, CLIPS_PER_PROGRAM, num_warps=8, num_stages=1
+        *arrays, clips, frames, cells, tile, CLIPS_PER_PROGRAM, resident, num_warps=8, num_stages=1
     )
 
 

@@ -36,6 +36,6 @@ class Embedder(nn.Module):
     def rows(self, sound: Sound) -> Iterator[np.ndarray]:
         for piece in pieces(sound.blocks(RATE, steady_ends=True), self.piece_rows * self.row_samples):
             whole = np.pad(piece, (0, -len(piece) % self.row_samples), "edge").reshape(-1, self.row_samples)
-            with torch.no_grad(), self.runtime.autocast(on_cpu=True):
+            with torch.no_grad(), self.runtime.autocast(on_cpu=True), self.runtime.precision():
                 rows = self(torch.from_numpy(whole).to(self.runtime.device))
             yield rows.cpu().numpy()
