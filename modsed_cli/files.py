@@ -2,6 +2,8 @@
 
 import hashlib
 import os
+import sys
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -10,6 +12,10 @@ from filelock import FileLock, Timeout
 
 from modsed_cli.console import log
 from modsed_cli.errors import ModsedError
+
+PAUSES = 0.05, 0.2, 0.5, 1.5  # Windows replaces no file while anything reads it, even a virus scanner
+# What systems keep on a memory card or in an archive: unreadable, or deleted recordings.
+SYSTEM_FOLDERS = {"__macosx", "system volume information", "$recycle.bin", "lost+found"}
 
 
 def is_stream(path: Path) -> bool:
@@ -25,7 +31,9 @@ def staged(path: Path) -> Iterator[Path]:
         path.parent.mkdir(parents=True, exist_ok=True)
         yield partial
     except OSError as error:
-        raise ModsedError(f"Cannot write {path}: {error.strerror or error}.") from error
+        held = sys.platform == "win32" and isinstance(error, PermissionError)
+        advice = " If another program has it open, close it there." if held else ""
+        raise ModsedError(f"Cannot write {path}: {error.strerror or error}.{advice}") from error
     finally:
         with suppress(OSError):
             partial.unlink()
@@ -34,6 +42,11 @@ def staged(path: Path) -> Iterator[Path]:
 def commit(partial: Path, path: Path) -> None:
     with partial.open("rb+") as written:
         os.fsync(written.fileno())
+    for pause in PAUSES if sys.platform == "win32" else ():
+        with suppress(PermissionError):
+            partial.replace(path)
+            return
+        time.sleep(pause)
     partial.replace(path)
 
 
@@ -90,7 +103,7 @@ def fingerprint(path: Path) -> int:
 
 
 def stamp(path: Path) -> tuple[int, int, int]:
-    """Changes whenever the file does, even if a tool puts its modification time back."""
+    """Changes whenever the file does, and except on Windows even if a tool puts its modification time back."""
     status = path.stat()
     return status.st_size, status.st_mtime_ns, status.st_ctime_ns
 
@@ -98,14 +111,15 @@ def stamp(path: Path) -> tuple[int, int, int]:
 def walk(folder: Path, broken_links: list[Path] | None = None) -> list[Path]:
     """The files below a folder, without hidden ones and modsed's own. A linked folder is entered once."""
     found, seen, pending = [], set(), [folder]
+    above = set(folder.resolve().parents)
     while pending:
         current = pending.pop()
-        if (real := current.resolve()) in seen or real in folder.resolve().parents:
+        if (real := current.resolve()) in seen or real in above:
             continue
         seen.add(real)
         for entry in sorted(os.scandir(current), key=lambda entry: entry.name, reverse=True):
             own_work = entry.name == "work" and (current / "modsed.toml").exists()
-            if entry.name.startswith(".") or entry.name == "__MACOSX" or own_work:
+            if entry.name.startswith(".") or entry.name.lower() in SYSTEM_FOLDERS or own_work:
                 continue
             with suppress(OSError):  # a link that points at itself
                 if entry.is_dir():

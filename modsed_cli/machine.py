@@ -3,11 +3,13 @@
 import ctypes
 import os
 import platform
+import sys
 from pathlib import Path
 
 import psutil
 
 GB = 10**9
+PLENTY_OF_FILES = 2048
 M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3
 
 
@@ -22,6 +24,16 @@ def memory_in_use() -> int:
 def spare_memory(budget_gb: float | None) -> float:
     """Bytes left of the user's budget or, without one, of the machine's memory."""
     return budget_gb * GB - memory_in_use() if budget_gb else psutil.virtual_memory().available
+
+
+def open_files_allowed() -> int:
+    """On macOS, only 256."""
+    if sys.platform == "win32":
+        return PLENTY_OF_FILES
+    import resource
+
+    allowed = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
+    return PLENTY_OF_FILES if allowed == resource.RLIM_INFINITY else allowed
 
 
 def state_folder() -> Path:

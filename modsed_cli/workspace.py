@@ -8,6 +8,7 @@ from modsed_cli import files
 from modsed_cli.config.project import Project
 from modsed_cli.config.settings import Prior
 from modsed_cli.errors import ModsedError, UsageError, some
+from modsed_cli.file_names import local_name
 
 MODEL = "model.safetensors"
 BEST_SO_FAR = "best-so-far.safetensors"
@@ -49,6 +50,8 @@ def pretrained_cutoffs(project: Project, kind: str) -> tuple[float, ...]:
 def run_folder(project: Project, name: str) -> Path:
     if not re.fullmatch(r"[^./\\][^/\\]{0,127}", name):
         raise UsageError(f"'{name}' cannot name a run: use a plain name without slashes or a leading dot.")
+    if local_name(name) != name:
+        raise UsageError(f"'{name}' cannot name a run, since Windows does not allow it for a folder.")
     return project.work / "runs" / name
 
 

@@ -17,13 +17,13 @@ from modsed_cli.config.settings import Postprocess
 from modsed_cli.data.labels.events import Event
 from modsed_cli.data.labels.writers import Labelled
 from modsed_cli.evaluation.scored import ScoredClip
+from modsed_cli.file_names import file_name
 from modsed_cli.inference import detection, workers
 from modsed_cli.inference.request import Request
 from modsed_cli.inference.run import Run
 from modsed_cli.inference.selection import Selection
 from modsed_cli.models.heads import frame_tuning
 from modsed_cli.report.summary_figure import plot_summary
-from modsed_cli.surveys.clips import file_name
 from modsed_cli.surveys.clock import Clock, zone_named
 from modsed_cli.surveys.detections import Survey, Surveyed
 from modsed_cli.surveys.recordings import distinct_names

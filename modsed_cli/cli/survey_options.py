@@ -1,5 +1,6 @@
 """What `detect`, `labels` and `summary` share."""
 
+import os
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -31,7 +32,7 @@ def target_of(out: str | None) -> tuple[Path | None, bool]:
     if not out or out == "-":
         return None, False
     target = Path(out)
-    return target, target.is_dir() or out.endswith("/") or not (target.suffix or target.exists())
+    return target, target.is_dir() or out.endswith(("/", os.sep)) or not (target.suffix or target.exists())
 
 
 @contextmanager

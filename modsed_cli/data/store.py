@@ -4,7 +4,7 @@ import json
 import os
 import uuid
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol
@@ -19,9 +19,11 @@ from modsed_cli.data.hdf5 import DeferringFile, RowWriter
 from modsed_cli.errors import ModsedError
 from modsed_cli.files import replacing, short_hash, stamp
 from modsed_cli.identity import Identity, Status, status
+from modsed_cli.machine import open_files_allowed
 
 FORMAT, VERSION = "modsed-features", 2
 HASHED_ROWS = 8192
+MOST_OPEN_SHARDS, STORES_AT_ONCE = 128, 6
 
 
 class Extractor(Protocol):
@@ -59,7 +61,7 @@ class Store:
     def __init__(self, folder: Path, identity: dict[str, Any]) -> None:
         self.folder, self.identity = folder, identity
         self.prefix = f"{identity['kind']}-{digest(identity)}"
-        self._open = lru_cache(maxsize=128)(self._open_rows)
+        self._open = lru_cache(maxsize=min(MOST_OPEN_SHARDS, open_files_allowed() // STORES_AT_ONCE))(self._open_rows)
         self.entries = [entry for shard in sorted(folder.glob(f"{self.prefix}-*.h5")) for entry in self._index(shard)]
         self.entries.sort(key=lambda entry: entry.version)  # so that a newer reading of a file wins
         self._by_stamp = {(entry.source, *entry.stamp): entry for entry in self.entries}
@@ -115,7 +117,8 @@ class Store:
             if entry.shard not in live and path.is_file() and stamp(path) == tuple(entry.stamp):
                 live.add(entry.shard)
         for shard in {entry.shard for entry in self.entries} - live:
-            shard.unlink()
+            with suppress(PermissionError):  # on Windows, while a training reads it; the next command tries again
+                shard.unlink()
 
     def add_shard(self, extractor: Extractor, paths: Iterable[Path]) -> None:
         shard = self.folder / f"{self.prefix}-{uuid.uuid4().hex[:12]}.h5"

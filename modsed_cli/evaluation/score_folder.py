@@ -37,7 +37,9 @@ def read_score_folder(
     if not folder.is_dir():
         raise ModsedError(f"There is no folder {folder}.")
     paths = {
-        str(path.relative_to(folder).with_suffix("")): path for path in walk(folder) if path.suffix.lower() == ".tsv"
+        path.relative_to(folder).with_suffix("").as_posix(): path
+        for path in walk(folder)
+        if path.suffix.lower() == ".tsv"
     }
     pairing = pair(
         [ground_truth], list(paths), columns, seconds=cache(lambda name: float(read_score_file(paths[name]).edges[-1]))

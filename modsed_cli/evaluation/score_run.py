@@ -115,7 +115,7 @@ def write_score_files(folder: Path, clips: Sequence[ScoredClip], classes: Sequen
         unfinished.mkdir()
         for name, clip in zip(names, clips, strict=True):
             text = "".join(score_text(classes, clip.edges, [clip.scores]))
-            (unfinished / f"{name.stem}.tsv").write_text(text, encoding="utf-8")
+            (unfinished / f"{name.stem}.tsv").write_bytes(text.encode())
         files.write(folder / "ground_truth.tsv", _ground_truth(names, clips))
         durations = zip(names, (clip.seconds for clip in clips), strict=True)
         files.write(folder / "durations.tsv", tsv_text([("filename", "duration"), *durations]))

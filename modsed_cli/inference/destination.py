@@ -98,7 +98,7 @@ class Destination:
         with (
             self._unless_kept(),
             outputs.replacing(path, self.request.force, source=source) as partial,
-            partial.open("w", encoding="utf-8") as file,
+            partial.open("w", encoding="utf-8", newline="") as file,
         ):
             file.writelines(text)
 

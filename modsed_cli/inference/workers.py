@@ -30,6 +30,7 @@ Job = TypeVar("Job")
 Result = TypeVar("Result")
 TRIAL_SECONDS, WORTHWHILE_SECONDS = 2, 15  # a worker takes some seconds to start, so a small survey does without
 AHEAD = 8  # jobs for each worker, so that one long recording does not leave the others idle
+MOST_WORKERS = 61  # Windows cannot wait for more
 _run: Run  # a worker's own
 
 
@@ -47,7 +48,9 @@ def in_order(
         if result is None:
             if spent >= TRIAL_SECONDS and spent / worked * (total - done) > WORTHWHILE_SECONDS:
                 fitting = int(machine.spare_memory(None) / machine.memory_in_use())
-                if (workers := min(workers, total - done, fitting)) > 1 and run.runtime.device.type == "cpu":
+                if (
+                    workers := min(workers, total - done, fitting, MOST_WORKERS)
+                ) > 1 and run.runtime.device.type == "cpu":
                     yield from _pooled(work, run, chain([(job, None)], jobs), workers)
                     return
             began = time.monotonic()

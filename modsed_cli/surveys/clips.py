@@ -1,7 +1,6 @@
 """Cuts events out of their recordings, into a folder for each class."""
 
 import heapq
-import re
 from collections import defaultdict, deque
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -19,12 +18,9 @@ from modsed_cli.console import log
 from modsed_cli.data.audio import BadAudio, Sound
 from modsed_cli.data.audio.decoding import Block
 from modsed_cli.data.labels.events import Event
+from modsed_cli.file_names import file_name
 from modsed_cli.outputs.journal import Journal
 from modsed_cli.surveys.recordings import CLIPS_MARKER, Recording
-
-# What some file system refuses, hides or takes for a device; and the sign that stands in for those.
-UNSAFE = re.compile(r'[\x00-\x1f<>:"/\\|?*%]|^\.|[. ]$|^(?=(con|prn|aux|nul|com\d|lpt\d)(\.|$)).', re.IGNORECASE)
-LONGEST_NAME_BYTES = 150
 
 
 @dataclass(frozen=True)
@@ -39,14 +35,6 @@ class _Wanted(NamedTuple):
     recording: Recording
     marks: tuple[str, ...]
     event: Event
-
-
-def file_name(text: str) -> str:
-    """Different texts give different names."""
-    safe = UNSAFE.sub(lambda match: f"%{ord(match[0]):02X}", text)
-    if len(safe.encode()) <= LONGEST_NAME_BYTES:
-        return safe
-    return f"{safe.encode()[:LONGEST_NAME_BYTES].decode(errors='ignore')}~{digest(text)}"
 
 
 class Cutter:

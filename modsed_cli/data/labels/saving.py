@@ -11,6 +11,7 @@ from modsed_cli.data.labels.events import LABELLED, Event
 from modsed_cli.data.labels.matching import split_name
 from modsed_cli.data.labels.writers import ENDINGS, ONE_RECORDING_A_FILE, Format, Labelled, render
 from modsed_cli.errors import ModsedError, UsageError, some
+from modsed_cli.file_names import local_name
 
 
 def _require_fit(found: Found, kind: Format, soft: bool) -> None:
@@ -47,7 +48,10 @@ def file_for_each(found: Found, kind: Format, soft: bool, folder: Path, force: b
     _require_fit(found, kind, soft)
     # A table's names may be any text, and must not lead out of the folder.
     names = [split_name(re.sub(r"^[A-Za-z]:(?=[/\\])", "", each.name)) for each in found.recordings]
-    stems = ["/".join(part for part in parts if part not in ("", ".", "..")).lstrip("/") or "_" for parts, _ in names]
+    stems = [
+        "/".join(local_name(part) for part in parts if part not in ("", ".", "..")).lstrip("/") or "_"
+        for parts, _ in names
+    ]
     taken = Counter(stem.casefold() for stem in stems)
     stems = [stem + ending * (taken[stem.casefold()] > 1) for stem, (_, ending) in zip(stems, names, strict=True)]
     if len(set(stems)) < len(stems):
