@@ -1,6 +1,7 @@
 """Notes and progress on stderr. Markup is off, so that users' text stays text."""
 
 import logging
+import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -11,7 +12,7 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, T
 
 log = logging.getLogger("modsed")
 stderr = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
-LOG_LINE_SECONDS = 20
+QUIET_SECONDS, LOG_LINE_SECONDS = 5, 20  # before the first word of progress, and between later ones
 
 
 class _Notes(logging.Handler):
@@ -38,6 +39,17 @@ def show_notes() -> None:
 
 
 @contextmanager
+def if_slow(note: str) -> Iterator[None]:
+    """For work that has no steps to count: says what it is, once it has lasted a few seconds."""
+    timer = threading.Timer(QUIET_SECONDS, log.info, [note])
+    timer.start()
+    try:
+        yield
+    finally:
+        timer.cancel()
+
+
+@contextmanager
 def progress(title: str, total: int, done: int = 0) -> Iterator[Callable[..., None]]:
     """Yields `advance(count=1, status="")`. A terminal gets a bar; a log file gets a line now and then."""
     columns = [
@@ -50,14 +62,15 @@ def progress(title: str, total: int, done: int = 0) -> Iterator[Callable[..., No
     live = stderr.is_terminal and log.isEnabledFor(logging.INFO)
     with Progress(*columns, console=stderr, disable=not live, transient=True, redirect_stdout=False) as bar:
         task = bar.add_task(title, total=total, completed=done, status="")
-        began = last_line = time.monotonic()
+        began = time.monotonic()
+        next_line = began + QUIET_SECONDS
 
         def advance(count: int = 1, status: str = "") -> None:
-            nonlocal last_line
+            nonlocal next_line
             bar.update(task, advance=count, status=status)
             now, completed = time.monotonic(), bar.tasks[0].completed
-            if not live and now - last_line > LOG_LINE_SECONDS and completed > done:
-                last_line = now
+            if not live and now > next_line and completed > done:
+                next_line = now + LOG_LINE_SECONDS
                 left = timedelta(seconds=round((now - began) * max(total - completed, 0) / (completed - done)))
                 log.info(f"{title}: {completed:.0f}/{total}, {left} left  {status}")
 

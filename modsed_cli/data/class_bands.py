@@ -8,6 +8,7 @@ import numpy as np
 
 from modsed_cli.config.mel_scale import band_edges_hz
 from modsed_cli.config.settings import Features
+from modsed_cli.console import if_slow
 from modsed_cli.data.labels.events import Event, Listing
 from modsed_cli.data.splits import Stored
 from modsed_cli.data.store import Store
@@ -66,6 +67,7 @@ def covered(events: Sequence[Event], times: np.ndarray, reach: float = 0) -> np.
     return within
 
 
+@if_slow("Measuring where each class lies in the spectrum.")
 def class_bands(store: Store, features: Features, recordings: Sequence[Stored]) -> dict[str, Band]:
     """For the classes whose band can be told."""
     by_class = defaultdict(list)

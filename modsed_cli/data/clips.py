@@ -43,6 +43,7 @@ class ClipReader:
         self.features = {"mels": FeatureRows(store, {each: each.entry for each in recordings}, grid.features.n_mels)}
         self.embedding: Embedding | None = None
         self._known: dict[Stored, np.ndarray] = {}
+        self._stretches: dict[Stored, list[Stretch]] = {}
         self._events: dict[Stored, np.ndarray] = {}
 
     def add_embeddings(self, embedding: Embedding, store: Store, entries: dict[Stored, Entry]) -> None:
@@ -70,6 +71,11 @@ class ClipReader:
 
     def stretches(self, recording: Stored) -> list[Stretch]:
         """What is known with a clip's length around it, as far as this side of the split may hear it."""
+        if recording not in self._stretches:
+            self._stretches[recording] = self._find_stretches(recording)
+        return self._stretches[recording]
+
+    def _find_stretches(self, recording: Stored) -> list[Stretch]:
         grid, rows, reach = self.grid, recording.entry.rows, self.grid.sizes.clip_seconds
         around = [(start - reach, stop + reach) for start, stop in self.known(recording).tolist()]
         found = []
@@ -103,7 +109,7 @@ class ClipReader:
     def events(self, recording: Stored, classes: Sequence[str], first: float = 0, stop: float = math.inf) -> np.ndarray:
         """Rows of onset, offset, class and value, for the events that reach into these frames."""
         if recording not in self._events:
-            columns = {label: column for column, label in enumerate(classes)}
+            columns = {label: classes.index(label) for label in {event.label for event in recording.listing.events}}
             rows = [(e.onset, e.offset, columns[e.label], e.confidence) for e in recording.listing.events]
             self._events[recording] = np.array([row for row in rows if row[3]]).reshape(-1, 4)
         events, rate = self._events[recording], self.grid.rate

@@ -9,7 +9,7 @@ from typing import Self
 
 from modsed_cli.config.project import LABELLED, Project, Role
 from modsed_cli.config.schema import digest
-from modsed_cli.console import log
+from modsed_cli.console import if_slow, log
 from modsed_cli.data.copies import copies, linked
 from modsed_cli.data.extraction import Extraction, extract, workers_within
 from modsed_cli.data.folds import hold_out, read_fold
@@ -77,7 +77,7 @@ class Corpus:
         """The recordings that have features, and the others."""
         recordings = read_splits(project)
         store = Store(project.work / "features", LogMel(project.settings.features).identity)
-        entries = {recording.path: store.find(recording.path) for recording in recordings}
+        entries = store.find_all([recording.path for recording in recordings])
         lacking = [each for each in recordings if entries[each.path] is None]
         return cls._checked(project, store, recordings, entries), lacking
 
@@ -148,6 +148,7 @@ class Corpus:
         names = hold_out({f"{each.split}/{each.name}": each.listing.labels() for each in recordings}, share)
         return [each for each in recordings if f"{each.split}/{each.name}" in names]
 
+    @if_slow("Looking for copies of held-out recordings.")
     def _find_copies(self) -> dict[Path, Path]:
         paths = list(dict.fromkeys(each.path for each in self.recordings))
         same: dict[object, list[Path]] = defaultdict(list)

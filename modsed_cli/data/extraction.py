@@ -56,7 +56,7 @@ def _unless_misread(entry: Entry | None, path: Path) -> Entry | None:
 def extract(folder: Path, extractor: Extractor, paths: Sequence[Path], workers: int) -> Extraction:
     with owning(folder):
         store = Store(folder, extractor.identity)
-        entries = {path: _unless_misread(store.find(path), path) for path in paths}
+        entries = {path: _unless_misread(entry, path) for path, entry in store.find_all(paths).items()}
         missing = [path for path, entry in entries.items() if entry is None]
         if stale := [path.name for path in missing if store.status(path).state == "stale"]:
             log.info(f"{len(stale)} recording(s) have changed, and are read again: {some(stale, 3)}.")

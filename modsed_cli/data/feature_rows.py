@@ -6,6 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from modsed_cli.console import progress
 from modsed_cli.data.splits import Stored
 from modsed_cli.data.store import Entry, Store
 
@@ -27,12 +28,14 @@ class FeatureRows:
 
     def load(self, device: torch.device) -> None:
         self.table, offset = torch.empty((self.rows, self.width), dtype=torch.float16, device=device), 0
-        for recording, entry in self.entries.items():
-            self.offsets[recording] = offset
-            for start in range(0, entry.rows, READ_ROWS):
-                block = self.store.read(entry, start, start + READ_ROWS)
-                self.table[offset : offset + len(block)] = torch.from_numpy(block)
-                offset += len(block)
+        with progress("loading features", len(self.entries)) as advance:
+            for recording, entry in self.entries.items():
+                self.offsets[recording] = offset
+                for start in range(0, entry.rows, READ_ROWS):
+                    block = self.store.read(entry, start, start + READ_ROWS)
+                    self.table[offset : offset + len(block)] = torch.from_numpy(block)
+                    offset += len(block)
+                advance()
 
     def request(self, wanted: Sequence[tuple[Stored, np.ndarray]]) -> Tensor:
         """Row numbers if they are loaded; otherwise the rows themselves."""

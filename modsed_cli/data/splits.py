@@ -8,7 +8,7 @@ from functools import cache
 from pathlib import Path
 
 from modsed_cli.config.project import LABELLED, Project, Role, Split
-from modsed_cli.console import log
+from modsed_cli.console import if_slow, log
 from modsed_cli.data.audio import Sound, find_audio
 from modsed_cli.data.copies import KnownCopies
 from modsed_cli.data.labels.columns import Columns
@@ -68,6 +68,7 @@ class Stored(Recording):
     entry: Entry
 
 
+@if_slow("Listing the recordings and reading their labels.")
 def read_splits(project: Project, roles: Sequence[Role] | None = None) -> list[Recording]:
     if not project.file.splits:
         raise ModsedError("modsed.toml has no [splits]. Add your recordings with `modsed init --from FOLDER`.")

@@ -13,6 +13,7 @@ import h5py
 import numpy as np
 
 from modsed_cli.config.schema import digest
+from modsed_cli.console import progress
 from modsed_cli.data.audio import BadAudio, Sound, pieces
 from modsed_cli.data.fingerprints import Fingerprints
 from modsed_cli.data.hdf5 import DeferringFile, RowWriter
@@ -92,6 +93,15 @@ class Store:
         if entry is None and current[0] in self._sizes and os.access(path, os.R_OK):
             return self._by_fingerprint.get(self._fingerprints.of(path))
         return entry
+
+    def find_all(self, paths: Iterable[Path]) -> dict[Path, Entry | None]:
+        """This is slow where a project was copied, since each file is then read once."""
+        entries: dict[Path, Entry | None] = dict.fromkeys(paths)
+        with progress("checking recordings", len(entries)) as advance:
+            for path in entries:
+                entries[path] = self.find(path)
+                advance()
+        return entries
 
     def status(self, path: Path) -> Status:
         """Stale if the store only has rows of an earlier file in this place."""

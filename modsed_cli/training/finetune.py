@@ -13,7 +13,7 @@ from modsed_cli.config.decoding import Decoding, untuned
 from modsed_cli.config.project import LABELLED, Project
 from modsed_cli.config.schema import digest
 from modsed_cli.config.settings import Settings
-from modsed_cli.console import log
+from modsed_cli.console import if_slow, log
 from modsed_cli.data.class_bands import class_bands
 from modsed_cli.data.clips import ClipReader
 from modsed_cli.data.corpus import Corpus, Division
@@ -129,6 +129,7 @@ def architecture(corpus: Corpus, division: Division, pretrained: Embedding | Non
     )
 
 
+@if_slow("Preparing the clips and the network.")
 def build_task(corpus: Corpus, part: Part, design: Architecture, job: Job) -> DetectorTask:
     division, settings, runtime = part.division, corpus.project.settings, job.options.runtime
     training = division.training
@@ -178,9 +179,11 @@ def _train(corpus: Corpus, part: Part, design: Architecture, job: Job) -> None:
     best = Loop(task, job, on_best=lambda weights: save(workspace.BEST_SO_FAR, weights, defaults)).run()
     if job.options.processes.leads:
         task.student.load_state_dict(best)
-        judged = task.validator.judged(task.student.eval())
-        decoding = kept.head.tune(judged, design.classes, defaults)
-        if failure := verdict.judge(task, part.division, judged, decoding, stands_out=bool(bands)):
+        with if_slow(f"{job.title}: tuning the thresholds."):
+            judged = task.validator.judged(task.student.eval())
+            decoding = kept.head.tune(judged, design.classes, defaults)
+            failure = verdict.judge(task, part.division, judged, decoding, stands_out=bool(bands))
+        if failure:
             files.write(job.folder / workspace.LEARNED_NOTHING, failure + "\n")
         else:
             (job.folder / workspace.LEARNED_NOTHING).unlink(missing_ok=True)

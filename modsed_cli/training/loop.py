@@ -14,7 +14,7 @@ import torch
 
 from modsed_cli import checkpoint, files, machine
 from modsed_cli.checkpoint import Tensors, prefixed, under
-from modsed_cli.console import log, progress
+from modsed_cli.console import if_slow, log, progress
 from modsed_cli.errors import ModsedError
 from modsed_cli.migration import current_record
 from modsed_cli.training.job import Job
@@ -127,7 +127,7 @@ class Loop:
     def _validate(self) -> float:
         self._require_finite_weights()
         self.task.eval()
-        with torch.no_grad():
+        with torch.no_grad(), if_slow(f"{self.job.title}: validating at step {self.record.step}."):
             result = self.task.validate(self.record.step)
         self.task.train()
         if not math.isfinite(result.score):

@@ -10,7 +10,7 @@ from modsed_cli.checkpoint import EncoderCheckpoint, EncoderHeader, build_within
 from modsed_cli.config.grid import FrameGrid
 from modsed_cli.config.project import Project
 from modsed_cli.config.schema import digest
-from modsed_cli.console import log
+from modsed_cli.console import if_slow, log
 from modsed_cli.data.clips import ClipReader
 from modsed_cli.data.corpus import Corpus, Division
 from modsed_cli.data.folds import hold_out
@@ -48,6 +48,7 @@ def pretrain(project: Project, options: Options, into: Mapping[float, Path] | No
     return folders
 
 
+@if_slow("Preparing the clips and the network.")
 def build_task(corpus: Corpus, division: Division, fc: float, job: Job) -> ModVaeTask:
     settings, grid, recordings = corpus.project.settings.pretrain, corpus.project.grid, division.training
     held = hold_out({str(each.entry.content): () for each in recordings}, VALIDATION_SHARE)

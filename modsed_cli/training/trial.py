@@ -15,6 +15,7 @@ from torch import Tensor, nn
 from modsed_cli import files, machine, models
 from modsed_cli.config.schema import digest
 from modsed_cli.config.settings import Sizes
+from modsed_cli.console import if_slow
 from modsed_cli.data.clips import Batch
 from modsed_cli.errors import ModsedError
 from modsed_cli.models.convolution import ConvStack, GatedBlock, ReluBlock
@@ -85,6 +86,7 @@ def _step(miniature: _Miniature, runtime: Runtime) -> tuple[Tensor, list[Tensor]
     return outputs.cpu(), [(torch.zeros_like(p) if p.grad is None else p.grad).cpu() for p in task.parameters()]
 
 
+@if_slow("Compiling the fast path and trying it against the plain one. This is done once.")
 def errors_of(runtime: Runtime, parts: Parts) -> dict[str, float]:
     """How far the fast path's outputs and worst gradient lie from the plain path's."""
     with torch.random.fork_rng(devices=[]):

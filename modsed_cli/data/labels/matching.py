@@ -39,10 +39,13 @@ class NameIndex(Generic[T]):
     def __init__(self, things: Mapping[str, T]) -> None:
         self.things = things
         self._by_stem: dict[str, list[tuple[Parts, str, str]]] = defaultdict(list)
+        # A stem may recur in thousands of folders, so a name that has one is looked up by both.
+        self._by_tail: dict[Parts, list[tuple[Parts, str, str]]] = defaultdict(list)
         self._asked_as: dict[str, tuple[Parts, str]] = {}
         for name in things:
             parts, ending = split_name(name)
             self._by_stem[parts[-1]].append((parts, ending, name))
+            self._by_tail[parts[-2:]].append((parts, ending, name))
 
     def named(self, name: str) -> list[str]:
         """Every known name with this stem."""
@@ -53,7 +56,10 @@ class NameIndex(Generic[T]):
         parts, ending = split_name(name)
         home = PurePosixPath(folder).parts
         ranked = defaultdict(list)
-        for known, known_ending, key in self._by_stem.get(parts[-1], ()):
+        alike = self._by_stem.get(parts[-1], [])
+        if len(parts) > 1:
+            alike = self._by_tail.get(parts[-2:], []) + self._by_tail.get(parts[-1:], [])
+        for known, known_ending, key in alike:
             if _agree(parts, known) and allowed(key):
                 below = bool(home) and known[: len(home)] == home
                 shared = min(len(parts), len(known))

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import Any, cast
 
+from modsed_cli.console import if_slow
 from modsed_cli.errors import ModsedError
 from modsed_cli.evaluation.comparison import Comparison
 from modsed_cli.evaluation.metrics.base import THRESHOLD, Evidence, Figure, Metric, Value, class_scores, truth_of
@@ -77,6 +78,7 @@ class Metrics:
         }
 
 
+@if_slow("Working out the metrics.")
 def evaluate(
     recordings: Sequence[Comparison], classes: Sequence[str], plain: bool = False, drop_empty: bool = False
 ) -> Metrics:
