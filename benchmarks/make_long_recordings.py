@@ -60,7 +60,7 @@ def write_maestro(mixer, out):
         files.write(out / "development_annotation" / f"soft_labels_{scene}" / f"{name}.txt", tsv_text(shares(events)))
         hard += [(f"{name}.wav", *row[:3]) for row in shares(events) if row[3] >= 0.5]
         names.append(f"{scene}/{name}")
-    files.write(out / "gt_dev.csv", tsv_text(hard))
+    files.write(out / "metadata" / "gt_dev.csv", tsv_text(hard))
     for fold in range(1, FOLDS + 1):
         purposes = {f"scene{fold}": "test", f"scene{fold % FOLDS + 1}": "val"}
         for purpose in ("train", "val", "test"):

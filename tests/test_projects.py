@@ -12,6 +12,7 @@ from helpers import RATE, SHARED, add_split, append, edit, modsed, needs_shared,
 from hypothesis import given
 from hypothesis import strategies as st
 
+from modsed_cli import files
 from modsed_cli.config.project import Project
 from modsed_cli.data.corpus import Corpus
 from modsed_cli.data.folds import hold_out
@@ -190,6 +191,22 @@ def test_manifests(here, manifest):
     assert Project.open(here).locate("x") == here.resolve() / 'my "data"' / "x"
     assert "already there" in modsed("init", manifest, status=1).err
     assert "which is not there" in modsed("features", status=1).err
+
+
+@pytest.mark.parametrize(
+    ("table", "folds"),
+    [("baseline-main/metadata/", "baseline-main/"), ("metadata/", ""), ("", "")],
+)
+def test_a_manifest_follows_the_downloads_as_they_were_unpacked(here, table, folds):
+    write_wave(here / "data" / "development_audio" / "cafe" / "cafe_00.wav", tones([], 2))
+    files.write(here / "data/development_annotation/soft_labels_cafe/cafe_00.txt", "0\t1\tcar\t1.0000000000000002\n")
+    assert "still lacks metadata/gt_dev.csv" in modsed("init", "maestro", "--root", "data").err
+    files.write(here / f"data/{table}gt_dev.csv", "filename\tonset\toffset\tevent_label\ncafe_00.wav\t0\t1\tcar\n")
+    for part in ("train", "val", "test"):
+        files.write(here / f"data/{folds}development_folds/fold1_{part}.csv", "filename\ncafe/cafe_00\n")
+    assert "lacks" not in modsed("init", "maestro", "--root", "data", "--force").err
+    assert Project.open(here).file.folds.test == folds + "development_folds/fold{fold}_test.csv"
+    assert "1 computed" in modsed("features").out
 
 
 @needs_shared

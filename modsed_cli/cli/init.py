@@ -62,7 +62,9 @@ def init(
         from modsed_cli.starting.manifests import free_project_file, manifest_text
         from modsed_cli.starting.project_file import replace_keeping_a_copy
 
-        replace_keeping_a_copy(free_project_file(project, force), manifest_text(manifest or "template", root, preset))
+        replace_keeping_a_copy(
+            free_project_file(project, force), manifest_text(manifest or "template", root, preset, project)
+        )
         print(f"Wrote {path}. Check its paths, then run `modsed features`.")
         return
     from modsed_cli.starting.own_project import init_from

@@ -88,6 +88,7 @@ class EventRows:
         label, value = self.text(row, "label"), 1.0
         if self.listings.soft and label and not reserved(label):
             value = row.number(self.columns["value"], "soft label's value")
+            value = 1.0 if 1 < value < 1 + 1e-6 else value  # shares that were added up in floats
             if not 0 <= value <= 1:
                 raise ModsedError(f"{row.where}: the soft value {value:g} of '{label}' is outside 0 to 1.")
         band = [(to_number(self.text(row, key)) or 0) * self.units.get(key, 1) for key in ("low", "high")]
