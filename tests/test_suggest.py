@@ -139,6 +139,20 @@ def test_corrections_reach_the_project():
     assert "1 newly labelled" in added.out and "owl" in added.out and "c.txt" in added.err
 
 
+def test_later_rounds_add_to_a_recordings_own_track():
+    record("a.wav", *[UNSURE] * 4)
+    Path("audio/a.txt").write_text("0\t2\t_labelled\n0.5\t1.5\thum\n")
+    modsed("init", "--from", "audio", "--preset", "small")
+    for out, kind in (("audio/round1", "audacity"), ("audio/round2", "raven")):
+        [(track, *_)] = suggested(2, out, "--format", kind)
+        modsed("suggest", "--accept", Path(out, track))
+        modsed("init", "--from", "audio")
+    shutil.copy(Path(out, track), "audio")
+    assert len(labels()["a.wav"].events) == 3 and len(suggested(60, "audio/round3")) == 1
+    Path("audio/a.txt").write_text("0\t8\t_labelled\n")
+    assert "has labels in both" in modsed("init", "--from", "audio", status=1).err
+
+
 def test_an_unreadable_recording_fails_alone_and_progress_is_told():
     record("a.wav", UNSURE)
     Path("audio/bad.wav").write_text("no sound")

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from modsed_cli import outputs
@@ -17,19 +17,23 @@ from modsed_cli.data.labels.matching import Parts, split_name
 from modsed_cli.data.labels.places import Places, is_only_called_labels, namesakes
 from modsed_cli.data.labels.readers import has_label_ending, read_file
 from modsed_cli.data.labels.settling import settle
+from modsed_cli.data.spans import joined, length, shared
 from modsed_cli.errors import ModsedError, some
 from modsed_cli.files import walk
+
+SLACK = 0.01  # seconds by which two files' stretches may overlap, since editors round times
 
 
 @dataclass
 class Pairing:
     listings: dict[str, Listing] = field(default_factory=dict)  # by the recording's own name
     missing: list[str] = field(default_factory=list)  # names in tables, and label files, with no recording
-    labelled_in: dict[str, Path] = field(default_factory=dict)  # each recording's label file
+    labelled_in: dict[str, Path] = field(default_factory=dict)  # each recording's first label file
+    further: list[Path] = field(default_factory=list)  # files that label other stretches of those recordings
 
     @property
     def files(self) -> list[Path]:
-        return sorted(set(self.labelled_in.values()))
+        return sorted({*self.labelled_in.values(), *self.further})
 
     @property
     def merges(self) -> int:
@@ -72,6 +76,7 @@ class _Pairer:
     unread: list[tuple[Path, str | None]] = field(default_factory=list)  # each with the recording of its name
     passed_over: list[Path] = field(default_factory=list)
     detections: list[Path] = field(default_factory=list)
+    parts: dict[str, dict[Path, Listing]] = field(default_factory=dict)  # what each file says of a recording
     dropped: int = 0
 
     def seconds(self, recording: str | None) -> float | None:
@@ -138,12 +143,30 @@ class _Pairer:
                 self.pairing.missing.append("/".join((*folder, path.name)))
 
     def _keep(self, recording: str, listing: Listing, path: Path) -> None:
-        dropped, first = settle(listing, lambda: self.seconds(recording)), self.pairing.labelled_in
-        if (known := self.pairing.listings.setdefault(recording, listing)) is listing:
-            first[recording] = path
-            self.dropped += dropped
-        elif not known.says_the_same(listing):
-            raise ModsedError(f"{recording} has labels in both {first[recording]} and {path}. Keep one.")
+        """Several files may label one recording, if each marks its own stretches as `_labelled`."""
+        dropped, parts = settle(listing, lambda: self.seconds(recording)), self.parts.setdefault(recording, {})
+        if any(known.says_the_same(listing) for known in parts.values()):
+            return
+        for other, known in parts.items():
+            if not (known.labelled and listing.labelled) or length(shared(known.labelled, listing.labelled)) > SLACK:
+                raise ModsedError(
+                    f"{recording} has labels in both {other} and {path}. Keep one, or mark in each its own "
+                    "stretches as `_labelled`, with no overlap."
+                )
+        parts[path] = listing
+        self.dropped += dropped
+        if (whole := self.pairing.listings.setdefault(recording, listing)) is listing:
+            self.pairing.labelled_in[recording] = path
+            return
+        self.pairing.further.append(path)
+        self.pairing.listings[recording] = replace(
+            whole,
+            events=sorted({event[:3]: event for event in listing.events + whole.events}.values()),
+            labelled=joined(whole.labelled + listing.labelled),
+            ignored=joined(whole.ignored + listing.ignored),
+            unclear=whole.unclear + listing.unclear,
+            merges=whole.merges + listing.merges,
+        )
 
     def finish(self) -> Pairing:
         self.reading.require_met()
