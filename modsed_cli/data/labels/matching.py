@@ -47,9 +47,18 @@ class NameIndex(Generic[T]):
             self._by_stem[parts[-1]].append((parts, ending, name))
             self._by_tail[parts[-2:]].append((parts, ending, name))
 
+    def has(self, name: str) -> bool:
+        """Whether any known name has this stem."""
+        return split_name(name)[0][-1] in self._by_stem
+
     def named(self, name: str) -> list[str]:
         """Every known name with this stem."""
         return [key for *_, key in self._by_stem.get(split_name(name)[0][-1], ())]
+
+    def within(self, folder: Parts, name: str) -> list[str]:
+        """Those of them that lie in this very folder."""
+        wanted = (*folder, split_name(name)[0][-1])
+        return [key for known, _, key in self._by_tail.get(wanted[-2:], ()) if known == wanted]
 
     def find(self, name: str, where: str, folder: str = "", allowed: Callable[[str], bool] = bool) -> T | None:
         """`folder`, where the naming table lies, settles a name that several folders hold."""
@@ -59,6 +68,8 @@ class NameIndex(Generic[T]):
         alike = self._by_stem.get(parts[-1], [])
         if len(parts) > 1:
             alike = self._by_tail.get(parts[-2:], []) + self._by_tail.get(parts[-1:], [])
+        elif any(map(allowed, self.within(home, name))):  # none can rank above these
+            alike = self._by_tail[(home + parts)[-2:]]
         for known, known_ending, key in alike:
             if _agree(parts, known) and allowed(key):
                 below = bool(home) and known[: len(home)] == home

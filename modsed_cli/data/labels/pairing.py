@@ -56,7 +56,7 @@ def pair(
     labels without a recording are kept, under the name that their file gives.
     """
     places = Places(recordings)
-    reading = Reading(columns, soft, lambda name: bool(places.index.named(name)), len(recordings) == 1)
+    reading = Reading(columns, soft, lambda name: places.index.has(name), len(recordings) == 1)
     pairer = _Pairer(places, reading, seconds, keep_missing)
     for source in sources:
         if source.is_dir():

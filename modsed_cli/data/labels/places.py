@@ -76,14 +76,18 @@ class Places:
     def namesake(self, label_file: Path, folder: Parts) -> str | None:
         """Among several, the one whose folders are most like the label file's own."""
         for name in namesakes(label_file):
-            if candidates := [each for each in self.index.named(name) if self.may_label(folder, _folder(each))]:
+            candidates = self.index.within(folder, name) or [
+                each for each in self.index.named(name) if self.may_label(folder, _folder(each))
+            ]
+            if candidates:
                 break
         above = label_file.resolve().parent.parts
         likeness = {
             each: (_folder(each) == folder, PurePosixPath(each).name == name, *_in_common(above, _folder(each)))
             for each in candidates
         }
-        best = [each for each in candidates if likeness[each] == max(likeness.values())]
+        most = max(likeness.values(), default=None)
+        best = [each for each in candidates if likeness[each] == most]
         if len(best) > 1:
             raise ModsedError(f"{label_file} could be for any of {some(best)}. Put it beside its recording.")
         return best[0] if best else None
