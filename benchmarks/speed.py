@@ -4,6 +4,7 @@
 
 Each side runs in a process of its own, so that its peak memory is its own. Times leave out imports and one-off
 compilation. `--desed-task` names a checkout of DESED_task, whose CRNN is then timed too.
+Each row is printed as it ends. One that fails does not stop the others, and makes the exit status 1.
 """
 
 import argparse
@@ -11,11 +12,10 @@ import json
 import subprocess
 import sys
 import tempfile
+from functools import partial
 from pathlib import Path
 
 import workloads
-
-from modsed_cli.report.tables import show
 
 # name: what it is, the reference, ours, the target ratio, and whether it needs a GPU
 CASES = {
@@ -34,12 +34,16 @@ CASES = {
 }
 
 
+class RowFailed(Exception):
+    pass
+
+
 def in_own_process(work, folder, *more, gpu=False):
     command = [sys.executable, __file__, "--worker", str(folder), *work.split(), *more]
-    environment = workloads.environment(gpu)
-    return json.loads(
-        subprocess.run(command, check=True, stdout=subprocess.PIPE, env=environment).stdout.splitlines()[-1]
-    )
+    done = subprocess.run(command, stdout=subprocess.PIPE, env=workloads.environment(gpu))
+    if done.returncode:
+        raise RowFailed(f"`{work}` ended with status {done.returncode}")
+    return json.loads(done.stdout.splitlines()[-1])
 
 
 def work(folder, name, *arguments):
@@ -47,45 +51,53 @@ def work(folder, name, *arguments):
     print(json.dumps(result | {"gb": workloads.peak_gb(Path("/proc/self/status").read_text())}))
 
 
-def row(title, reference, ours, target):
+def compared(reference, ours, target):
     def cost(result):
         return f"{result['seconds']:.3f} s, {result['gb']:.1f} GB" + result.get("note", "")
 
     if "values" in ours and max(abs(a - b) for a, b in zip(ours["values"], reference["values"], strict=True)) > 1e-4:
-        sys.exit(f"{title}: the two sides disagree: {reference['values']} and {ours['values']}")
-    return [title, cost(reference), cost(ours), f"{reference['seconds'] / ours['seconds']:.2f}", str(target)]
+        raise RowFailed(f"the two sides disagree: {reference['values']} and {ours['values']}")
+    ratio = reference["seconds"] / ours["seconds"]
+    return f"{ratio:.2f} times faster (target {target}): {cost(ours)} against {cost(reference)}"
+
+
+def rows(folder, gpu, checkout):
+    """By name: a row's title, whether it needs a GPU, and what measures it."""
+
+    def sides(reference, ours, target, on_gpu, *more):
+        theirs = in_own_process(reference, folder, *more, gpu=on_gpu)
+        return compared(theirs, in_own_process(ours, folder, gpu=on_gpu), target)
+
+    found = {name: (title, case[-1], partial(sides, *case)) for name, (title, *case) in CASES.items()}
+    if checkout:
+        against = partial(sides, "desed_task_step", "step paper finetune fast", 1, gpu, checkout)
+        found["desed-task"] = f"{'GPU' if gpu else 'CPU'}: paper finetune step / DESED_task's step", False, against
+    found["gpu-run"] = "GPU: a whole finetune", True, lambda: in_own_process("whole_run", folder, gpu=True)["note"]
+    found["floors"] = "The paper finetune step", False, lambda: in_own_process("floors", folder, gpu=gpu)["note"]
+    return found
 
 
 def main():
+    names = [*CASES, "gpu-run", "floors"]
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("cases", nargs="*", help=", ".join([*CASES, "gpu-run", "floors"]))
+    parser.add_argument("cases", nargs="*", help=", ".join(names))
     parser.add_argument("--desed-task", metavar="CHECKOUT")
     arguments = parser.parse_args()
-    import torch
+    if unknown := set(arguments.cases) - set(names):
+        parser.error(f"unknown case(s): {', '.join(sorted(unknown))}")
+    from modsed_cli.models.devices import choose_device
 
-    gpu, wanted = torch.cuda.is_available(), arguments.cases or [*CASES, "gpu-run", "floors"]
-    rows = [["work / against", "reference", "modsed", "times faster", "target"]]
+    gpu, wanted, failed = choose_device().type == "cuda", [*(arguments.cases or names), "desed-task"], False
     with tempfile.TemporaryDirectory() as folder:
         workloads.write_clips(Path(folder))
-        for name, (title, reference, ours, target, needs_gpu) in CASES.items():
-            if name in wanted and needs_gpu and not gpu:
-                rows.append([title, "", "", "not measured", str(target)])
-            elif name in wanted:
-                rows.append(
-                    row(title, *(in_own_process(side, folder, gpu=needs_gpu) for side in (reference, ours)), target)
-                )
-        if arguments.desed_task:
-            theirs = in_own_process("desed_task_step", folder, arguments.desed_task, gpu=gpu)
-            ours = in_own_process("step paper finetune fast", folder, gpu=gpu)
-            rows.append(row(f"{'GPU' if gpu else 'CPU'}: paper finetune step / DESED_task's step", theirs, ours, 1))
-        show(rows)
-        if "gpu-run" in wanted:
-            print(
-                "GPU: a whole finetune:",
-                in_own_process("whole_run", folder, gpu=True)["note"] if gpu else "not measured",
-            )
-        if "floors" in wanted:
-            print("The paper finetune step:", in_own_process("floors", folder, gpu=gpu)["note"])
+        for name, (title, needs_gpu, measure) in rows(folder, gpu, arguments.desed_task).items():
+            if name in wanted:
+                try:
+                    result = "not measured" if needs_gpu and not gpu else measure()
+                except RowFailed as error:
+                    result, failed = f"FAILED, {error}", True
+                print(f"{title}: {result}", flush=True)
+    sys.exit(int(failed))
 
 
 if __name__ == "__main__":

@@ -65,7 +65,10 @@ def task_and_job(folder, preset, stage, path):
     from modsed_cli.training.job import Job, Options
 
     job = Job(folder, "", Identity("", ""), 0, Options.here(plain=path == "plain"))
-    return trial_task(corpus_for(folder, preset), stage, job), job
+    task = trial_task(corpus_for(folder, preset), stage, job)
+    if job.options.runtime.plain != (path == "plain"):
+        sys.exit("The fast path did not pass its trial, so there is nothing to time.")
+    return task, job
 
 
 def gpu_memory_note():
