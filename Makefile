@@ -1,12 +1,16 @@
 PYTHON ?= python3
-BIN := .venv/bin
+BIN := .venv/$(if $(filter Windows_NT,$(OS)),Scripts,bin)
+# On Linux with no GPU, TORCH_INDEX=https://download.pytorch.org/whl/cpu leaves out the CUDA wheels.
+TORCH_INDEX ?=
 
 .PHONY: install demo test lint bench
 
 install: .venv/.installed
 
 .venv/.installed: pyproject.toml
+	@$(PYTHON) check_build_tools.py
 	$(PYTHON) -m venv .venv
+	$(if $(TORCH_INDEX),$(BIN)/python -m pip install --quiet torch torchvision --index-url $(TORCH_INDEX))
 	$(BIN)/python -m pip install --quiet --editable .
 	touch $@
 
