@@ -7,12 +7,20 @@ from pathlib import Path
 import pytest
 import torch
 from helpers import modsed, new_project, same_weights, weights
+from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._pytree import tree_leaves
 
 import modsed_cli
+from modsed_cli.config.project import Project
+from modsed_cli.data.corpus import Corpus
+from modsed_cli.experiments.cost import trial_task
+from modsed_cli.identity import Identity
 from modsed_cli.models import devices, runtime
 from modsed_cli.models.kernels import gate_cpu, scan_cpu
 from modsed_cli.models.runtime import Runtime
 from modsed_cli.training import trial
+from modsed_cli.training.job import Job, Options
+from modsed_cli.training.stepper import Stepper
 from modsed_cli.training.trial import Parts, fast_path_fault
 
 FIXTURE = Path(__file__).parent / "fixtures" / "format-1"
@@ -47,6 +55,30 @@ def test_every_command_that_runs_a_network_reads_its_device(here, command):
     shutil.copyfile(FIXTURE / "modsed.toml", here / "modsed.toml")
     assert "not 'gpu'" in modsed(*command.split(), "--device", "gpu", status=2).err
     assert [path.name for path in here.iterdir()] == ["modsed.toml"]
+
+
+class _NoFloat64(TorchDispatchMode):
+    def __torch_dispatch__(self, operation, types, arguments=(), options=None):
+        result = operation(*arguments, **(options or {}))
+        tensors = [each for each in tree_leaves([arguments, result]) if isinstance(each, torch.Tensor)]
+        assert all(each.dtype != torch.float64 for each in tensors), operation
+        return result
+
+
+@pytest.mark.parametrize(
+    ("stage", "choices"),
+    [("pretrain", {}), ("finetune", {"recipe": "auto"}), ("finetune", {"recipe": "best", "strf": True, "pcen": True})],
+)
+def test_steps_and_validation_need_no_float64_which_mps_lacks(here, stage, choices):
+    project = Project.open(new_project(here, strong=4, weak=2, validation=2))
+    corpus, _ = Corpus.compute(project.overridden({"finetune": {"init": "random", **choices}}))
+    options = Options(Runtime(devices.CPU, plain=True))
+    task = trial_task(corpus, stage, Job(here, "", Identity("", ""), 0, options))
+    plan = task.plan(0, [])
+    with _NoFloat64():
+        Stepper(task, options.runtime, options.processes)(plan)
+        with torch.no_grad():
+            task.eval().validate(1)
 
 
 def test_tf32_is_off_only_for_the_while():

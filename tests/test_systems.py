@@ -1,5 +1,6 @@
 """What Windows and macOS do differently, as far as it can be imitated here."""
 
+import queue
 import subprocess
 import sys
 from pathlib import Path
@@ -7,7 +8,7 @@ from pathlib import Path
 import pytest
 from helpers import modsed, new_project, tones, write_wave
 
-from modsed_cli import files
+from modsed_cli import console, files
 from modsed_cli.config.project import Project
 from modsed_cli.data.audio import find_audio
 from modsed_cli.errors import ModsedError, UsageError
@@ -75,3 +76,13 @@ print(sum(len(corpus.store.read(each.entry)) > 0 for each in corpus.recordings))
 """
     new_project(here, unlabeled=(40, 0.2))
     assert subprocess.run([sys.executable, "-c", code], check=True, capture_output=True).stdout.strip() == b"40"
+
+
+def test_only_slow_work_says_what_it_is(monkeypatch):
+    said = queue.Queue()
+    monkeypatch.setattr(console.log, "info", said.put)
+    with console.if_slow("quick"):
+        pass
+    monkeypatch.setattr(console, "QUIET_SECONDS", 0)
+    with console.if_slow("slow"):
+        assert said.get(timeout=60) == "slow"
