@@ -37,10 +37,11 @@ def curve(run, name):
 
 def task_for(folder, stage, processes=None, **settings):
     corpus = Corpus.open(Project.open(folder).overridden({stage: {"fc": [1]} | settings}))
+    runtime = Runtime(torch.device("cpu"), plain=bool(processes))  # made-up ranks cannot agree on a fast path
     return trial_task(
         corpus,
         stage,
-        Job(folder, "", Identity("", ""), 0, Options(Runtime(torch.device("cpu")), processes or Processes())),
+        Job(folder, "", Identity("", ""), 0, Options(runtime, processes or Processes())),
     )
 
 

@@ -5,6 +5,7 @@ import re
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
 import torch
 
@@ -71,8 +72,8 @@ def _run_a_kernel(device: torch.device) -> None:
 @contextmanager
 def true_float32(device: torch.device) -> Iterator[None]:
     """Left alone, cuDNN rounds float32 to TF32, which has 10 bits. The caller's own choice comes back afterwards."""
-    backends = torch.backends
-    switches = [backends.cuda.matmul, backends.cudnn.conv, backends.cudnn.rnn] if device.type == "cuda" else []  # type: ignore[attr-defined]
+    backends: Any = torch.backends
+    switches = [backends.cuda.matmul, backends.cudnn.conv, backends.cudnn.rnn] if device.type == "cuda" else []
     before = [switch.fp32_precision for switch in switches]
     for switch in switches:
         switch.fp32_precision = "ieee"

@@ -4,7 +4,7 @@ import importlib.util
 import os
 import shutil
 import sysconfig
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
 from functools import cache
@@ -41,7 +41,7 @@ def what_triton_lacks() -> str | None:
 
 def _cpu_multiplies_bf16() -> bool:
     """An Arm processor has no such capability, and an older torch does not tell: both train in float32."""
-    capabilities = getattr(torch.cpu, "get_capabilities", dict)()
+    capabilities: Mapping[str, object] = getattr(torch.cpu, "get_capabilities", dict)()
     return bool(capabilities.get("avx512_bf16")) and torch.backends.mkldnn.is_available()
 
 

@@ -34,7 +34,7 @@ class Layer(nn.Module):
         layer = cls(LayerShape(heads=heads, norm_first=norm_first, **sizes)).requires_grad_(False)
         layer.attention_in.weight.copy_(torch.cat(tuple(each.weight for each in inputs)))
         biases = [torch.zeros(each.out_features) if each.bias is None else each.bias for each in inputs]
-        layer.attention_in.bias.copy_(torch.cat(biases))
+        layer.attention_in.bias.copy_(torch.cat(tuple(biases)))
         ours = layer.attention_out, layer.widen, layer.narrow, *layer.norms
         for own, theirs in zip(ours, (out, widen, narrow, *norms), strict=True):
             own.load_state_dict(theirs.state_dict())
