@@ -113,7 +113,7 @@ def _verdict_path(runtime: Runtime, parts: Parts) -> Path:
     return machine.state_folder() / "fast-paths" / f"{digest([VERSION, hardware, versions, sources, parts])}.json"
 
 
-def fast_path_fault(runtime: Runtime, parts: Parts) -> str | None:
+def fast_path_fault(runtime: Runtime, parts: Parts, remember: bool = True) -> str | None:
     """As a clause. A comparison is made once; an error may pass or be mended, so it is not remembered."""
     parts = parts._replace(cpu_bf16=parts.cpu_bf16 and runtime.cpu_bf16)
     path = _verdict_path(runtime, parts)
@@ -129,6 +129,7 @@ def fast_path_fault(runtime: Runtime, parts: Parts) -> str | None:
         f"its {name} were off by {error:.0%} in a trial step" for name, error in errors.items() if not error < allowed
     ]
     fault = wrong[0] if wrong else None
-    with suppress(ModsedError):  # a home folder may be read-only
-        files.write(path, json.dumps({"version": VERSION, "fault": fault}))
+    if remember:
+        with suppress(ModsedError):  # a home folder may be read-only
+            files.write(path, json.dumps({"version": VERSION, "fault": fault}))
     return fault
