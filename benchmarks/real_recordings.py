@@ -43,7 +43,7 @@ class Row(NamedTuple):
     flags: str = ""
 
 
-WHISPER, RESNET = "--embeddings openai/whisper-", "--embeddings timm/resnet18.a1_in1k"
+WHISPER = "--embeddings openai/whisper-"
 LABELS_ONLY = "--set finetune.batch_unlabeled=0"
 ROWS = {
     "finch": Row("finch"),
@@ -52,12 +52,12 @@ ROWS = {
     "soundscapes": Row("soundscapes", flags="--recipe best"),
     "soundscapes-whisper-tiny": Row("soundscapes", flags=f"--recipe best {WHISPER}tiny"),
     "soundscapes-whisper-base": Row("soundscapes", flags=f"--recipe best {WHISPER}base"),
-    "birds-resnet": Row("birds", flags=f"{RESNET} --embeddings-only --tune-layers 3"),
+    "birds-whisper": Row("birds", flags=f"{WHISPER}tiny"),
     "finch-few": Row("finch", few),
     "finch-half": Row("finch", first_half),
     "lungs-few": Row("lungs", few),
     "lungs-few-labels-only": Row("lungs", few, LABELS_ONLY),
-    "lungs-few-longer": Row("lungs", few, f"{LABELS_ONLY} --steps 2800"),
+    "lungs-few-longer": Row("lungs", few, f"{LABELS_ONLY} --steps 1100"),
     "lungs-few-modvae": Row("lungs", few, f"{LABELS_ONLY} --init modvae"),
     "birds-fifth": Row("birds", share_of(20)),
     "birds-fifth-labels-only": Row("birds", share_of(20), LABELS_ONLY),

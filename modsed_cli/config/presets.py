@@ -64,6 +64,7 @@ AUTO: Tables = {
         "model": "pyramid",
         "head": "events",
         "init": "random",
+        "freeze_encoders": True,
         "steps": None,
         "batch_strong": 12,
         "batch_soft": 12,
