@@ -16,7 +16,7 @@ import soundfile
 
 from modsed_cli import files
 from modsed_cli.data.labels.writers import tsv_text
-from modsed_cli.starting.manifests import manifest_text
+from modsed_cli.project_setup.manifests import manifest_text
 
 FOLDS, RECORDINGS_PER_FOLD, CLIPS_PER_RECORDING, CLIP_SECONDS = 5, 6, 18, 10
 

@@ -25,7 +25,7 @@ from modsed_cli.data.labels.pairing import pair
 from modsed_cli.evaluation.comparison import Comparison
 from modsed_cli.evaluation.metrics import EventF1, Evidence, SequenceError, Timing
 from modsed_cli.evaluation.scored import ScoredClip
-from modsed_cli.report.tables import markdown
+from modsed_cli.reporting.tables import markdown
 
 TITLES = {
     "event_f1_micro": "event F1",

@@ -29,10 +29,10 @@ from modsed_cli.data.labels.pairing import pair
 from modsed_cli.data.labels.writers import Labelled, render
 from modsed_cli.data.spans import joined, length, overlap
 from modsed_cli.inference.run import Run
-from modsed_cli.report.tables import markdown
-from modsed_cli.starting.front_end import choose_settings
-from modsed_cli.starting.groups import plain_rule
-from modsed_cli.starting.project_file import project_text
+from modsed_cli.project_setup.front_end import choose_settings
+from modsed_cli.project_setup.groups import plain_rule
+from modsed_cli.project_setup.project_file import project_text
+from modsed_cli.reporting.tables import markdown
 from modsed_cli.suggesting.hearing import tiles
 from modsed_cli.suggesting.stage import suggest
 

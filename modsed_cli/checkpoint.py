@@ -17,7 +17,7 @@ from modsed_cli.config import limits
 from modsed_cli.config.architecture import Architecture
 from modsed_cli.config.decoding import Decoding
 from modsed_cli.config.grid import FrameGrid
-from modsed_cli.config.schema import Table, parse
+from modsed_cli.config.schema import StrictModel, parse
 from modsed_cli.config.settings import Amount, Features, Pretrain, Sizes
 from modsed_cli.errors import ModsedError
 from modsed_cli.identity import Identity
@@ -104,7 +104,7 @@ def _restore(path: Path, build: Callable[[], M], tensors: Tensors) -> M:
     return network
 
 
-class EncoderHeader(Table):
+class EncoderHeader(StrictModel):
     job: str  # digest of the settings
     data: str  # digest of the recordings
     features: Features
@@ -133,7 +133,7 @@ class EncoderCheckpoint:
         return cls(header, _restore(path, lambda: Pretrained(header.grid), tensors), _trained_on(tensors))
 
 
-class DetectorHeader(Table):
+class DetectorHeader(StrictModel):
     job: str
     data: str
     architecture: Architecture
@@ -161,7 +161,7 @@ class DetectorCheckpoint:
         return cls(header, _restore(path, lambda: Detector(header.architecture), tensors), _trained_on(tensors))
 
 
-def _save_model(path: Path, kind: str, header: Table, network: nn.Module, trained_on: set[int]) -> None:
+def _save_model(path: Path, kind: str, header: StrictModel, network: nn.Module, trained_on: set[int]) -> None:
     seen = {"trained_on": torch.tensor(sorted(trained_on), dtype=torch.int64)}
     save(path, kind, header.model_dump(mode="json"), prefixed("weights", network.state_dict()) | seen)
 

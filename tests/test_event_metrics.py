@@ -11,8 +11,8 @@ from modsed_cli.evaluation.mistakes import worst
 from modsed_cli.evaluation.score_folder import detections
 from modsed_cli.evaluation.score_run import write_score_files
 from modsed_cli.evaluation.scored import ScoredClip
-from modsed_cli.report import findings, tables
-from modsed_cli.report.score_figures import confusion_table
+from modsed_cli.reporting import findings, tables
+from modsed_cli.reporting.score_figures import confusion_table
 
 
 def compared(truth, found, classes="abc", seconds=30, **spans):

@@ -10,7 +10,7 @@ from modsed_cli.errors import ModsedError
 from modsed_cli.experiments import grid, runner
 from modsed_cli.experiments.plan import plan
 from modsed_cli.experiments.results import RowResult, difference_interval, summary_rows
-from modsed_cli.report import tables
+from modsed_cli.reporting import tables
 
 GRID = """
 seeds = [0, 1]

@@ -16,7 +16,7 @@ from hypothesis import strategies as st
 from modsed_cli.config.project import Project
 from modsed_cli.data.corpus import Corpus
 from modsed_cli.data.splits import read_splits
-from modsed_cli.starting.shares import Unit, share_out
+from modsed_cli.project_setup.shares import Unit, share_out
 
 CALLS = [(0.2, 0.7, "hum"), (1.1, 1.6, AWKWARD)]
 

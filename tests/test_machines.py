@@ -21,11 +21,11 @@ from modsed_cli.models.runtime import Runtime
 from modsed_cli.training import trial
 from modsed_cli.training.job import Job, Options
 from modsed_cli.training.stepper import Stepper
-from modsed_cli.training.trial import Parts, fast_path_fault
+from modsed_cli.training.trial import FastKernels, fast_path_fault
 
 FIXTURE = Path(__file__).parent / "fixtures" / "format-1"
 RUN, WAVE = FIXTURE / "work" / "runs" / "finished", FIXTURE / "strong" / "strong_0.wav"
-FAST, KERNELS = Runtime(devices.CPU), Parts(gated=True, cells=(8,), cpu_bf16=False)
+FAST, KERNELS = Runtime(devices.CPU), FastKernels(gated=True, cells=(8,), cpu_bf16=False)
 
 
 @pytest.fixture
@@ -106,7 +106,7 @@ def test_triton_needs_pythons_headers(monkeypatch, tmp_path):
     assert runtime.what_triton_lacks.__wrapped__() is None
 
 
-@pytest.mark.parametrize("parts", [KERNELS, Parts(False, (), True), Parts(True, (128,), True)])
+@pytest.mark.parametrize("parts", [KERNELS, FastKernels(False, (), True), FastKernels(True, (128,), True)])
 def test_a_sound_fast_path_passes_once_and_leaves_the_random_state(monkeypatch, parts):
     before = torch.get_rng_state()
     assert fast_path_fault(FAST, parts) is None and torch.get_rng_state().equal(before)

@@ -17,7 +17,7 @@ from modsed_cli.data.labels.events import Event
 from modsed_cli.evaluation.comparison import Comparison
 from modsed_cli.evaluation.mistakes import Mistake
 from modsed_cli.evaluation.scored import ScoredClip
-from modsed_cli.report.excerpts import excerpts, slowdown
+from modsed_cli.reporting.excerpts import excerpts, slowdown
 
 
 @pytest.mark.skipif(not shutil.which("chromium") and not os.environ.get("CI"), reason="chromium is not installed")

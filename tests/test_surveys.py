@@ -23,7 +23,7 @@ from modsed_cli.inference.request import Request
 from modsed_cli.inference.run import Run
 from modsed_cli.inference.selection import Selection
 from modsed_cli.models.heads import frame_tuning
-from modsed_cli.report.summary_figure import plot_summary
+from modsed_cli.reporting.summary_figure import plot_summary
 from modsed_cli.surveys.clock import Clock, zone_named
 from modsed_cli.surveys.detections import Survey, Surveyed
 from modsed_cli.surveys.recordings import distinct_names

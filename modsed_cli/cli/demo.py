@@ -12,7 +12,7 @@ def demo(
 ) -> None:
     """Generate sounds and run every stage on them, in a few minutes."""
     from modsed_cli.models.devices import choose_device
-    from modsed_cli.starting.demo import make_demo_project
+    from modsed_cli.project_setup.demo import make_demo_project
 
     def announce(command: str) -> None:
         print(f"\n$ modsed {command}", flush=True)

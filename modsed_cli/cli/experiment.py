@@ -25,7 +25,7 @@ def experiment(
     """Run a grid of settings over seeds, and tabulate it beside the paper's figures."""
     opened = open_project(project, assignments, steps=steps)
     from modsed_cli.experiments import grid, stage
-    from modsed_cli.report.tables import show
+    from modsed_cli.reporting.tables import show
 
     chosen = grid.read_grid(file).varied(numbers(seeds, "--seeds", int), embeddings)
     if dry_run:

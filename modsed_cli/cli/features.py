@@ -8,7 +8,7 @@ def features(project: ProjectFolder = HERE, memory: Memory = None, assignments: 
     """Compute the log-mels that the project lacks."""
     opened = open_project(project, assignments)
     from modsed_cli.data.corpus import Corpus
-    from modsed_cli.report.tables import show
+    from modsed_cli.reporting.tables import show
 
     corpus, done = Corpus.compute(opened, memory)
     rows = [["split", "role", "recordings", "hours"]]

@@ -12,7 +12,7 @@ from modsed_cli.config.schema import toml_value
 from modsed_cli.errors import UsageError
 
 if TYPE_CHECKING:
-    from modsed_cli.starting.outcome import Outcome
+    from modsed_cli.project_setup.outcome import Outcome
 
 
 def init(
@@ -59,15 +59,15 @@ def init(
         raise UsageError(f"--group takes a regular expression, such as 'site\\d+'; in '{group}': {error}.") from error
     path = project / FILE_NAME
     if not source:
-        from modsed_cli.starting.manifests import free_project_file, manifest_text
-        from modsed_cli.starting.project_file import replace_keeping_a_copy
+        from modsed_cli.project_setup.manifests import free_project_file, manifest_text
+        from modsed_cli.project_setup.project_file import replace_keeping_a_copy
 
         replace_keeping_a_copy(
             free_project_file(project, force), manifest_text(manifest or "template", root, preset, project)
         )
         print(f"Wrote {path}. Check its paths, then run `modsed features`.")
         return
-    from modsed_cli.starting.own_project import init_from
+    from modsed_cli.project_setup.own_project import init_from
 
     preset = preset or (None if path.exists() else preset_for_this_machine())
     outcome = init_from(source, project, preset, "" if no_group else group, reading)
@@ -78,8 +78,8 @@ def init(
 
 
 def _show(outcome: "Outcome") -> None:
-    from modsed_cli.report.tables import show
-    from modsed_cli.starting.split_tables import ORDER
+    from modsed_cli.project_setup.split_tables import ORDER
+    from modsed_cli.reporting.tables import show
 
     rows = [["class", "events", "shortest (s)", "median", "longest"]]
     for label, lengths in outcome.found.durations().items():

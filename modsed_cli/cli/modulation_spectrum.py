@@ -8,7 +8,7 @@ def modulation_spectrum(as_json: AsJson = False, project: ProjectFolder = HERE) 
     opened = Project.open(project)
     from modsed_cli.data.corpus import Corpus
     from modsed_cli.evaluation.modulation import profiles
-    from modsed_cli.report import canvas, selectivity_figures, tables
+    from modsed_cli.reporting import canvas, selectivity_figures, tables
 
     found = profiles(Corpus.open(opened))
     if as_json:

@@ -18,13 +18,13 @@ def report(
 ) -> None:
     """Write one self-contained HTML page about a run."""
     opened = Project.open(project)
-    from modsed_cli.evaluation.held_out import default_part
+    from modsed_cli.evaluation.held_out import default_split
     from modsed_cli.evaluation.score_run import results_folder
     from modsed_cli.inference.run import Run
-    from modsed_cli.report.page import build_page
+    from modsed_cli.reporting.page import build_page
 
     run = Run.open(project, runs, device=device)
-    split = split or default_part(opened)
+    split = split or default_split(opened)
     out = out or results_folder(opened, run, split).with_name("report.html")
     outputs.check(out, force)
     page, failed = build_page(opened, run, split)

@@ -23,9 +23,9 @@ def ripple_probe(
     from modsed_cli.checkpoint import DetectorCheckpoint
     from modsed_cli.evaluation import probing
     from modsed_cli.models.devices import choose_device
-    from modsed_cli.report import selectivity_figures as figures
-    from modsed_cli.report.canvas import save
-    from modsed_cli.report.tables import show
+    from modsed_cli.reporting import selectivity_figures as figures
+    from modsed_cli.reporting.canvas import save
+    from modsed_cli.reporting.tables import show
 
     pretrained, folder, strf = probing.load_pretrained(opened), opened.work / "ripple-probe", None
     finetuned, chosen = [], choose_device(device)

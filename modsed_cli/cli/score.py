@@ -32,7 +32,7 @@ MOST_NAMES = 20
 
 def _show(metrics: "Metrics") -> None:
     """A terminal gets what fits on a screen or two; a file or a pipe gets every class."""
-    from modsed_cli.report import findings, tables
+    from modsed_cli.reporting import findings, tables
 
     shortened = sys.stdout.isatty()
     print(*findings.headline(metrics), "", sep="\n")
@@ -83,7 +83,7 @@ def score(
     if out:
         _check(out, force)
     from modsed_cli.evaluation.metrics import evaluate
-    from modsed_cli.report import canvas, findings, score_figures
+    from modsed_cli.reporting import canvas, findings, score_figures
 
     failed = 0
     if scores and ground_truth:
@@ -92,13 +92,13 @@ def score(
         recordings, classes = read_score_folder(scores, ground_truth, durations, allow_missing, columns)
         log.info("Events are counted where a score is above 0.5.")
     else:
-        from modsed_cli.evaluation.held_out import default_part
+        from modsed_cli.evaluation.held_out import default_split
         from modsed_cli.evaluation.score_run import results_folder, score_run, write_score_files
         from modsed_cli.inference.run import Run
         from modsed_cli.training.staleness import staleness
 
         opened = Project.open(project)
-        run, split = Run.open(project, runs, plain, device), split or default_part(opened)
+        run, split = Run.open(project, runs, plain, device), split or default_split(opened)
         folder = results_folder(opened, run, split)
         _check(out := out or folder, force)
         scoring = score_run(opened, run, split, postprocess)

@@ -57,7 +57,7 @@ def _suggest(
 ) -> None:
     from modsed_cli.inference.run import Run
     from modsed_cli.inference.workers import usable_cores
-    from modsed_cli.report.tables import show
+    from modsed_cli.reporting.tables import show
     from modsed_cli.suggesting import stage
     from modsed_cli.suggesting.tracks import write_tracks
 

@@ -31,7 +31,7 @@ def summary(
     """Count detections by class, and by hour, day, file or folder."""
     from modsed_cli import outputs
     from modsed_cli.data.labels.writers import csv_text
-    from modsed_cli.report import tables
+    from modsed_cli.reporting import tables
     from modsed_cli.surveys.detections import read_survey
     from modsed_cli.surveys.summary import NoClockTimes, summarise
 
@@ -66,7 +66,7 @@ def summary(
     if out:
         outputs.write(out, csv_text(result.rows()), force, source=source)
     if figure := figure or (out and out.with_suffix(".png")):
-        from modsed_cli.report.summary_figure import plot_summary
+        from modsed_cli.reporting.summary_figure import plot_summary
 
         outputs.write(figure, plot_summary(result), force, source=source)
         log.info(f"Wrote {' and '.join(str(path) for path in (out, figure) if path)}.")

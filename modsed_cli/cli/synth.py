@@ -29,10 +29,10 @@ def synth(
     levels = numbers(snr, "--snr", float) or []
     if not 1 <= len(levels) <= 2 or not -100 <= levels[0] <= levels[-1] <= 100:
         raise UsageError(f"--snr takes a level or a range in dB, such as 6,30; not '{snr}'.")
-    from modsed_cli.report.tables import show
-    from modsed_cli.starting.manifests import free_project_file
-    from modsed_cli.starting.mixer import Mixing
-    from modsed_cli.starting.synthesis import synthesise
+    from modsed_cli.project_setup.manifests import free_project_file
+    from modsed_cli.project_setup.mixer import Mixing
+    from modsed_cli.project_setup.synthesis import synthesise
+    from modsed_cli.reporting.tables import show
 
     path = free_project_file(out, force)
     mixing = Mixing(sample_rate, seconds, (levels[0], levels[-1]), sounds, polyphony, min_gap)

@@ -8,14 +8,14 @@ from pydantic import Field
 from modsed_cli.config import limits
 from modsed_cli.config.blueprints import BLUEPRINTS, Blueprint
 from modsed_cli.config.grid import FrameGrid
-from modsed_cli.config.schema import Table
+from modsed_cli.config.schema import StrictModel
 from modsed_cli.config.settings import Band, Features, HeadName, ModelName, Positive, Sizes, Width
 
 Family = Literal["whisper", "wav2vec2", "ast", "timm"]
 Compression = Literal["log", "linear", "pcen"]
 
 
-class LayerShape(Table):
+class LayerShape(StrictModel):
     width: Width
     inner: Annotated[int, Field(ge=1, le=2**16)]
     heads: Width
@@ -23,7 +23,7 @@ class LayerShape(Table):
     norm_first: bool
 
 
-class Embedding(Table):
+class Embedding(StrictModel):
     """A pretrained model that is a branch."""
 
     source: str
@@ -54,7 +54,7 @@ class Embedding(Table):
         return ((frames[..., :: self.stride] + self.stride / 2) / frame_rate / self.row_seconds).astype(np.int64)
 
 
-class Architecture(Table):
+class Architecture(StrictModel):
     features: Features
     sizes: Sizes
     classes: Annotated[tuple[str, ...], Field(min_length=1, max_length=limits.CLASSES)]

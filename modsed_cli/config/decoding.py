@@ -7,14 +7,14 @@ from typing import Annotated, Self
 import numpy as np
 from pydantic import Field, NonNegativeInt
 
-from modsed_cli.config.schema import Table
+from modsed_cli.config.schema import StrictModel
 from modsed_cli.config.settings import Amount, Postprocess, Share, Smoothing
 
 TALLIED = np.arange(1, 20) / 20  # the thresholds at which validation's detections are counted
 PerThreshold = Annotated[tuple[NonNegativeInt, ...], Field(min_length=len(TALLIED), max_length=len(TALLIED))]
 
 
-class Tally(Table):
+class Tally(StrictModel):
     """A class's detections on validation above each threshold, and how many of them were right."""
 
     right: PerThreshold
@@ -29,7 +29,7 @@ class Tally(Table):
         return cls.of(*np.sum([(each.right, each.detected) for each in tallies], 0))
 
 
-class ClassDecoding(Table):
+class ClassDecoding(StrictModel):
     median_frames: int = Field(7, ge=1, le=1001)
     median_threshold: Share = 0.5
     step_frames: int = Field(4, ge=1, le=1001)  # each side of the change detector's step filter
@@ -43,7 +43,7 @@ class ClassDecoding(Table):
     tallies: dict[Smoothing, Tally] = Field(default_factory=dict)
 
 
-class Decoding(Table):
+class Decoding(StrictModel):
     postprocess: Postprocess
     classes: tuple[ClassDecoding, ...]
 

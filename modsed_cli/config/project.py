@@ -9,7 +9,7 @@ from pydantic import BeforeValidator, Field, model_validator
 
 from modsed_cli.config import limits, presets
 from modsed_cli.config.grid import FrameGrid
-from modsed_cli.config.schema import Table, Tables, parse, read_toml
+from modsed_cli.config.schema import StrictModel, Tables, parse, read_toml
 from modsed_cli.config.settings import Amount, Preset, Settings
 from modsed_cli.errors import ModsedError, UsageError
 
@@ -24,7 +24,7 @@ Texts = Annotated[
 Column = Annotated[Annotated[str, Field(coerce_numbers_to_str=True)] | None, "a heading, or a number from 1 up"]
 
 
-class Split(Table):
+class Split(StrictModel):
     role: Role
     audio: str
     labels: Texts = ()
@@ -48,7 +48,7 @@ class Split(Table):
         return self
 
 
-class Folds(Table):
+class Folds(StrictModel):
     """Lists of recordings for cross-validation; `{fold}` in a path stands for 1 to `count`."""
 
     count: int = Field(ge=1, le=100)
@@ -57,7 +57,7 @@ class Folds(Table):
     test: str
 
 
-class ProjectFile(Table):
+class ProjectFile(StrictModel):
     version: int = Field(1, ge=1)
     preset: Preset = "paper"
     classes: Texts = ()

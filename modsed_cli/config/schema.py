@@ -21,7 +21,7 @@ def nearest(word: str, known: Iterable[str]) -> str:
     return difflib.get_close_matches(word, list(known), n=1, cutoff=0)[0]
 
 
-class Table(BaseModel):
+class StrictModel(BaseModel):
     model_config = ConfigDict(frozen=True, allow_inf_nan=False)
 
     @model_validator(mode="before")
@@ -37,7 +37,7 @@ class Table(BaseModel):
         return self.model_dump(mode="json", exclude_defaults=True, **selection)
 
 
-T = TypeVar("T", bound=Table)
+T = TypeVar("T", bound=StrictModel)
 
 
 def parse(kind: type[T], given: Any, source: object, failure: type[ModsedError] = ModsedError) -> T:

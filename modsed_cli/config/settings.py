@@ -5,7 +5,7 @@ from typing import Annotated, Literal, Self
 from pydantic import Field, model_validator
 
 from modsed_cli.config import limits
-from modsed_cli.config.schema import Table
+from modsed_cli.config.schema import StrictModel
 
 Count = Annotated[int, Field(ge=1)]
 Width = Annotated[int, Field(ge=1, le=8192)]
@@ -26,7 +26,7 @@ Preset = Literal["paper", "small"]
 Smoothing = Literal["median", "tuned", "boxes", "events"]
 
 
-class Features(Table):
+class Features(StrictModel):
     sample_rate: int = Field(16_000, ge=100, le=limits.SAMPLE_RATE)
     window_length: int = Field(1024, ge=16, le=2**16)
     hop_length: Count = 256
@@ -50,7 +50,7 @@ class Features(Table):
         return self
 
 
-class Sizes(Table):
+class Sizes(StrictModel):
     """The `[model]` table."""
 
     clip_seconds: Positive = 10
@@ -68,7 +68,7 @@ class Sizes(Table):
     pyramid_widths: tuple[Width, Width, Width] = (32, 64, 192)
 
 
-class Pretrain(Table):
+class Pretrain(StrictModel):
     fc: tuple[Positive, ...] = Field((0.8, 2.4, 4.0), min_length=1)
     prior: Prior = "modulation"
     objective: Objective = "filtered"
@@ -85,7 +85,7 @@ class Pretrain(Table):
     seed: Seed = 0
 
 
-class Finetune(Table):
+class Finetune(StrictModel):
     recipe: Recipe = "paper"
     model: ModelName = "multi-crnn"
     head: HeadName = "frames"
@@ -142,7 +142,7 @@ class Finetune(Table):
         return self
 
 
-class Postprocess(Table):
+class Postprocess(StrictModel):
     method: Smoothing = "median"
     median_frames: int = Field(7, ge=1, le=1001)
 
@@ -153,7 +153,7 @@ class Postprocess(Table):
         return self
 
 
-class Settings(Table):
+class Settings(StrictModel):
     features: Features = Features()
     model: Sizes = Sizes()
     pretrain: Pretrain = Pretrain()

@@ -13,17 +13,17 @@ from modsed_cli.data.splits import Recording, read_splits
 from modsed_cli.errors import ModsedError, some
 from modsed_cli.inference.run import Run
 
-Part = Literal["test", "validation"]
+HeldOutSplit = Literal["test", "validation"]
 
 
-def default_part(project: Project) -> Part:
+def default_split(project: Project) -> HeldOutSplit:
     if project.file.folds or read_splits(project, ["test"]):
         return "test"
     log.warning("The project has no test split, so validation takes its place.")
     return "validation"
 
 
-def _folds_holding_out(project: Project, part: Part) -> dict[Recording, set[int | None]]:
+def _folds_holding_out(project: Project, part: HeldOutSplit) -> dict[Recording, set[int | None]]:
     """Each recording to score, with the folds that hold it out."""
     held: list[tuple[Recording, int | None]]
     if part == "validation":
@@ -51,7 +51,7 @@ def _never_heard(
     )
 
 
-def held_out(project: Project, run: Run, part: Part) -> dict[Recording, Run]:
+def held_out(project: Project, run: Run, part: HeldOutSplit) -> dict[Recording, Run]:
     """Each recording, with the average of the run's models that did not train on it."""
     recordings = _folds_holding_out(project, part)
     if not recordings and part == "test":

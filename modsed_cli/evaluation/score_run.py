@@ -19,11 +19,11 @@ from modsed_cli.data.labels.writers import tsv_text
 from modsed_cli.data.score_files import score_text
 from modsed_cli.errors import ModsedError
 from modsed_cli.evaluation.comparison import Comparison
-from modsed_cli.evaluation.held_out import Part, held_out
+from modsed_cli.evaluation.held_out import HeldOutSplit, held_out
 from modsed_cli.evaluation.scored import ScoredClip
 from modsed_cli.inference.run import Run
 
-__all__ = ["Part", "Scoring", "results_folder", "score_run", "write_score_files"]
+__all__ = ["HeldOutSplit", "Scoring", "results_folder", "score_run", "write_score_files"]
 
 LONGEST_STEM_BYTES = 230
 
@@ -40,7 +40,7 @@ class Scoring:
         return [part for each in self.recordings for part in each.parts]
 
 
-def score_run(project: Project, run: Run, part: Part = "test", smoothing: Smoothing | None = None) -> Scoring:
+def score_run(project: Project, run: Run, part: HeldOutSplit = "test", smoothing: Smoothing | None = None) -> Scoring:
     """The detections are those of `detect`, with `smoothing` as its --postprocess."""
     run.use_cached_embeddings(project.work / "features")
     models = held_out(project, run, part)
@@ -73,7 +73,7 @@ def score_run(project: Project, run: Run, part: Part = "test", smoothing: Smooth
     return scoring
 
 
-def results_folder(project: Project, run: Run, part: Part) -> Path:
+def results_folder(project: Project, run: Run, part: HeldOutSplit) -> Path:
     if len(run.paths) == 1 and run.paths[0].is_dir():
         return run.paths[0] / part
     names = "+".join(path.name if path.is_dir() else f"{path.resolve().parent.name}-{path.stem}" for path in run.paths)

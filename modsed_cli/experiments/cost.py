@@ -36,7 +36,9 @@ def trial_task(corpus: Corpus, stage: str, job: Job) -> Task:
     division = corpus.divide(corpus.project.folds[0])
     if stage == "pretrain":
         return pretrain.build_task(corpus, division, corpus.project.settings.pretrain.fc[0], job)
-    return finetune.build_task(corpus, finetune.Part(None, division, []), finetune.architecture(corpus, division), job)
+    return finetune.build_task(
+        corpus, finetune.FoldTraining(None, division, []), finetune.architecture(corpus, division), job
+    )
 
 
 def measure(corpus: Corpus, training: Training, runtime: Runtime) -> Cost:

@@ -7,7 +7,7 @@ from typing import Literal
 from pydantic import Field, field_validator
 
 from modsed_cli.config.project import Project
-from modsed_cli.config.schema import Table, Tables, nearest, parse, read_toml
+from modsed_cli.config.schema import StrictModel, Tables, nearest, parse, read_toml
 from modsed_cli.config.settings import Seed, Smoothing
 from modsed_cli.errors import ModsedError, UsageError
 from modsed_cli.evaluation.metrics import FIGURES
@@ -24,7 +24,7 @@ BUDGET = {
 }  # fmt: skip
 
 
-class Row(Table):
+class Row(StrictModel):
     name: str
     pretrain: Tables = Field(default_factory=dict)
     finetune: Tables = Field(default_factory=dict)
@@ -34,7 +34,7 @@ class Row(Table):
     paper: dict[str, float] = Field(default_factory=dict)
 
 
-class Grid(Table):
+class Grid(StrictModel):
     title: str = ""
     seeds: tuple[Seed, ...] = Field((0, 1, 2), min_length=1)
     metrics: tuple[str, ...] = Field(("psds1", "psds2"), min_length=1)

@@ -15,7 +15,7 @@ from modsed_cli.config.settings import Objective
 from modsed_cli.console import log
 from modsed_cli.data.labels.writers import csv_text
 from modsed_cli.errors import ModsedError
-from modsed_cli.evaluation.held_out import Part
+from modsed_cli.evaluation.held_out import HeldOutSplit
 from modsed_cli.evaluation.metrics import FIGURES, Metrics, evaluate
 from modsed_cli.evaluation.metrics.base import Value, mean
 from modsed_cli.evaluation.score_run import Scoring, score_run
@@ -23,9 +23,9 @@ from modsed_cli.experiments.grid import Grid, Row
 from modsed_cli.experiments.plan import Plan
 from modsed_cli.inference.run import Run
 from modsed_cli.models.runtime import Runtime
-from modsed_cli.report import findings, tables
-from modsed_cli.report.canvas import save
-from modsed_cli.report.score_figures import class_bars
+from modsed_cli.reporting import findings, tables
+from modsed_cli.reporting.canvas import save
+from modsed_cli.reporting.score_figures import class_bars
 
 Groups = Mapping[str, Sequence[str]]
 FILTERED_MARK = "(filtered)"
@@ -84,7 +84,7 @@ def _measured(systems: Sequence[Mapping[str, Value]], key: str) -> list[float]:
 
 
 def collect(
-    project: Project, grid: Grid, plan: Plan, part: Part, drop_empty: bool, runtime: Runtime
+    project: Project, grid: Grid, plan: Plan, part: HeldOutSplit, drop_empty: bool, runtime: Runtime
 ) -> list[RowResult]:
     results, groups = [], None
     for row, trainings in zip(grid.rows, plan.runs_by_row, strict=True):
@@ -114,7 +114,7 @@ def _title(column: str) -> str:
     return FIGURES[metric].title + column.removeprefix(metric).replace("_", " ")
 
 
-def summary_rows(results: Sequence[RowResult]) -> tables.Rows:
+def summary_rows(results: Sequence[RowResult]) -> tables.TextTable:
     def cells(result: RowResult, column: str) -> dict[str, str]:
         values, first = result.values[column], results[0].values[column]
         interval = difference_interval(first, values)

@@ -9,23 +9,23 @@ from modsed_cli.config.project import Project
 from modsed_cli.console import log
 from modsed_cli.data.corpus import Corpus
 from modsed_cli.errors import ModsedError
-from modsed_cli.evaluation.score_run import Part
+from modsed_cli.evaluation.score_run import HeldOutSplit
 from modsed_cli.experiments import cost, results, runner
 from modsed_cli.experiments.grid import Grid
 from modsed_cli.experiments.plan import plan
 from modsed_cli.models.runtime import Runtime
-from modsed_cli.report.tables import Rows
+from modsed_cli.reporting.tables import TextTable
 
 
 def carry_out(
     project: Project,
     grid: Grid,
-    part: Part,
+    part: HeldOutSplit,
     drop_empty: bool,
     jobs: int | None,
     folder: Path,
     device: str | None = None,
-) -> Rows:
+) -> TextTable:
     runtime = Runtime.best(device=device)
     if part == "test" and not project.has_test:
         raise ModsedError("The project has no test split. Add one to modsed.toml, or pass --split validation.")
@@ -40,7 +40,7 @@ def carry_out(
     return results.summary_rows(found)
 
 
-def preview(project: Project, grid: Grid, jobs: int | None, device: str | None = None) -> tuple[Rows, str]:
+def preview(project: Project, grid: Grid, jobs: int | None, device: str | None = None) -> tuple[TextTable, str]:
     """What is left to train and, if the features are there to time a few steps on, how long that takes."""
     runtime = Runtime.best(device=device)
     try:

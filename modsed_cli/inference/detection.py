@@ -201,7 +201,7 @@ def _detect_one(run: Run, sound: Sound, limits: list[float], destination: Destin
             edges = run.grid.edges(spool.frames, sound.seconds)
             destination.write_scores(score_text(run.classes, edges, spool.blocks()), sound.channel)
         if request.plots:
-            from modsed_cli.report.detection_figure import plot_detection
+            from modsed_cli.reporting.detection_figure import plot_detection
 
             shown = found._replace(events=request.selection.tidied(events))
             destination.write_plot(plot_detection(run, sound, spool, shown), sound.channel)

@@ -16,7 +16,7 @@ from modsed_cli.data.labels.events import LABELLED, Listing
 from modsed_cli.data.labels.pairing import pair
 from modsed_cli.data.labels.readers import has_label_ending
 from modsed_cli.data.spans import Span, without
-from modsed_cli.starting.groups import group_of
+from modsed_cli.project_setup.groups import group_of
 from modsed_cli.surveys.recordings import Recording
 
 ALL = [(0.0, math.inf)]

@@ -34,7 +34,7 @@ from modsed_cli.training.validation import Validator
 
 
 @dataclass(frozen=True)
-class Part:
+class FoldTraining:
     """One fold's training, or a run's only one."""
 
     fold: int | None
@@ -63,7 +63,7 @@ def finetune(
     settings, named = project.settings, name and workspace.run_folder(project, name)
     corpus = Corpus.open(project)
     parts = [
-        Part(fold, _division(corpus, fold), initialisation.load_encoders(project, fold, encoders))
+        FoldTraining(fold, _division(corpus, fold), initialisation.load_encoders(project, fold, encoders))
         for fold in project.folds
     ]
     heard = [each for part in parts for each in part.division.training + part.division.validation]
@@ -130,7 +130,7 @@ def architecture(corpus: Corpus, division: Division, pretrained: Embedding | Non
 
 
 @if_slow("Preparing the clips and the network.")
-def build_task(corpus: Corpus, part: Part, design: Architecture, job: Job) -> DetectorTask:
+def build_task(corpus: Corpus, part: FoldTraining, design: Architecture, job: Job) -> DetectorTask:
     division, settings, runtime = part.division, corpus.project.settings, job.options.runtime
     training = division.training
     reader = ClipReader(design.grid, corpus.store, training + division.validation)
@@ -157,7 +157,7 @@ def build_task(corpus: Corpus, part: Part, design: Architecture, job: Job) -> De
     return task(student, settings.finetune, validator, division, job)
 
 
-def _train(corpus: Corpus, part: Part, design: Architecture, job: Job) -> None:
+def _train(corpus: Corpus, part: FoldTraining, design: Architecture, job: Job) -> None:
     task, training = build_task(corpus, part, design, job), part.division.training
     trained_on = {mark for each in training for mark in each.marks(each.entry.fingerprint)}
     trained_on = trained_on.union(*(encoder.trained_on for encoder in part.encoders))

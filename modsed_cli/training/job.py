@@ -20,7 +20,7 @@ from modsed_cli.errors import ModsedError
 from modsed_cli.identity import Identity, Status, status
 from modsed_cli.models.runtime import Runtime
 from modsed_cli.training.processes import Processes
-from modsed_cli.training.trial import Parts, fast_path_fault
+from modsed_cli.training.trial import FastKernels, fast_path_fault
 from modsed_cli.workspace import (
     BEST_SO_FAR,
     HISTORY,
@@ -60,7 +60,7 @@ class Options:
         """These options or, if the fast path does not pass its trial on every process, those of the plain one."""
         if self.runtime.plain:
             return self
-        fault = fast_path_fault(self.runtime, Parts.of(network, cpu_bf16), remember=self.processes.leads)
+        fault = fast_path_fault(self.runtime, FastKernels.of(network, cpu_bf16), remember=self.processes.leads)
         if not self.processes.any(bool(fault), self.runtime.device):
             return self
         log.warning(f"Training on the plain path, not the fast one: {fault or 'it failed in another process'}.")

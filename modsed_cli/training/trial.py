@@ -32,7 +32,7 @@ SMALL_GRADIENT = 0.05  # of the largest: a bias before a batch norm has a gradie
 CLIPS, FRAMES, BANDS, WIDTH = 4, 32, 8, 16
 
 
-class Parts(NamedTuple):
+class FastKernels(NamedTuple):
     """What of the fast path a network uses. Nothing else is compiled for its trial."""
 
     gated: bool
@@ -40,7 +40,7 @@ class Parts(NamedTuple):
     cpu_bf16: bool
 
     @classmethod
-    def of(cls, network: nn.Module, cpu_bf16: bool) -> "Parts":
+    def of(cls, network: nn.Module, cpu_bf16: bool) -> "FastKernels":
         cells = {module.hidden_size for module in network.modules() if isinstance(module, BiGRU)}
         return cls(any(isinstance(module, GatedBlock) for module in network.modules()), tuple(sorted(cells)), cpu_bf16)
 
@@ -49,7 +49,7 @@ class _Miniature(Task):
     capturable = True
     runtime: Runtime
 
-    def __init__(self, parts: Parts) -> None:
+    def __init__(self, parts: FastKernels) -> None:
         super().__init__()
         self.on_cpu = parts.cpu_bf16
         block = GatedBlock if parts.gated else ReluBlock
@@ -87,7 +87,7 @@ def _step(miniature: _Miniature, runtime: Runtime) -> tuple[Tensor, list[Tensor]
 
 
 @if_slow("Compiling the fast path and trying it against the plain one. This is done once.")
-def errors_of(runtime: Runtime, parts: Parts) -> dict[str, float]:
+def errors_of(runtime: Runtime, parts: FastKernels) -> dict[str, float]:
     """How far the fast path's outputs and worst gradient lie from the plain path's."""
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(0)
@@ -102,7 +102,7 @@ def errors_of(runtime: Runtime, parts: Parts) -> dict[str, float]:
     }
 
 
-def _verdict_path(runtime: Runtime, parts: Parts) -> Path:
+def _verdict_path(runtime: Runtime, parts: FastKernels) -> Path:
     device, versions = runtime.device, [platform.python_version(), torch.__version__]
     for package in ("numba", "triton"):
         with suppress(importlib.metadata.PackageNotFoundError):
@@ -113,7 +113,7 @@ def _verdict_path(runtime: Runtime, parts: Parts) -> Path:
     return machine.state_folder() / "fast-paths" / f"{digest([VERSION, hardware, versions, sources, parts])}.json"
 
 
-def fast_path_fault(runtime: Runtime, parts: Parts, remember: bool = True) -> str | None:
+def fast_path_fault(runtime: Runtime, parts: FastKernels, remember: bool = True) -> str | None:
     """As a clause. A comparison is made once; an error may pass or be mended, so it is not remembered."""
     parts = parts._replace(cpu_bf16=parts.cpu_bf16 and runtime.cpu_bf16)
     path = _verdict_path(runtime, parts)

@@ -9,7 +9,7 @@ import numpy as np
 from av.container import InputContainer
 
 from modsed_cli.data.audio.decoding import Block, Truncated, Undecodable, block_length
-from modsed_cli.data.audio.layout import Part
+from modsed_cli.data.audio.layout import ByteRange
 
 # Formats that hold their own sound. Others, such as playlists, would have FFmpeg open further files.
 FORMATS = (
@@ -21,7 +21,7 @@ MISSING_SECONDS = 0.5
 LONGEST_MP3_FRAME = 2881  # bytes
 
 
-def read(path: Path, part: Part) -> Iterator[Block]:
+def read(path: Path, part: ByteRange) -> Iterator[Block]:
     try:
         with _open(path, part) as container:
             if not container.streams.audio:
@@ -36,7 +36,7 @@ def read(path: Path, part: Part) -> Iterator[Block]:
         raise Undecodable(f"it cannot be read as audio ({getattr(error, 'strerror', error)})") from error
 
 
-def _open(path: Path, part: Part) -> InputContainer:
+def _open(path: Path, part: ByteRange) -> InputContainer:
     def stretch(start: int, kind: str | None, **options: str) -> InputContainer:
         # Naming the protocol also keeps FFmpeg from taking a file's name with a colon for one.
         address = f"subfile,,start,{start},end,{part.stop},,:file:{path}"

@@ -21,7 +21,7 @@ FLAC_START = re.compile(rb"fLaC[\0\x80]\0\0\x22")
 OGG_START = re.compile(rb"OggS\0\x02")
 
 
-class Part(NamedTuple):
+class ByteRange(NamedTuple):
     """A whole file, or one of several that were joined end to end."""
 
     start: int
@@ -37,15 +37,17 @@ class Part(NamedTuple):
         return not (self.is_mp3 or self.unfinished)
 
 
-def parts_of(path: Path) -> list[Part]:
+def parts_of(path: Path) -> list[ByteRange]:
     with path.open("rb") as file, mmap(file.fileno(), 0, access=ACCESS_READ) as content:
         start = _after_tags(content, 0)
         magic = content[start : start + 4]
         if magic == b"fLaC":
             unsigned = not any(content[start + 26 : start + 42])  # the checksum is the last thing to be written
-            return [Part(*span, unfinished=unsigned) for span in _spans(content, list(_find(content, FLAC_START)))]
+            return [ByteRange(*span, unfinished=unsigned) for span in _spans(content, list(_find(content, FLAC_START)))]
         if magic == b"OggS":
-            return [Part(*span, cut=_ends_within_a_page(content, span[1])) for span in _spans(content, _links(content))]
+            return [
+                ByteRange(*span, cut=_ends_within_a_page(content, span[1])) for span in _spans(content, _links(content))
+            ]
         if MPEG_FRAME.match(magic):
             return list(_mp3_parts(content, start))
         return list(_chunked_parts(content, start))
@@ -87,7 +89,7 @@ def _ends_within_a_page(ogg: mmap, stop: int) -> bool:
     return len(page) < 27 or len(page) < 27 + page[26] + sum(page[27 : 27 + page[26]])  # header, sizes, segments
 
 
-def _mp3_parts(content: mmap, start: int) -> Iterator[Part]:
+def _mp3_parts(content: mmap, start: int) -> Iterator[ByteRange]:
     """A tag, or a frame that states a length, opens each file that was joined on."""
     marks = {*_find(content, ID3), *_find(content, APE)}
     for name in (b"Xing", b"Info", b"VBRI"):
@@ -97,7 +99,7 @@ def _mp3_parts(content: mmap, start: int) -> Iterator[Part]:
     for stop in [*sorted(marks), len(content)]:
         if stop > start:
             if MPEG_FRAME.search(content, start, min(start + 2**12, stop)):
-                yield Part(start, stop, is_mp3=True, mp3_seconds=_stated_seconds(content, start))
+                yield ByteRange(start, stop, is_mp3=True, mp3_seconds=_stated_seconds(content, start))
             start = _after_tags(content, stop)
 
 
@@ -110,13 +112,13 @@ def _stated_seconds(mp3: mmap, at: int) -> float:
     return int.from_bytes(count) * (1152 if version else 2304) / rate  # MPEG 2.5's frames last twice as long
 
 
-def _chunked_parts(content: mmap, origin: int) -> Iterator[Part]:
+def _chunked_parts(content: mmap, origin: int) -> Iterator[ByteRange]:
     start = 0
     while (samples := find_samples(content, origin)) and samples.next_file:
-        yield Part(start, samples.next_file)
+        yield ByteRange(start, samples.next_file)
         start = origin = samples.next_file
     if samples:
         samples_from = samples.start if samples.runs_on else None
-        yield Part(start, len(content), unfinished=samples.runs_on, samples_from=samples_from, cut=samples.cut)
+        yield ByteRange(start, len(content), unfinished=samples.runs_on, samples_from=samples_from, cut=samples.cut)
     else:
-        yield Part(start, len(content))
+        yield ByteRange(start, len(content))

@@ -8,7 +8,7 @@ from pathlib import Path
 from modsed_cli.data.labels.cells import Row
 from modsed_cli.data.labels.columns import Columns
 from modsed_cli.data.labels.headings import ALIASES, heading_key, words
-from modsed_cli.data.labels.table import Table, read_table, table_of
+from modsed_cli.data.labels.table import LabelTable, read_table, table_of
 from modsed_cli.errors import ModsedError
 
 
@@ -50,7 +50,7 @@ class LabelFile:
         return self.path.suffix.lower()
 
     @cached_property
-    def table(self) -> Table:
+    def table(self) -> LabelTable:
         given = self.reading.columns.given().items()
         aliases = {**ALIASES, **{f"given {key}": (heading_key(name),) for key, name in given if not name.isdigit()}}
         return read_table(self.path, aliases) if self.sheet is None else table_of(self.sheet, aliases)

@@ -6,7 +6,7 @@ from modsed_cli.data.labels.columns import options
 from modsed_cli.data.labels.headings import ALIASES, heading_key, unit_of, words
 from modsed_cli.data.labels.label_file import LabelFile
 from modsed_cli.data.labels.matching import has_audio_ending
-from modsed_cli.data.labels.table import Table
+from modsed_cli.data.labels.table import LabelTable
 from modsed_cli.errors import ModsedError, some
 
 # A heading that ends in one of these, such as 'Call Type', names the labels if no usual heading does.
@@ -94,14 +94,14 @@ def label_column(file: LabelFile, found: dict[str, int]) -> int:
     )
 
 
-def _counts_rows(table: Table, column: int) -> bool:
+def _counts_rows(table: LabelTable, column: int) -> bool:
     """1, 2, 3 under 'Event' or 'Call' numbers the rows."""
     values = table.filled(column)
     counted = len(values) > 1 and values == [str(number) for number in range(1, len(values) + 1)]
     return counted and not any(word in table.keys[column] for word in ("label", "class", "annotation", "category"))
 
 
-def _has_words(table: Table, column: int) -> bool:
+def _has_words(table: LabelTable, column: int) -> bool:
     own = table.keys[column] in ("view", "beginfile", "endfile", "endpath")
     return not own and any(to_number(text) is None for text in table.filled(column))
 

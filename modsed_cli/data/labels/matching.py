@@ -12,7 +12,7 @@ from modsed_cli.data.audio import ENDINGS
 from modsed_cli.errors import ModsedError, some
 
 T = TypeVar("T")
-Parts = tuple[str, ...]
+PathParts = tuple[str, ...]
 
 
 def has_audio_ending(name: str) -> bool:
@@ -20,7 +20,7 @@ def has_audio_ending(name: str) -> bool:
 
 
 @lru_cache(maxsize=2**16)
-def split_name(name: str) -> tuple[Parts, str]:
+def split_name(name: str) -> tuple[PathParts, str]:
     """The folders and stem, and the audio ending if there is one."""
     path = PurePosixPath(unicodedata.normalize("NFC", name.strip()).replace("\\", "/"))
     ending = path.suffix.lower() if path.suffix.lower() in ENDINGS else ""
@@ -28,7 +28,7 @@ def split_name(name: str) -> tuple[Parts, str]:
     return (*parts[:-1], re.sub(f"{re.escape(ending)}$", "", parts[-1], flags=re.IGNORECASE)), ending
 
 
-def _agree(one: Parts, other: Parts) -> bool:
+def _agree(one: PathParts, other: PathParts) -> bool:
     """Whether one path ends with the other."""
     return all(a == b for a, b in zip(reversed(one), reversed(other), strict=False))
 
@@ -38,10 +38,10 @@ class NameIndex(Generic[T]):
 
     def __init__(self, things: Mapping[str, T]) -> None:
         self.things = things
-        self._by_stem: dict[str, list[tuple[Parts, str, str]]] = defaultdict(list)
+        self._by_stem: dict[str, list[tuple[PathParts, str, str]]] = defaultdict(list)
         # A stem may recur in thousands of folders, so a name that has one is looked up by both.
-        self._by_tail: dict[Parts, list[tuple[Parts, str, str]]] = defaultdict(list)
-        self._asked_as: dict[str, tuple[Parts, str]] = {}
+        self._by_tail: dict[PathParts, list[tuple[PathParts, str, str]]] = defaultdict(list)
+        self._asked_as: dict[str, tuple[PathParts, str]] = {}
         for name in things:
             parts, ending = split_name(name)
             self._by_stem[parts[-1]].append((parts, ending, name))
@@ -55,7 +55,7 @@ class NameIndex(Generic[T]):
         """Every known name with this stem."""
         return [key for *_, key in self._by_stem.get(split_name(name)[0][-1], ())]
 
-    def within(self, folder: Parts, name: str) -> list[str]:
+    def within(self, folder: PathParts, name: str) -> list[str]:
         """Those of them that lie in this very folder."""
         wanted = (*folder, split_name(name)[0][-1])
         return [key for known, _, key in self._by_tail.get(wanted[-2:], ()) if known == wanted]

@@ -13,7 +13,7 @@ from modsed_cli.data.labels import strays
 from modsed_cli.data.labels.columns import NO_COLUMNS, Columns, options
 from modsed_cli.data.labels.events import Listing
 from modsed_cli.data.labels.label_file import KnownOtherFile, LabelFile, Reading
-from modsed_cli.data.labels.matching import Parts, split_name
+from modsed_cli.data.labels.matching import PathParts, split_name
 from modsed_cli.data.labels.places import Places, is_only_called_labels, namesakes
 from modsed_cli.data.labels.readers import has_label_ending, read_file
 from modsed_cli.data.labels.settling import settle
@@ -97,7 +97,7 @@ class _Pairer:
             else:
                 self.take(path, folder, in_folder=True)
 
-    def take(self, path: Path, folder: Parts, in_folder: bool) -> None:
+    def take(self, path: Path, folder: PathParts, in_folder: bool) -> None:
         file = LabelFile(path, self.reading, lambda name: self.seconds(self.places.named(name, str(path), folder)))
         try:
             listings = read_file(file)
@@ -121,7 +121,7 @@ class _Pairer:
         for recording, listing in found.items():
             self._keep(recording, listing, path)
 
-    def _matched(self, file: LabelFile, folder: Parts, listings: list[Listing]) -> Iterator[tuple[str, Listing]]:
+    def _matched(self, file: LabelFile, folder: PathParts, listings: list[Listing]) -> Iterator[tuple[str, Listing]]:
         path, stems = file.path, Counter(split_name(listing.name)[0][-1] for listing in listings)
         for listing in listings:
             if name := listing.name:

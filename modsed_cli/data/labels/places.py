@@ -6,7 +6,7 @@ from functools import lru_cache
 from pathlib import Path, PurePosixPath, PureWindowsPath
 
 from modsed_cli.data.labels.headings import words
-from modsed_cli.data.labels.matching import NameIndex, Parts, split_name
+from modsed_cli.data.labels.matching import NameIndex, PathParts, split_name
 from modsed_cli.errors import ModsedError, some
 
 LABEL_WORD = (
@@ -30,12 +30,12 @@ def is_only_called_labels(label_file: Path) -> bool:
     return all(LABEL_FOLDER.fullmatch(word) or word == "all" for word in words(label_file.stem))
 
 
-def _telling(folders: Parts) -> set[str]:
+def _telling(folders: PathParts) -> set[str]:
     """The words that tell one site or day from another."""
     return {word for folder in folders for word in words(folder) if not AUDIO_FOLDER.fullmatch(word)}
 
 
-def _in_common(one: Parts, other: Parts) -> tuple[int, int]:
+def _in_common(one: PathParts, other: PathParts) -> tuple[int, int]:
     return len(set(one) & set(other)), len(_telling(one[-1:]) & _telling(other))
 
 
@@ -50,7 +50,7 @@ class Places:
         self.words = _telling(tuple(self.folder_names))
         self.may_label = lru_cache(maxsize=4096)(self._may_label)
 
-    def folder_of(self, source: Path) -> Parts:
+    def folder_of(self, source: Path) -> PathParts:
         """Where a folder lies among the recordings; nothing if it lies apart from them."""
         for root in source.absolute().parents if self.recordings else ():
             parts = split_name(source.absolute().relative_to(root).as_posix() + "/_")[0][:-1]
@@ -58,7 +58,7 @@ class Places:
                 return parts
         return ()
 
-    def _may_label(self, folder: Parts, audio_folder: Parts) -> bool:
+    def _may_label(self, folder: PathParts, audio_folder: PathParts) -> bool:
         """Labels reach their own folder, those below it, and a parallel tree. They do not reach another site."""
         shared = next((at for at, (a, b) in enumerate(zip(folder, audio_folder, strict=False)) if a != b), None)
         shared = min(len(folder), len(audio_folder)) if shared is None else shared
@@ -73,7 +73,7 @@ class Places:
         mirrors_another = own[-1] in self.folder_names and own[-1] not in (*audio_folder, *for_labels)
         return own[-1:] == theirs[-1:] or not (mirrors_another or (here - there and there - here))
 
-    def namesake(self, label_file: Path, folder: Parts) -> str | None:
+    def namesake(self, label_file: Path, folder: PathParts) -> str | None:
         """Among several, the one whose folders are most like the label file's own."""
         for name in namesakes(label_file):
             candidates = self.index.within(folder, name) or [
@@ -92,7 +92,7 @@ class Places:
             raise ModsedError(f"{label_file} could be for any of {some(best)}. Put it beside its recording.")
         return best[0] if best else None
 
-    def named(self, name: str, where: str, folder: Parts, may_have_moved: bool = True) -> str | None:
+    def named(self, name: str, where: str, folder: PathParts, may_have_moved: bool = True) -> str | None:
         """The recording that a row of a table in `folder` names."""
         stated = _folder(name)
 
@@ -113,5 +113,5 @@ class Places:
         return near[0] if len(near) == 1 and PureWindowsPath(name).root else None
 
 
-def _folder(name: str) -> Parts:
+def _folder(name: str) -> PathParts:
     return split_name(name)[0][:-1]

@@ -13,7 +13,7 @@ from modsed_cli.data.labels.formats import FORMATS
 from modsed_cli.data.labels.headings import FILE, Aliases, unit_of
 from modsed_cli.data.labels.label_file import LabelFile, NotLabels, Reading
 from modsed_cli.data.labels.matching import has_audio_ending
-from modsed_cli.data.labels.table import Table, read_table, table_of
+from modsed_cli.data.labels.table import LabelTable, read_table, table_of
 from modsed_cli.errors import ModsedError, some
 
 LABEL_ENDINGS = {".txt", ".tsv", ".csv", ".tab", ".json", ".lab", ".ann", ".rttm", ".textgrid", *spreadsheet.ENDINGS}
@@ -77,7 +77,7 @@ def _read_workbook(file: LabelFile) -> list[Listing]:
     ]
 
 
-def _table(path: Path, aliases: Aliases) -> Table:
+def _table(path: Path, aliases: Aliases) -> LabelTable:
     if path.suffix.lower() in spreadsheet.ENDINGS:
         return table_of(next(iter(spreadsheet.read_sheets(path).values()), []), aliases)
     return read_table(path, aliases, spaces=False)

@@ -15,14 +15,14 @@ from modsed_cli.data.labels.headings import UNITS, Aliases, heading_key, named_c
 from modsed_cli.errors import ModsedError
 from modsed_cli.files import read_text
 
-__all__ = ["Table", "clean", "read_limited", "read_table", "require_small", "table_of"]
+__all__ = ["LabelTable", "clean", "read_limited", "read_table", "require_small", "table_of"]
 
 HEADER_WITHIN = 30
 _THOUSANDS = re.compile(r"[1-9]\d{0,2}[.,]\d{3}")
 
 
 @dataclass
-class Table:
+class LabelTable:
     delimiter: str  # empty for a spreadsheet
     header: list[str]  # empty where the file has none
     columns: dict[str, int]
@@ -98,11 +98,11 @@ def _is_units(row: Row, times: list[int]) -> bool:
     return units and len(row.cells) > 1 and (any(map(row.text, times)) or not row.cells[0])
 
 
-def table_of(rows: list[Row], aliases: Aliases, delimiter: str = "") -> Table:
+def table_of(rows: list[Row], aliases: Aliases, delimiter: str = "") -> LabelTable:
     rows = _without_totals([row for row in rows if not row.cells[0].startswith("```")])
     known, place = _header(rows, aliases, 2 if delimiter == " " else 1)
     if not known:
-        return Table(delimiter, [], {}, rows)
+        return LabelTable(delimiter, [], {}, rows)
     header = rows[place].cells
     columns = named_columns(header, aliases)
     times = [columns[meaning] for meaning in ("onset", "offset") if meaning in columns]
@@ -112,10 +112,10 @@ def table_of(rows: list[Row], aliases: Aliases, delimiter: str = "") -> Table:
     if below and _is_units(below[0], times):
         units = below.pop(0)
         header = [f"{name} ({units.text(at)})" if words(units.text(at)) else name for at, name in enumerate(header)]
-    return Table(delimiter, header, columns, above + below)
+    return LabelTable(delimiter, header, columns, above + below)
 
 
-def read_table(path: Path, aliases: Aliases, spaces: bool = True) -> Table:
+def read_table(path: Path, aliases: Aliases, spaces: bool = True) -> LabelTable:
     """The delimiter is the one that gives the most known headings, or else times."""
     text = read_limited(path)
     head = "\n".join(text[: 2**16].split("\n")[: 2 * HEADER_WITHIN]).replace('"', "")

@@ -8,7 +8,7 @@ from modsed_cli.data.labels.event_rows import EventRows
 from modsed_cli.data.labels.events import Listing
 from modsed_cli.data.labels.formats.tag_table import tagged
 from modsed_cli.data.labels.label_file import KnownOtherFile, LabelFile
-from modsed_cli.data.labels.table import Table, read_limited
+from modsed_cli.data.labels.table import LabelTable, read_limited
 from modsed_cli.errors import ModsedError
 
 KEYS = ["file", "onset", "offset", "label", "confidence", "low_hz", "high_hz"]
@@ -47,6 +47,6 @@ def read(file: LabelFile) -> list[Listing]:
             f"{path} is not JSON as `modsed detect --format json` writes it: {cause}. "
             "Labels from another program can be read as CSV."
         ) from error
-    file.table = Table("", KEYS, {}, rows)
+    file.table = LabelTable("", KEYS, {}, rows)
     reader = EventRows(file, {meaning: at for at, meaning in enumerate(MEANINGS)})
     return (reader.read(rows) if rows or not weak else []) + weak

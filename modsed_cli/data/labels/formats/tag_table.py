@@ -9,7 +9,7 @@ from modsed_cli.data.labels.events import IGNORE, Listing, reserved
 from modsed_cli.data.labels.headings import words
 from modsed_cli.data.labels.label_file import KnownOtherFile, LabelFile
 from modsed_cli.data.labels.layout import find_columns
-from modsed_cli.data.labels.table import Table
+from modsed_cli.data.labels.table import LabelTable
 from modsed_cli.errors import ModsedError, some
 
 TIME_WORDS = re.compile(r"time(stamp)?|start\w*|begin\w*|onset|offset|stop|end|pos(ition)?|m?s(ecs?|econds?)?|t\d?")
@@ -29,7 +29,7 @@ def tagged(name: str, where: str, cells: Iterable[str]) -> list[Listing]:
     return [Listing(name, where, tags={tag: where for tag in tags if not reserved(tag)}, timed=False)]
 
 
-def _time_columns(table: Table, free: list[int], labelled: bool) -> list[int]:
+def _time_columns(table: LabelTable, free: list[int], labelled: bool) -> list[int]:
     """Those that may hold times under headings that are not known."""
     numbers = [
         at

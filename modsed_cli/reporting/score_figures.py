@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 from modsed_cli.evaluation.metrics import Metrics
 from modsed_cli.evaluation.metrics.base import Value
 from modsed_cli.evaluation.psds import MAX_EFPR, overall_roc
-from modsed_cli.report.canvas import GREY, colour, new_figure
+from modsed_cli.reporting.canvas import GREY, colour, new_figure
 
 MOST_NAMED, MOST_IN_LEGEND = 20, 17
 Curves = Mapping[str, Sequence[Sequence[float]]]

@@ -11,7 +11,7 @@ import numpy as np
 from modsed_cli.config.settings import Preset, Pretrain
 from modsed_cli.data.class_bands import Band
 from modsed_cli.data.labels.events import Listing
-from modsed_cli.starting.spectra import measure
+from modsed_cli.project_setup.spectra import measure
 
 CLIP_FRAMES = 256
 PAPER_FRAME_RATE = 15.625

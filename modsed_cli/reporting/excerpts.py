@@ -19,7 +19,7 @@ from modsed_cli.data.spans import Span
 from modsed_cli.evaluation.comparison import Comparison
 from modsed_cli.evaluation.matching import shared_seconds
 from modsed_cli.evaluation.mistakes import Mistake
-from modsed_cli.report.canvas import draw_spectrogram, new_figure
+from modsed_cli.reporting.canvas import draw_spectrogram, new_figure
 
 CONTEXT_SECONDS, LONGEST_SECONDS = (0.5, 1), 8  # as they are played
 PLAYABLE_RATES = 8000, 48_000

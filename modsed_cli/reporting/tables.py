@@ -11,7 +11,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-Rows = Sequence[Sequence[str]]  # the first is the header
+TextTable = Sequence[Sequence[str]]  # the first is the header
 LATEX = {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "±": r"$\pm$"}
 LATEX |= {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "[": "{[}", "]": "{]}"}
 
@@ -20,7 +20,7 @@ def _console() -> Console:
     return Console(width=None if sys.stdout.isatty() else 400)
 
 
-def show(rows: Rows, tight: bool = False) -> None:
+def show(rows: TextTable, tight: bool = False) -> None:
     table = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False, padding=(0, 0 if tight else 1))
     for index, heading in enumerate(rows[0]):
         table.add_column(Text(heading), justify="right" if index else "left", overflow="fold")
@@ -29,7 +29,7 @@ def show(rows: Rows, tight: bool = False) -> None:
     _console().print(table)
 
 
-def show_figures(rows: Rows) -> None:
+def show_figures(rows: TextTable) -> None:
     """No number is broken. In a narrow terminal the headings wrap, and the columns that are left go on below."""
     room, columns = _console().width, list(zip(*rows, strict=True))
     if sum(max(map(cell_len, column)) + 3 for column in columns) - 3 <= room:
@@ -48,12 +48,12 @@ def show_figures(rows: Rows) -> None:
         show(list(zip(*block, strict=True)), tight=True)
 
 
-def markdown(rows: Rows) -> str:
+def markdown(rows: TextTable) -> str:
     escaped = [[re.sub(r"([\\|*_`<>$&~]|\](?=[(\[]))", r"\\\1", cell) for cell in row] for row in rows]
     return "".join(f"| {' | '.join(row)} |\n" for row in [escaped[0], ["---"] * len(rows[0]), *escaped[1:]])
 
 
-def latex(rows: Rows) -> str:
+def latex(rows: TextTable) -> str:
     def escaped(cell: str) -> str:
         return "".join(LATEX.get(letter, f"\\{letter}" if letter in "&%$#_{}" else letter) for letter in cell)
 

@@ -14,8 +14,8 @@ from modsed_cli.data.spans import Span
 from modsed_cli.data.splits import read_split
 from modsed_cli.data.store import Store
 from modsed_cli.errors import ModsedError
-from modsed_cli.starting.ledger import Ledger
-from modsed_cli.starting.shares import Side
+from modsed_cli.project_setup.ledger import Ledger
+from modsed_cli.project_setup.shares import Side
 
 
 @dataclass(eq=False)

@@ -9,9 +9,9 @@ import soundfile
 from modsed_cli import files
 from modsed_cli.config.project import FILE_NAME, Project
 from modsed_cli.errors import ModsedError
-from modsed_cli.starting.mixer import Mixing
-from modsed_cli.starting.project_file import project_text
-from modsed_cli.starting.synthesis import synthesise
+from modsed_cli.project_setup.mixer import Mixing
+from modsed_cli.project_setup.project_file import project_text
+from modsed_cli.project_setup.synthesis import synthesise
 
 RATE, SOURCES, CLIPS = 16_000, 20, 500
 MARKER = ".modsed-demo"

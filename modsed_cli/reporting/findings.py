@@ -6,14 +6,14 @@ from modsed_cli.errors import some
 from modsed_cli.evaluation.metrics import Metrics, figures_of
 from modsed_cli.evaluation.metrics.base import Figure, Value
 from modsed_cli.evaluation.metrics.event_f1 import ENOUGH_EVENTS
-from modsed_cli.report.tables import Rows
+from modsed_cli.reporting.tables import TextTable
 
 ROUGH_BELOW_EVENTS = 100  # there, one standard error of recall is up to 0.05
 MOST_CONFUSIONS = 5
 MOST_ROWS = 25
 
 
-def _rows(figures: Sequence[Figure], named: Sequence[tuple[str, Mapping[str, Value]]]) -> Rows:
+def _rows(figures: Sequence[Figure], named: Sequence[tuple[str, Mapping[str, Value]]]) -> TextTable:
     return [
         ["", *(figure.title for figure in figures)],
         *([name, *(figure.text(values[figure.key]) for figure in figures)] for name, values in named),
@@ -29,7 +29,7 @@ def _commonest_first(metrics: Metrics) -> list[str]:
     return sorted((label for label in counts if any(counts[label])), key=counts.__getitem__, reverse=True)
 
 
-def class_rows(metrics: Metrics, family: str, shortened: bool = False) -> Rows:
+def class_rows(metrics: Metrics, family: str, shortened: bool = False) -> TextTable:
     """Shortened, a long table gives its others one row together."""
     figures = [figure for figure in figures_of(family) if figure.by_class and figure.in_table]
     keys, ranked = [figure.key for figure in figures], _commonest_first(metrics)

@@ -17,10 +17,10 @@ from modsed_cli.data.labels.events import Listing
 from modsed_cli.data.labels.table import clean
 from modsed_cli.data.labels.writers import Labelled, render, tsv_text
 from modsed_cli.errors import ModsedError, some
-from modsed_cli.starting.front_end import choose_settings
-from modsed_cli.starting.mixer import Mixing, mix
-from modsed_cli.starting.project_file import project_text, replace_keeping_a_copy
-from modsed_cli.starting.soundbank import HELD_OUT_SHARE, ROLES, Soundbank
+from modsed_cli.project_setup.front_end import choose_settings
+from modsed_cli.project_setup.mixer import Mixing, mix
+from modsed_cli.project_setup.project_file import project_text, replace_keeping_a_copy
+from modsed_cli.project_setup.soundbank import HELD_OUT_SHARE, ROLES, Soundbank
 
 SOURCES = "sources.tsv"
 SYNTH = "synth"  # the source of all that it writes

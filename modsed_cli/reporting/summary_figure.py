@@ -7,7 +7,7 @@ from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
-from modsed_cli.report.canvas import BLUE, GREY, new_figure, png
+from modsed_cli.reporting.canvas import BLUE, GREY, new_figure, png
 from modsed_cli.surveys.summary import Summary
 
 MOST_CLASSES, MOST_COLUMNS, MOST_TICKS, LONGEST_NAME = 30, 900, 24, 40

@@ -7,9 +7,9 @@ from modsed_cli.config.settings import Features
 from modsed_cli.console import log
 from modsed_cli.data.labels.events import Listing
 from modsed_cli.errors import some
-from modsed_cli.starting.cuts import labels_stop_early
-from modsed_cli.starting.members import Member
-from modsed_cli.starting.sides import Sides
+from modsed_cli.project_setup.cuts import labels_stop_early
+from modsed_cli.project_setup.members import Member
+from modsed_cli.project_setup.sides import Sides
 
 ENOUGH_EXAMPLES = 5
 

@@ -11,11 +11,11 @@ import tomlkit
 from modsed_cli.config.project import Role
 from modsed_cli.config.schema import Tables
 from modsed_cli.data.spans import Span
-from modsed_cli.starting.members import Member, Place
-from modsed_cli.starting.project_file import add_split, discard, extend, fill, list_under
-from modsed_cli.starting.shares import Side
-from modsed_cli.starting.sides import Sides
-from modsed_cli.starting.survey import Survey
+from modsed_cli.project_setup.members import Member, Place
+from modsed_cli.project_setup.project_file import add_split, discard, extend, fill, list_under
+from modsed_cli.project_setup.shares import Side
+from modsed_cli.project_setup.sides import Sides
+from modsed_cli.project_setup.survey import Survey
 
 ORDER: tuple[Role, ...] = ("strong", "soft", "validation", "test", "weak", "unlabeled", "pretrain")
 

@@ -9,19 +9,19 @@ from modsed_cli.data.copies import linked
 from modsed_cli.data.labels.events import Listing
 from modsed_cli.data.spans import Span, length, without
 from modsed_cli.data.splits import restricted
-from modsed_cli.starting.cuts import Cutter
-from modsed_cli.starting.groups import group_of
-from modsed_cli.starting.members import Member
-from modsed_cli.starting.shares import SHARE, Side, Unit, affordable_sides, share_out
+from modsed_cli.project_setup.cuts import Cutter
+from modsed_cli.project_setup.groups import group_of
+from modsed_cli.project_setup.members import Member
+from modsed_cli.project_setup.shares import SHARE, Side, Unit, affordable_sides, share_out
 
 TOO_LARGE_TO_HOLD_OUT, DOMINANT = 0.22, 0.5  # shares of the labelled time
 SHORTEST_PIECE = 5
-Parts = dict[Side, Sequence[Span] | None]  # a recording's sides, each with what it may hear, or None for all
+SpansBySide = dict[Side, Sequence[Span] | None]  # a recording's sides, each with what it may hear, or None for all
 
 
 @dataclass
 class Sides:
-    new: dict[Member, Parts] = field(default_factory=dict)
+    new: dict[Member, SpansBySide] = field(default_factory=dict)
     left_out: list[Member] = field(default_factory=list)  # they would tell training about held-out audio
     straddling: list[Member] = field(default_factory=list)  # already on another side than their group or copy
     too_little: bool = False  # to afford both held-out sides

@@ -19,16 +19,16 @@ from modsed_cli.data.sketches import Sketch, stored_sketches
 from modsed_cli.data.spans import joined
 from modsed_cli.data.splits import restricted
 from modsed_cli.errors import ModsedError, UsageError, some
-from modsed_cli.starting import advice
-from modsed_cli.starting.front_end import choose_settings
-from modsed_cli.starting.groups import describe, group_of, plain_rule
-from modsed_cli.starting.ledger import Ledger
-from modsed_cli.starting.members import Member, Place, attach, places_in, taken_out
-from modsed_cli.starting.outcome import Outcome, changes, totals_of
-from modsed_cli.starting.project_file import extend, fill, new_document, set_with_reason
-from modsed_cli.starting.sides import Sides, choose_sides, timed
-from modsed_cli.starting.split_tables import SplitTables
-from modsed_cli.starting.survey import Survey, survey
+from modsed_cli.project_setup import advice
+from modsed_cli.project_setup.front_end import choose_settings
+from modsed_cli.project_setup.groups import describe, group_of, plain_rule
+from modsed_cli.project_setup.ledger import Ledger
+from modsed_cli.project_setup.members import Member, Place, attach, places_in, taken_out
+from modsed_cli.project_setup.outcome import Outcome, changes, totals_of
+from modsed_cli.project_setup.project_file import extend, fill, new_document, set_with_reason
+from modsed_cli.project_setup.sides import Sides, choose_sides, timed
+from modsed_cli.project_setup.split_tables import SplitTables
+from modsed_cli.project_setup.survey import Survey, survey
 
 READING_KEYS = {key for key in Split.model_fields if key.endswith("_column")} | {"model_labels"}
 

@@ -11,7 +11,7 @@ from modsed_cli.config.grid import FrameGrid
 from modsed_cli.evaluation.modulation import Profile
 from modsed_cli.evaluation.ripples import SCALES, Response, ripples_for
 from modsed_cli.models.strf import StrfConv
-from modsed_cli.report.canvas import BLUE, GREY, ORANGE, draw_spectrogram, new_figure
+from modsed_cli.reporting.canvas import BLUE, GREY, ORANGE, draw_spectrogram, new_figure
 
 HALVES = ("low", "high")
 EXAMPLE_RATES = (1, 5)  # of the probe's rates: 0.5 and 2 Hz at the paper's frame rate

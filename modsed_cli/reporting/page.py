@@ -11,14 +11,14 @@ from modsed_cli.checkpoint import DetectorCheckpoint
 from modsed_cli.config import limits
 from modsed_cli.config.project import Project
 from modsed_cli.evaluation import mistakes, probing
-from modsed_cli.evaluation.held_out import Part
+from modsed_cli.evaluation.held_out import HeldOutSplit
 from modsed_cli.evaluation.metrics import evaluate
 from modsed_cli.evaluation.score_run import score_run
 from modsed_cli.inference.run import Run
 from modsed_cli.models.strf import StrfConv
-from modsed_cli.report import findings, score_figures, selectivity_figures
-from modsed_cli.report.canvas import png
-from modsed_cli.report.excerpts import excerpts, slowdown
+from modsed_cli.reporting import findings, score_figures, selectivity_figures
+from modsed_cli.reporting.canvas import png
+from modsed_cli.reporting.excerpts import excerpts, slowdown
 
 EXAMPLES = 6
 
@@ -36,13 +36,13 @@ def _selectivity(member: DetectorCheckpoint) -> dict[str, Figure]:
 
 def _render(**values: object) -> str:
     environment = Environment(
-        loader=PackageLoader("modsed_cli.report"), autoescape=True, undefined=StrictUndefined, trim_blocks=True
+        loader=PackageLoader("modsed_cli.reporting"), autoescape=True, undefined=StrictUndefined, trim_blocks=True
     )
     environment.filters |= {"png": png, "base64": lambda content: base64.b64encode(content).decode()}
     return environment.get_template("page.html").render(values)
 
 
-def build_page(project: Project, run: Run, part: Part) -> tuple[str, int]:
+def build_page(project: Project, run: Run, part: HeldOutSplit) -> tuple[str, int]:
     """The page, and how many recordings could not be read."""
     scoring, features = score_run(project, run, part, run.detection_smoothing), run.grid.features
     metrics = evaluate(scoring.recordings, scoring.classes)

@@ -7,12 +7,12 @@ from pathlib import Path
 from typing import Any
 
 from modsed_cli.errors import some
-from modsed_cli.starting.front_end import Choice
-from modsed_cli.starting.groups import describe, group_of
-from modsed_cli.starting.members import Member
-from modsed_cli.starting.sides import Sides, measure
-from modsed_cli.starting.split_tables import gained_labels, role_on
-from modsed_cli.starting.survey import Survey
+from modsed_cli.project_setup.front_end import Choice
+from modsed_cli.project_setup.groups import describe, group_of
+from modsed_cli.project_setup.members import Member
+from modsed_cli.project_setup.sides import Sides, measure
+from modsed_cli.project_setup.split_tables import gained_labels, role_on
+from modsed_cli.project_setup.survey import Survey
 
 
 @dataclass

@@ -10,7 +10,7 @@ from modsed_cli import files
 from modsed_cli.config.project import FILE_NAME
 from modsed_cli.console import log
 from modsed_cli.errors import ModsedError, UsageError, some
-from modsed_cli.starting.project_file import fill
+from modsed_cli.project_setup.project_file import fill
 
 PATH_KEYS = "audio", "labels", "train", "validation", "test"
 _PACKAGE = Path(__file__).resolve().parent.parent

@@ -12,7 +12,7 @@ from modsed_cli import files
 from modsed_cli.console import log
 from modsed_cli.data.audio import BadAudio, find_audio
 from modsed_cli.errors import ModsedError
-from modsed_cli.starting.mixer import Background, load
+from modsed_cli.project_setup.mixer import Background, load
 
 HELD_OUT_SHARE = 0.15
 

@@ -9,7 +9,7 @@ from modsed_cli.data.labels.writers import Labelled
 from modsed_cli.data.logmel import LogMel
 from modsed_cli.data.spool import Spool
 from modsed_cli.inference.run import Run
-from modsed_cli.report.canvas import colour, draw_spectrogram, new_figure, png
+from modsed_cli.reporting.canvas import colour, draw_spectrogram, new_figure, png
 
 COLUMNS = 3000
 MOST_LANES = 20

@@ -9,7 +9,7 @@ import numpy as np
 
 from modsed_cli.data.labels.events import Listing
 from modsed_cli.data.spans import Span, joined, length, shared, without
-from modsed_cli.starting.shares import Side
+from modsed_cli.project_setup.shares import Side
 
 GAP_SECONDS = 1  # at least this much between two sides is heard by neither
 LONG_SECONDS = 30
