@@ -17,6 +17,8 @@ from pathlib import Path
 
 import workloads
 
+from modsed_cli.caller import command_line
+
 # name: what it is, the reference, ours, the target ratio, and whether it needs a GPU
 CASES = {
     "gpu-step": (
@@ -47,7 +49,8 @@ def in_own_process(work, folder, *more, gpu=False):
 
 
 def work(folder, name, *arguments):
-    result = getattr(workloads, name)(Path(folder), *arguments)
+    with command_line():  # as the commands run, with their setting of malloc
+        result = getattr(workloads, name)(Path(folder), *arguments)
     print(json.dumps(result | {"gb": workloads.peak_gb(Path("/proc/self/status").read_text())}))
 
 

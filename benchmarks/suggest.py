@@ -97,7 +97,7 @@ class Simulation:
         known = pair([table], names).listings
         begun = [(name, span) for name, each in known.items() for span in each.labelled]
         left = total - 60 * self.measure("start", seed)["minutes"]
-        found = suggest(Run.open(self.home, [start]), pool, left, project=self.project(pool, table.name))
+        found = suggest(pool, Run.open(self.home, [start]), minutes=left / 60, project=self.project(pool, table.name))
         return begun + [(each.recording.name, each.span) for each in found.stretches]
 
     def run_name(self, arm, seed):

@@ -117,12 +117,11 @@ def desed_task_step(folder, checkout):
 def whole_run(folder):
     """DESED's 2,500 validation clips, and its 590 steps between validations."""
     from modsed_cli.training.finetune import finetune
-    from modsed_cli.training.job import Options
 
     (folder / "large").mkdir()
     write_clips(folder / "large", 10_000)
     project = corpus_for(folder / "large", "paper", steps=5900, validations=10).project
-    seconds, run = timed(lambda: finetune(project, Options.here()))
+    seconds, run = timed(lambda: finetune(project))
     spent = json.loads((run / "history.json").read_text())["seconds"]
     share = spent["validation_and_saving"] / spent["steps"]
     rest = seconds - sum(spent.values())

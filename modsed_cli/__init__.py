@@ -1,14 +1,62 @@
-"""Sound event detection. `load` opens a trained run; see docs/python.md."""
+"""Sound event detection. Each stage is a function, and `load` opens a trained run; see docs/python.md."""
 
+from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from modsed_cli.errors import ModsedError
 
 if TYPE_CHECKING:
+    from modsed_cli.data.features import features as features
+    from modsed_cli.data.labels.stage import labels as labels
+    from modsed_cli.evaluation.stage import score as score
+    from modsed_cli.evaluation.stage import score_files as score_files
+    from modsed_cli.experiments.stage import experiment as experiment
+    from modsed_cli.experiments.stage import preview_experiment as preview_experiment
+    from modsed_cli.inference.export import export as export
     from modsed_cli.inference.run import Run
+    from modsed_cli.inference.stage import detect as detect
+    from modsed_cli.inference.stage import detect_live as detect_live
+    from modsed_cli.project_setup.stage import init as init
+    from modsed_cli.project_setup.synthesis import synth as synth
+    from modsed_cli.reporting.page import report as report
+    from modsed_cli.suggesting.stage import suggest as suggest
+    from modsed_cli.suggesting.tracks import accept as accept
+    from modsed_cli.surveys.stage import summary as summary
+    from modsed_cli.training.finetune import finetune as finetune
+    from modsed_cli.training.pretrain import pretrain as pretrain
 
-__all__ = ["ModsedError", "load"]
+# Each is imported when it is first used, since most need torch.
+_STAGES = {
+    "accept": "suggesting.tracks",
+    "detect": "inference.stage",
+    "detect_live": "inference.stage",
+    "experiment": "experiments.stage",
+    "export": "inference.export",
+    "features": "data.features",
+    "finetune": "training.finetune",
+    "init": "project_setup.stage",
+    "labels": "data.labels.stage",
+    "pretrain": "training.pretrain",
+    "preview_experiment": "experiments.stage",
+    "report": "reporting.page",
+    "score": "evaluation.stage",
+    "score_files": "evaluation.stage",
+    "suggest": "suggesting.stage",
+    "summary": "surveys.stage",
+    "synth": "project_setup.synthesis",
+}
+__all__ = ["ModsedError", "load", *_STAGES]
+
+
+def __getattr__(name: str) -> object:
+    if name not in _STAGES:
+        raise AttributeError(f"module 'modsed_cli' has no attribute '{name}'")
+    return getattr(import_module(f"modsed_cli.{_STAGES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return sorted(__all__)
 
 
 def load(*runs: str | Path, project: str | Path = ".", plain: bool = False, device: str | None = None) -> "Run":

@@ -8,7 +8,7 @@ class ModsedError(Exception):
 
 
 class UsageError(ModsedError):
-    """A wrong flag, or flags that do not go together."""
+    """A wrong option, or options that do not go together."""
 
 
 def some(names: Iterable[object], most: int = 5) -> str:

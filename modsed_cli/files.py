@@ -10,8 +10,8 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from modsed_cli.console import log
 from modsed_cli.errors import ModsedError
+from modsed_cli.notes import log
 
 PAUSES = 0.05, 0.2, 0.5, 1.5  # Windows replaces no file while anything reads it, even a virus scanner
 # What systems keep on a memory card or in an archive: unreadable, or deleted recordings.

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from rich.console import Console
 
+from modsed_cli.cli import tables
 from modsed_cli.data.labels.events import Event, Listing
 from modsed_cli.evaluation.comparison import Comparison
 from modsed_cli.evaluation.metrics import evaluate
@@ -11,7 +12,7 @@ from modsed_cli.evaluation.mistakes import worst
 from modsed_cli.evaluation.score_folder import detections
 from modsed_cli.evaluation.score_run import write_score_files
 from modsed_cli.evaluation.scored import ScoredClip
-from modsed_cli.reporting import findings, tables
+from modsed_cli.reporting import findings
 from modsed_cli.reporting.score_figures import confusion_table
 
 

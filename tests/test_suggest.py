@@ -157,7 +157,7 @@ def test_an_unreadable_recording_fails_alone_and_progress_is_told():
     record("a.wav", UNSURE)
     Path("audio/bad.wav").write_text("no sound")
     told = []
-    found = suggest(Run.open(Path(), [STORED]), Path("audio"), 60, 0.9, progress=lambda *step: told.append(step))
+    found = suggest("audio", STORED, minutes=1, length=0.9, progress=lambda _, *step: told.append(step))
     assert sorted(each.span for each in found.stretches) == [(0, 0.9), (0.9, 1.8)]
     assert found.failed == 1 and told == [(1, 2), (2, 2)]
     assert suggested(60, status=1) == [("a.txt", 0, 2)]

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 from helpers import modsed, new_project, tones, write_wave
 
-from modsed_cli import console, files
+from modsed_cli import files, notes
 from modsed_cli.config.project import Project
 from modsed_cli.data.audio import find_audio
 from modsed_cli.errors import ModsedError, UsageError
@@ -80,9 +80,9 @@ print(sum(len(corpus.store.read(each.entry)) > 0 for each in corpus.recordings))
 
 def test_only_slow_work_says_what_it_is(monkeypatch):
     said = queue.Queue()
-    monkeypatch.setattr(console.log, "info", said.put)
-    with console.if_slow("quick"):
+    monkeypatch.setattr(notes.log, "info", said.put)
+    with notes.if_slow("quick"):
         pass
-    monkeypatch.setattr(console, "QUIET_SECONDS", 0)
-    with console.if_slow("slow"):
+    monkeypatch.setattr(notes, "QUIET_SECONDS", 0)
+    with notes.if_slow("slow"):
         assert said.get(timeout=60) == "slow"

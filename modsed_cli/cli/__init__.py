@@ -7,6 +7,7 @@ import sys
 
 import typer
 
+from modsed_cli.caller import command_line
 from modsed_cli.cli import (
     demo,
     detect,
@@ -25,8 +26,9 @@ from modsed_cli.cli import (
     summary,
     synth,
 )
-from modsed_cli.console import log, show_notes
+from modsed_cli.cli.console import showing_notes
 from modsed_cli.errors import ModsedError, UsageError
+from modsed_cli.notes import log
 
 TORCH_OUT_OF_MEMORY = "out of memory|can't allocate memory"  # on a GPU, and on a CPU
 
@@ -67,9 +69,10 @@ def _interrupt(*_: object) -> None:
     raise _Interrupted
 
 
+@command_line()
+@showing_notes()
 def main(arguments: list[str] | None = None) -> None:
     """Exits with 0 when done, 1 on a failure (also in part), and 2 on wrong usage."""
-    show_notes()
     if isinstance(sys.stdout, io.TextIOWrapper):  # redirected labels must read back, whatever the locale
         sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
     previous = {number: signal.signal(number, _interrupt) for number in (signal.SIGINT, signal.SIGTERM)}

@@ -2,30 +2,29 @@ import math
 import signal
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal, cast
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from typer import Argument, Exit, Option
 
+import modsed_cli
 from modsed_cli.cli.options import HERE, Device, Plain, Postprocessing, ProjectFolder, Runs
 from modsed_cli.cli.survey_options import (
     RecorderTimezone,
     Replace,
     TimePattern,
     Timezone,
-    clock_from,
-    shown_progress,
-    target_of,
 )
-from modsed_cli.console import log
 from modsed_cli.errors import UsageError
+from modsed_cli.notes import log
+from modsed_cli.outputs.target import target_of
+from modsed_cli.surveys.clock import clock_from
 
 if TYPE_CHECKING:
     from modsed_cli.data.audio.pipe import Pipe
 
 Format = Literal["tsv", "csv", "json", "audacity", "raven"]
-FORMAT_BY_ENDING = {".csv": "csv", ".json": "json"}
 PerClass = Annotated[int | None, Option(min=1, metavar="N", help="Cut only these N clips of each class.")]
 
 
@@ -68,61 +67,63 @@ def detect(
     device: Device = None,
 ) -> None:
     """Find events in recordings, or in live sound."""
-    (target, is_folder), live = target_of(out), Path("-") in audio
+    live = Path("-") in audio
     threshold, class_thresholds = _thresholds(thresholds or [])
     if not math.isfinite((precision or 0) + (merge_gap or 0) + min_duration + padding):
         raise UsageError("--precision, --merge-gap, --min-duration and --padding take finite numbers.")
-    if precision is not None and threshold is not None:
-        raise UsageError("Give --precision or one --threshold for all classes, not both.")
-    if (most_confident or least_confident) and not clips:
-        raise UsageError("--most-confident and --least-confident choose among clips. Add --clips DIR.")
-    if live and (len(audio) > 1 or target or clips or scores or plot):
+    if live and (len(audio) > 1 or target_of(out)[0] or clips or most_confident or least_confident or scores or plot):
         raise UsageError("A stream goes with no other audio, --out, --clips, --scores or --plot. Save it with > FILE.")
-    heard, times = _channel(channel), clock_from(time_pattern, timezone, recorder_timezone)
-    plots = (target if is_folder else target.parent) if target else Path("plots")
-    kind = kind or cast(Format, FORMAT_BY_ENDING.get(target.suffix.lower() if target else "", "tsv"))
-    with _standard_input() if live else nullcontext() as pipe:
-        from modsed_cli.inference.detection import OneRecordingAFile, detect_all
-        from modsed_cli.inference.request import Request
-        from modsed_cli.inference.run import Run
-        from modsed_cli.inference.selection import Selection
-        from modsed_cli.inference.workers import usable_cores
-        from modsed_cli.surveys.clips import Clips
+    shared: dict[str, Any] = {
+        "channel": _channel(channel),
+        "classes": classes or (),
+        "threshold": threshold,
+        "class_thresholds": class_thresholds,
+        "precision": precision,
+        "merge_gap": merge_gap,
+        "min_duration": min_duration,
+        "postprocess": postprocess,
+        "project": project,
+        "plain": plain,
+        "device": device,
+    }
+    if live:
+        kind, times = kind or "tsv", clock_from(time_pattern, timezone, recorder_timezone)
+        with _standard_input() as pipe:
+            from modsed_cli.inference.live import write_live
+            from modsed_cli.inference.request import Request, wants_clock
 
-        request = Request(
-            kind,
-            target,
-            is_folder,
-            heard,
-            Selection(classes or (), threshold, class_thresholds, precision, merge_gap, min_duration, postprocess),
-            confidence,
-            times,
-            clock or (kind != "audacity" and bool(time_pattern or timezone or recorder_timezone)),
-            scores,
-            plots if plot else None,
-            Clips(clips, padding, most_confident, least_confident) if clips else None,
-            force,
-        )
-        run = Run.open(project, runs, plain, device)
-        if kind == "raven" and not run.bands:
-            log.info("This run does not know its classes' frequency ranges, so the boxes span the whole band.")
-        if pipe:
-            from modsed_cli.inference.live import detect_live
+            clock = wants_clock(clock, kind, times)
+            request = Request(kind, channel=shared["channel"], confidence=confidence, clock=times, clock_column=clock)
+            listener = modsed_cli.detect_live(pipe, runs, **shared)
+            request.note_unknown_bands(listener.run)
+            return write_live(listener, request, sys.stdout)
+    from modsed_cli.inference.workers import usable_cores
 
-            return detect_live(run, pipe, request, sys.stdout)
-    try:
-        with shown_progress("detect") as hook:
-            done = detect_all(run, audio, request, output=sys.stdout, workers=workers or usable_cores(), progress=hook)
-    except OneRecordingAFile as error:
-        raise UsageError(f"{error} Pass --out FOLDER.") from error
-    if done.recalled:
-        log.info(f"Heard {done.heard} new recording(s); {done.recalled} had been heard before.")
-    if request.clock_column and done.undated:
-        log.warning(f"{done.undated} recording(s) have no clock time. --time-pattern says how their names give it.")
+    done = modsed_cli.detect(
+        audio,
+        runs,
+        out=out,
+        output=sys.stdout,
+        format=kind,
+        confidence=confidence,
+        clock=clock,
+        time_pattern=time_pattern,
+        timezone=timezone,
+        recorder_timezone=recorder_timezone,
+        clips=clips,
+        padding=padding,
+        most_confident=most_confident,
+        least_confident=least_confident,
+        scores=scores,
+        plot=plot,
+        workers=workers or usable_cores(),
+        force=force,
+        **shared,
+    )
     if clips:
         log.info(f"There are {done.clips} clip(s) of these events in {clips}.")
     if plot:
-        log.info(f"The plots are in {plots}.")
+        log.info(f"The plots are in {done.plots}.")
     if done.failed:
         raise Exit(1)
 

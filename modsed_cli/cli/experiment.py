@@ -1,8 +1,8 @@
-from pathlib import Path
 from typing import Annotated, Literal
 
 from typer import Argument, Option
 
+import modsed_cli
 from modsed_cli.cli.options import HERE, Assignments, Device, DropEmpty, ProjectFolder, Steps, numbers, open_project
 
 
@@ -24,17 +24,26 @@ def experiment(
 ) -> None:
     """Run a grid of settings over seeds, and tabulate it beside the paper's figures."""
     opened = open_project(project, assignments, steps=steps)
-    from modsed_cli.experiments import grid, stage
-    from modsed_cli.reporting.tables import show
+    from modsed_cli.cli.tables import show
 
-    chosen = grid.read_grid(file).varied(numbers(seeds, "--seeds", int), embeddings)
+    chosen = numbers(seeds, "--seeds", int)
     if dry_run:
-        rows, total = stage.preview(opened, chosen, jobs, device)
+        rows, total = modsed_cli.preview_experiment(
+            file, seeds=chosen, embeddings=embeddings, jobs=jobs, project=opened, device=device
+        )
         show(rows)
         print(total)
         return
-    folder = opened.work / "experiments" / (Path(file).stem + ("-validation" if split == "validation" else ""))
-    rows = stage.carry_out(opened, chosen, split, drop_empty, jobs, folder, device)
-    print(chosen.title)
-    show(rows)
-    print(f"The tables and by-class.png are in {folder}")
+    done = modsed_cli.experiment(
+        file,
+        seeds=chosen,
+        embeddings=embeddings,
+        split=split,
+        drop_empty=drop_empty,
+        jobs=jobs,
+        project=opened,
+        device=device,
+    )
+    print(done.title)
+    show(done.table)
+    print(f"The tables and by-class.png are in {done.folder}")

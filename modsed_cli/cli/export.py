@@ -3,9 +3,8 @@ from typing import Annotated
 
 from typer import Option
 
-from modsed_cli import outputs, workspace
+import modsed_cli
 from modsed_cli.cli.options import HERE, ProjectFolder, Runs
-from modsed_cli.errors import UsageError
 
 
 def export(
@@ -15,17 +14,4 @@ def export(
     project: ProjectFolder = HERE,
 ) -> None:
     """Write a run as ONNX, from waveform to frame scores."""
-    paths = [workspace.find_run(project, run) for run in runs or [""]]
-    if not out and len(paths) > 1:
-        raise UsageError("An average of runs needs --out FILE.")
-    out = out or (paths[0] / "model.onnx" if paths[0].is_dir() else paths[0].with_suffix(".onnx"))
-    outputs.check(out, force)
-    import torch
-
-    from modsed_cli.inference.export import exported
-    from modsed_cli.inference.run import Run
-    from modsed_cli.models.runtime import Runtime
-
-    run = Run(paths, Runtime(torch.device("cpu"), plain=True))
-    outputs.write(out, exported(run), force)
-    print(out)
+    print(modsed_cli.export(runs, out=out, force=force, project=project))

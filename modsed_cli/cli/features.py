@@ -1,24 +1,22 @@
 from typer import Exit
 
+import modsed_cli
 from modsed_cli.cli.options import HERE, Assignments, Memory, ProjectFolder, open_project
-from modsed_cli.console import log
+from modsed_cli.notes import log
 
 
 def features(project: ProjectFolder = HERE, memory: Memory = None, assignments: Assignments = None) -> None:
     """Compute the log-mels that the project lacks."""
     opened = open_project(project, assignments)
-    from modsed_cli.data.corpus import Corpus
-    from modsed_cli.reporting.tables import show
+    from modsed_cli.cli.tables import show
 
-    corpus, done = Corpus.compute(opened, memory)
+    done = modsed_cli.features(opened, memory=memory)
     rows = [["split", "role", "recordings", "hours"]]
-    for name, split in opened.file.splits.items():
-        seconds = [each.entry.seconds for each in corpus.recordings if each.split == name]
-        rows.append([name, split.role, str(len(seconds)), f"{sum(seconds) / 3600:.2f}"])
+    for name, seconds in done.seconds.items():
+        rows.append([name, opened.file.splits[name].role, str(len(seconds)), f"{sum(seconds) / 3600:.2f}"])
     show(rows)
-    print(f"{done.computed} computed, {len(done.entries) - done.computed} up to date, in {done.store.folder}")
-    failed = {path: entry.failure for path, entry in done.entries.items() if entry.failure}
-    for path, reason in failed.items():
+    print(f"{done.computed} computed, {done.up_to_date} up to date, in {done.folder}")
+    for path, reason in done.failed.items():
         log.error(f"{path}: {reason}.")
-    if failed:
+    if done.failed:
         raise Exit(1)

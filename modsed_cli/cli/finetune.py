@@ -2,6 +2,7 @@ from typing import Annotated
 
 from typer import Option
 
+import modsed_cli
 from modsed_cli.cli.options import (
     HERE,
     Assignments,
@@ -62,10 +63,8 @@ def finetune(
         steps=steps,
         seed=seed,
     )
-    from modsed_cli.training import finetune as stage
-    from modsed_cli.training.job import Options
+    from modsed_cli.training.processes import is_leader
 
-    options = Options.here(plain, force, memory, device)
-    folder = stage.finetune(opened, options, name)
-    if options.processes.leads:
+    folder = modsed_cli.finetune(opened, name=name, memory=memory, plain=plain, force=force, device=device)
+    if is_leader():
         print(folder)

@@ -1,15 +1,14 @@
-import re
 from pathlib import Path
 from statistics import median
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Exit, Option
 
+import modsed_cli
 from modsed_cli.cli.label_options import DurationColumn, FileColumn, LabelColumn, ModelLabels, OffsetColumn, OnsetColumn
-from modsed_cli.cli.options import HERE, PresetChoice, ProjectFolder, preset_for_this_machine
+from modsed_cli.cli.options import HERE, PresetChoice, ProjectFolder
 from modsed_cli.config.project import FILE_NAME
 from modsed_cli.config.schema import toml_value
-from modsed_cli.errors import UsageError
 
 if TYPE_CHECKING:
     from modsed_cli.project_setup.outcome import Outcome
@@ -36,41 +35,26 @@ def init(
     project: ProjectFolder = HERE,
 ) -> None:
     """Write modsed.toml, for a known data set or for your own recordings."""
-    options = {
-        "label_column": label_column,
-        "onset_column": onset_column,
-        "offset_column": offset_column,
-        "duration_column": duration_column,
-        "file_column": file_column,
-        "model_labels": model_labels,
-    }
-    reading = {key: value for key, value in options.items() if value}
-    if source and (manifest or root):
-        raise UsageError("--from takes the place of a manifest and its --root. Give one or the other.")
-    if not source and (reading or group or no_group):
-        raise UsageError("The options for groups and label files go with --from FOLDER.")
-    if offset_column and duration_column:
-        raise UsageError("Give --offset-column or --duration-column, not both.")
-    if group and no_group:
-        raise UsageError("Give --group or --no-group, not both.")
-    try:
-        re.compile(group or "")
-    except re.error as error:
-        raise UsageError(f"--group takes a regular expression, such as 'site\\d+'; in '{group}': {error}.") from error
+    outcome = modsed_cli.init(
+        source,
+        project=project,
+        manifest=manifest,
+        root=root,
+        group=group,
+        no_group=no_group,
+        label_column=label_column,
+        onset_column=onset_column,
+        offset_column=offset_column,
+        duration_column=duration_column,
+        file_column=file_column,
+        model_labels=model_labels,
+        preset=preset,
+        force=force,
+    )
     path = project / FILE_NAME
-    if not source:
-        from modsed_cli.project_setup.manifests import free_project_file, manifest_text
-        from modsed_cli.project_setup.project_file import replace_keeping_a_copy
-
-        replace_keeping_a_copy(
-            free_project_file(project, force), manifest_text(manifest or "template", root, preset, project)
-        )
+    if not outcome:
         print(f"Wrote {path}. Check its paths, then run `modsed features`.")
         return
-    from modsed_cli.project_setup.own_project import init_from
-
-    preset = preset or (None if path.exists() else preset_for_this_machine())
-    outcome = init_from(source, project, preset, "" if no_group else group, reading)
     _show(outcome)
     print(f"Wrote {path}. Next: `modsed features`." if outcome.written else f"Nothing is new, so {path} is unchanged.")
     if outcome.found.unreadable:
@@ -78,8 +62,8 @@ def init(
 
 
 def _show(outcome: "Outcome") -> None:
+    from modsed_cli.cli.tables import show
     from modsed_cli.project_setup.split_tables import ORDER
-    from modsed_cli.reporting.tables import show
 
     rows = [["class", "events", "shortest (s)", "median", "longest"]]
     for label, lengths in outcome.found.durations().items():

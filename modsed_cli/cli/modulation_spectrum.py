@@ -1,14 +1,15 @@
 from modsed_cli.cli.options import HERE, AsJson, ProjectFolder, print_json
 from modsed_cli.config.project import Project
-from modsed_cli.console import log
+from modsed_cli.notes import log
 
 
 def modulation_spectrum(as_json: AsJson = False, project: ProjectFolder = HERE) -> None:
     """Draw each class's rate-scale profile, to choose cutoffs by."""
     opened = Project.open(project)
+    from modsed_cli.cli import tables
     from modsed_cli.data.corpus import Corpus
     from modsed_cli.evaluation.modulation import profiles
-    from modsed_cli.reporting import canvas, selectivity_figures, tables
+    from modsed_cli.reporting import canvas, selectivity_figures
 
     found = profiles(Corpus.open(opened))
     if as_json:

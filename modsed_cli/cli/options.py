@@ -10,7 +10,6 @@ from typer import Option
 from modsed_cli.config.project import Project
 from modsed_cli.config.schema import Tables, nearest
 from modsed_cli.config.settings import Preset, Settings, Smoothing
-from modsed_cli.console import log
 from modsed_cli.errors import UsageError
 
 HERE = Path()
@@ -67,16 +66,6 @@ def _assigned(assignment: str) -> Tables:
 def open_project(folder: Path, assignments: list[str] | None, table: str = "finetune", **flags: object) -> Project:
     given = {key: value for key, value in flags.items() if value is not None}
     return Project.open(folder).overridden(*map(_assigned, assignments or ()), {table: given})
-
-
-def preset_for_this_machine() -> Preset:
-    from modsed_cli.models.devices import choose_device
-
-    if choose_device().type == "cuda":
-        log.info("There is a GPU, so the preset is paper.")
-        return "paper"
-    log.info("There is no GPU, so the preset is small.")
-    return "small"
 
 
 def print_json(content: object) -> None:

@@ -2,6 +2,7 @@ from typing import Annotated
 
 from typer import Option
 
+import modsed_cli
 from modsed_cli.cli.options import (
     HERE,
     Assignments,
@@ -34,10 +35,8 @@ def pretrain(
     """Pretrain ModVAE encoders, without labels."""
     flags = {"fc": numbers(fc, "--fc", float), "prior": prior, "objective": objective, "steps": steps, "seed": seed}
     opened = open_project(project, assignments, "pretrain", **flags)
-    from modsed_cli.training import pretrain as stage
-    from modsed_cli.training.job import Options
+    from modsed_cli.training.processes import is_leader
 
-    options = Options.here(plain, force, memory, device)
-    folders = stage.pretrain(opened, options)
-    if options.processes.leads:
+    folders = modsed_cli.pretrain(opened, memory=memory, plain=plain, force=force, device=device)
+    if is_leader():
         print(*folders, sep="\n")

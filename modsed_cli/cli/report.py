@@ -3,9 +3,8 @@ from typing import Annotated, Literal
 
 from typer import Exit, Option
 
-from modsed_cli import outputs
+import modsed_cli
 from modsed_cli.cli.options import HERE, Device, ProjectFolder, Runs
-from modsed_cli.config.project import Project
 
 
 def report(
@@ -17,18 +16,7 @@ def report(
     device: Device = None,
 ) -> None:
     """Write one self-contained HTML page about a run."""
-    opened = Project.open(project)
-    from modsed_cli.evaluation.held_out import default_split
-    from modsed_cli.evaluation.score_run import results_folder
-    from modsed_cli.inference.run import Run
-    from modsed_cli.reporting.page import build_page
-
-    run = Run.open(project, runs, device=device)
-    split = split or default_split(opened)
-    out = out or results_folder(opened, run, split).with_name("report.html")
-    outputs.check(out, force)
-    page, failed = build_page(opened, run, split)
-    outputs.write(out, page, force)
-    print(out)
+    path, failed = modsed_cli.report(runs, split=split, out=out, force=force, project=project, device=device)
+    print(path)
     if failed:
         raise Exit(1)

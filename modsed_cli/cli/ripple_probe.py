@@ -6,8 +6,8 @@ from typer import Option
 from modsed_cli import files, workspace
 from modsed_cli.cli.options import HERE, AsJson, Device, ProjectFolder, print_json
 from modsed_cli.config.project import Project
-from modsed_cli.console import log
 from modsed_cli.errors import ModsedError
+from modsed_cli.notes import log
 
 
 def ripple_probe(
@@ -21,11 +21,11 @@ def ripple_probe(
     """Show which modulation rates the pretrained encoders, and a run's STRF kernels, answer to."""
     opened = Project.open(project)
     from modsed_cli.checkpoint import DetectorCheckpoint
+    from modsed_cli.cli.tables import show
     from modsed_cli.evaluation import probing
     from modsed_cli.models.devices import choose_device
     from modsed_cli.reporting import selectivity_figures as figures
     from modsed_cli.reporting.canvas import save
-    from modsed_cli.reporting.tables import show
 
     pretrained, folder, strf = probing.load_pretrained(opened), opened.work / "ripple-probe", None
     finetuned, chosen = [], choose_device(device)

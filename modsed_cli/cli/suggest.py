@@ -1,13 +1,15 @@
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 from typer import Argument, Exit, Option
 
+import modsed_cli
 from modsed_cli.cli.options import HERE, Device, ProjectFolder, Runs
-from modsed_cli.cli.survey_options import shown_progress
-from modsed_cli.config.project import FILE_NAME, Project
-from modsed_cli.console import log
 from modsed_cli.errors import UsageError
+from modsed_cli.notes import log
+
+if TYPE_CHECKING:
+    from modsed_cli.suggesting.stage import Suggestions
 
 
 def suggest(
@@ -32,50 +34,38 @@ def suggest(
         return _accept(paths)
     if len(paths) > 1 or not out:
         raise UsageError("Give one folder of recordings, and --out DIR for the tracks.")
-    if out.exists() and not out.is_dir():
-        raise UsageError(f"--out takes a folder, and {out} is a file.")
-    _suggest(paths[0], out, 60 * minutes, length, kind, runs, project, device)
+    from modsed_cli.inference.workers import usable_cores
+
+    found = modsed_cli.suggest(
+        paths[0],
+        runs,
+        out=out,
+        minutes=minutes,
+        length=length,
+        format=kind,
+        project=project,
+        workers=usable_cores(),
+        device=device,
+    )
+    _show(found, paths[0], out)
 
 
 def _accept(paths: list[Path]) -> None:
-    from modsed_cli.suggesting.tracks import accept
-
-    accepted = accept(paths)
+    accepted = modsed_cli.accept(*paths)
     others = f" The other {count} already counted as yours." if (count := len(set(paths)) - len(accepted)) else ""
     print(f"Accepted {len(accepted)} track(s).{others}")
 
 
-def _suggest(
-    folder: Path,
-    out: Path,
-    seconds: float,
-    length: float | None,
-    kind: Literal["audacity", "raven"],
-    runs: list[str] | None,
-    home: Path,
-    device: str | None,
-) -> None:
-    from modsed_cli.inference.run import Run
-    from modsed_cli.inference.workers import usable_cores
-    from modsed_cli.reporting.tables import show
-    from modsed_cli.suggesting import stage
-    from modsed_cli.suggesting.tracks import write_tracks
+def _show(found: "Suggestions", folder: Path, out: Path) -> None:
+    from modsed_cli.cli.tables import show
 
-    run = Run.open(home, runs, device=device)
-    project = Project.open(home) if (home / FILE_NAME).exists() or home != HERE else None
-    if not project:
-        log.warning("There is no project here, so held-out recordings may be suggested. --project DIR names one.")
-    with shown_progress("suggest") as hook:
-        found = stage.suggest(
-            run, folder, seconds, length, project=project, tracks=out, workers=usable_cores(), progress=hook
-        )
     if found.held_out:
         log.info(f"Passed over {found.held_out} recording(s) that belong with the validation or test side.")
-    if tracks := write_tracks(run, found, out, kind):
+    if tracks := found.tracks:
         rows = [["track", "from (s)", "to (s)", "events", "most in doubt"]]
         for each in found.stretches:
             times = (f"{time:.3f}" for time in each.span)
-            rows.append([str(tracks[each.recording]), *times, str(len(each.events)), run.classes[each.column]])
+            rows.append([str(tracks[each.recording]), *times, str(len(each.events)), found.classes[each.column]])
         show(rows)
         copy = "" if out.resolve().is_relative_to(folder.resolve()) else f"copy the tracks into {folder}, "
         log.info(

@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 from typer import Argument, Option
 
-from modsed_cli.cli.survey_options import RecorderTimezone, Replace, TimePattern, Timezone, clock_from, shown_progress
-from modsed_cli.console import log
-from modsed_cli.errors import ModsedError, UsageError, some
+import modsed_cli
+from modsed_cli.cli.survey_options import RecorderTimezone, Replace, TimePattern, Timezone
+from modsed_cli.notes import log
 
 if TYPE_CHECKING:
     from modsed_cli.surveys.summary import Summary
@@ -29,47 +29,26 @@ def summary(
     force: Replace = False,
 ) -> None:
     """Count detections by class, and by hour, day, file or folder."""
-    from modsed_cli import outputs
+    from modsed_cli.cli import tables
     from modsed_cli.data.labels.writers import csv_text
-    from modsed_cli.reporting import tables
-    from modsed_cli.surveys.detections import read_survey
-    from modsed_cli.surveys.summary import NoClockTimes, summarise
 
-    if out and (out.is_dir() or not out.suffix):
-        out /= f"summary-by-{by}.csv"
-    if (out and out.suffix.lower() != ".csv") or (figure and figure.suffix.lower() != ".png"):
-        raise UsageError("--out takes a .csv file or a folder, and --figure a .png file.")
-    clock = clock_from(time_pattern, timezone, recorder_timezone)
-    with shown_progress("recordings") as progress:
-        survey = read_survey(detections, audio, clock, progress)
-    try:
-        result = summarise(survey, by, clock.zone)
-    except NoClockTimes as error:
-        raise ModsedError(f"{error} --time-pattern says how their names give it.") from error
-    if not survey.complete:
-        log.warning(
-            "A Raven table does not name recordings that have no events, and detect's record of this one is not "
-            "beside it. So the time recorded is unknown. Summarise the file that `detect --out` wrote."
-        )
-    elif unknown := [each.name for each in survey.recordings if each.seconds is None]:
-        log.warning(f"The length of {some(unknown, 3)} is unknown, and so is the time recorded. --audio DIR gives it.")
-    if by in ("hour", "hour-of-day", "day"):
-        if undated := [each.name for each in survey.recordings if not each.start]:
-            log.warning(f"There is no clock time for {some(undated, 3)}. --time-pattern says how names give it.")
-        if not clock.zone and len({each.start.utcoffset() for each in survey.recordings if each.start}) > 1:
-            log.warning("The time zones differ, and each recording counts by its own clock. --timezone gives them one.")
+    result = modsed_cli.summary(
+        detections,
+        by=by,
+        out=out,
+        figure=figure,
+        audio=audio,
+        time_pattern=time_pattern,
+        timezone=timezone,
+        recorder_timezone=recorder_timezone,
+        force=force,
+    )
     if kind == "csv":
         sys.stdout.write(csv_text(result.rows()))
     else:
         tables.show(list(_readable(result)))
-    source = [[f"summary by {by} of {path.resolve()}"] for path in detections]
-    if out:
-        outputs.write(out, csv_text(result.rows()), force, source=source)
-    if figure := figure or (out and out.with_suffix(".png")):
-        from modsed_cli.reporting.summary_figure import plot_summary
-
-        outputs.write(figure, plot_summary(result), force, source=source)
-        log.info(f"Wrote {' and '.join(str(path) for path in (out, figure) if path)}.")
+    if result.written:
+        log.info(f"Wrote {' and '.join(map(str, result.written))}.")
 
 
 def _readable(result: "Summary") -> Iterator[list[str]]:

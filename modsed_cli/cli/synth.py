@@ -3,7 +3,8 @@ from typing import Annotated
 
 from typer import Argument, Exit, Option
 
-from modsed_cli.cli.options import HERE, PresetChoice, numbers, preset_for_this_machine
+import modsed_cli
+from modsed_cli.cli.options import HERE, PresetChoice, numbers
 from modsed_cli.config import limits
 from modsed_cli.errors import UsageError
 
@@ -29,15 +30,23 @@ def synth(
     levels = numbers(snr, "--snr", float) or []
     if not 1 <= len(levels) <= 2 or not -100 <= levels[0] <= levels[-1] <= 100:
         raise UsageError(f"--snr takes a level or a range in dB, such as 6,30; not '{snr}'.")
-    from modsed_cli.project_setup.manifests import free_project_file
-    from modsed_cli.project_setup.mixer import Mixing
-    from modsed_cli.project_setup.synthesis import synthesise
-    from modsed_cli.reporting.tables import show
 
-    path = free_project_file(out, force)
-    mixing = Mixing(sample_rate, seconds, (levels[0], levels[-1]), sounds, polyphony, min_gap)
-    made, unreadable = synthesise(
-        soundbank, out, clips, mixing, backgrounds, seed, preset or preset_for_this_machine(), force
+    from modsed_cli.cli.tables import show
+
+    path, made, unreadable = modsed_cli.synth(
+        soundbank,
+        out,
+        backgrounds=backgrounds,
+        clips=clips,
+        seconds=seconds,
+        snr=(levels[0], levels[-1]),
+        sounds=sounds,
+        polyphony=polyphony,
+        min_gap=min_gap,
+        sample_rate=sample_rate,
+        seed=seed,
+        preset=preset,
+        force=force,
     )
     rows = [[split, str(len(found)), str(sum(len(clip.events) for clip in found))] for split, found in made.items()]
     show([["split", "clips", "events"], *rows])

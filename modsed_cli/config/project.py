@@ -7,6 +7,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
+from modsed_cli.caller import option, settings_source
 from modsed_cli.config import limits, presets
 from modsed_cli.config.grid import FrameGrid
 from modsed_cli.config.schema import StrictModel, Tables, parse, read_toml
@@ -101,7 +102,8 @@ class Project:
         path = folder / FILE_NAME
         if not path.is_file():
             raise ModsedError(
-                f"There is no {FILE_NAME} in {folder.resolve()}. Make one with `modsed init`, or pass --project DIR."
+                f"There is no {FILE_NAME} in {folder.resolve()}. "
+                f"Make one with `modsed init`, or pass {option('project', 'DIR')}."
             )
         tables = read_toml(path)
         if isinstance(version := tables.get("version"), int) and version > VERSION:
@@ -109,9 +111,29 @@ class Project:
         file = parse(ProjectFile, tables, path)
         return cls(folder, file, presets.resolve(file.preset, file.overrides, source=path))
 
+    @classmethod
+    def given(cls, project: "ProjectLike", *settings: Tables | None) -> "Project":
+        """A stage's `project`, with settings over those of its file. A setting of None counts as not given."""
+        opened = project if isinstance(project, Project) else cls.open(Path(project))
+        layers = [layer for layer in settings if layer]
+        for name, table in (each for layer in layers for each in layer.items()):
+            if name not in Settings.model_fields or not isinstance(table, dict):
+                raise UsageError(
+                    f"Settings are dicts under {', '.join(Settings.model_fields)}; not '{name}': {table!r}."
+                )
+        layers = [
+            {name: chosen}
+            for layer in layers
+            for name, table in layer.items()
+            if (chosen := {key: value for key, value in table.items() if value is not None})
+        ]
+        return opened.overridden(*layers) if layers else opened
+
     def overridden(self, *flags: Tables) -> Self:
         flags = (*self.flags, *flags)
-        settings = presets.resolve(self.file.preset, self.file.overrides, *flags, source="Flags", failure=UsageError)
+        settings = presets.resolve(
+            self.file.preset, self.file.overrides, *flags, source=settings_source(), failure=UsageError
+        )
         return replace(self, settings=settings, flags=flags)
 
     def locate(self, relative: str) -> Path:
@@ -133,3 +155,6 @@ class Project:
     def folds(self) -> list[int | None]:
         """Fold numbers; a project without folds has the single fold None."""
         return [*range(1, self.file.folds.count + 1)] if self.file.folds else [None]
+
+
+ProjectLike = Project | str | Path

@@ -9,7 +9,6 @@ from typing import Self
 
 from modsed_cli.config.project import LABELLED, Project, Role
 from modsed_cli.config.schema import digest
-from modsed_cli.console import if_slow, log
 from modsed_cli.data.copies import copies, linked
 from modsed_cli.data.extraction import Extraction, extract, workers_within
 from modsed_cli.data.folds import hold_out, read_fold
@@ -20,6 +19,7 @@ from modsed_cli.data.spans import shared
 from modsed_cli.data.splits import Recording, Stored, classes_of, read_splits
 from modsed_cli.data.store import Entry, Store
 from modsed_cli.errors import ModsedError, some
+from modsed_cli.notes import if_slow, log
 
 HELD_OUT_SHARE = 0.1
 AUDIOSET_NAME = re.compile(r"Y?[\w-]{11}_\d+\.\d{3}_\d+\.\d{3}")  # a video and a time span: the name is the sound
@@ -83,7 +83,7 @@ class Corpus:
 
     @classmethod
     def compute(cls, project: Project, memory_gb: float | None = None) -> tuple[Self, Extraction]:
-        """The `features` stage."""
+        """Opens it, after computing the features that it lacks."""
         recordings = read_splits(project)
         paths = [recording.path for recording in recordings]
         done = extract(project.work / "features", LogMel(project.settings.features), paths, workers_within(memory_gb))

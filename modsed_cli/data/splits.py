@@ -8,7 +8,6 @@ from functools import cache
 from pathlib import Path
 
 from modsed_cli.config.project import LABELLED, Project, Role, Split
-from modsed_cli.console import if_slow, log
 from modsed_cli.data.audio import Sound, find_audio
 from modsed_cli.data.copies import KnownCopies
 from modsed_cli.data.labels.columns import Columns
@@ -20,6 +19,7 @@ from modsed_cli.data.spans import Span, joined, shared
 from modsed_cli.data.store import Entry
 from modsed_cli.errors import ModsedError, some
 from modsed_cli.files import short_hash
+from modsed_cli.notes import if_slow, log
 
 LONGEST_SPAN = 7 * 24 * 3600  # bounds the marks of a span that is typed as [60, 1e9]
 

@@ -13,7 +13,6 @@ import h5py
 import numpy as np
 
 from modsed_cli.config.schema import digest
-from modsed_cli.console import progress
 from modsed_cli.data.audio import BadAudio, Sound, pieces
 from modsed_cli.data.fingerprints import Fingerprints
 from modsed_cli.data.hdf5 import DeferringFile, RowWriter
@@ -21,6 +20,7 @@ from modsed_cli.errors import ModsedError
 from modsed_cli.files import replacing, short_hash, stamp
 from modsed_cli.identity import Identity, Status, status
 from modsed_cli.machine import open_files_allowed
+from modsed_cli.notes import progress
 
 FORMAT, VERSION = "modsed-features", 2
 HASHED_ROWS = 8192

@@ -3,15 +3,16 @@
 from collections.abc import Callable
 from typing import Literal
 
+from modsed_cli.caller import option
 from modsed_cli.checkpoint import DetectorCheckpoint
 from modsed_cli.config.project import Project
-from modsed_cli.console import log
 from modsed_cli.data.corpus import Corpus
 from modsed_cli.data.fingerprints import Fingerprints
 from modsed_cli.data.folds import read_fold
 from modsed_cli.data.splits import Recording, read_splits
 from modsed_cli.errors import ModsedError, some
 from modsed_cli.inference.run import Run
+from modsed_cli.notes import log
 
 HeldOutSplit = Literal["test", "validation"]
 
@@ -56,7 +57,8 @@ def held_out(project: Project, run: Run, part: HeldOutSplit) -> dict[Recording, 
     recordings = _folds_holding_out(project, part)
     if not recordings and part == "test":
         raise ModsedError(
-            "The project has no test split with events. Add one to modsed.toml, or pass --split validation."
+            "The project has no test split with events. "
+            f"Add one to modsed.toml, or pass {option('split', 'validation')}."
         )
     if not recordings:
         raise ModsedError(

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import numpy as np
 
+from modsed_cli.caller import option
 from modsed_cli.config.grid import runs
-from modsed_cli.console import log, progress
 from modsed_cli.data.labels.columns import Columns
 from modsed_cli.data.labels.events import Event, count_overruns, distinct_labels, require_known
 from modsed_cli.data.labels.matching import NameIndex
@@ -18,6 +18,7 @@ from modsed_cli.evaluation.comparison import Comparison
 from modsed_cli.evaluation.metrics import THRESHOLD
 from modsed_cli.evaluation.scored import ScoredClip
 from modsed_cli.files import walk
+from modsed_cli.notes import log, progress
 
 
 def detections(clip: ScoredClip, classes: list[str]) -> list[Event]:
@@ -47,7 +48,9 @@ def read_score_folder(
     if pairing.missing:
         lack = f"{len(pairing.missing)} clip(s) have no score file in {folder}: {some(pairing.missing)}."
         if not allow_missing or not pairing.listings:
-            raise ModsedError(lack + (" Pass --allow-missing to score the rest." if pairing.listings else ""))
+            raise ModsedError(
+                lack + (f" Pass {option('allow_missing', True)} to score the rest." if pairing.listings else "")
+            )
         log.warning(f"{lack} Scoring the other {len(pairing.listings)}.")
     if not pairing.listings or not all(listing.timed for listing in pairing.listings.values()):
         raise ModsedError(f"{ground_truth}: a ground truth needs rows of filename, onset, offset and event_label.")

@@ -12,7 +12,6 @@ import numpy as np
 from modsed_cli import files
 from modsed_cli.config.project import Project
 from modsed_cli.config.settings import Smoothing
-from modsed_cli.console import log, progress
 from modsed_cli.data.audio import BadAudio
 from modsed_cli.data.labels.events import count_overruns, distinct_labels, require_known
 from modsed_cli.data.labels.writers import tsv_text
@@ -22,6 +21,7 @@ from modsed_cli.evaluation.comparison import Comparison
 from modsed_cli.evaluation.held_out import HeldOutSplit, held_out
 from modsed_cli.evaluation.scored import ScoredClip
 from modsed_cli.inference.run import Run
+from modsed_cli.notes import log, progress
 
 __all__ = ["HeldOutSplit", "Scoring", "results_folder", "score_run", "write_score_files"]
 

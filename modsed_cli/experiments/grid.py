@@ -6,6 +6,7 @@ from typing import Literal
 
 from pydantic import Field, field_validator
 
+from modsed_cli.caller import option, settings_source
 from modsed_cli.config.project import Project
 from modsed_cli.config.schema import StrictModel, Tables, nearest, parse, read_toml
 from modsed_cli.config.settings import Seed, Smoothing
@@ -60,7 +61,7 @@ class Grid(StrictModel):
             table["seeds"] = seeds or table["seeds"]
             if embeddings and "embeddings" in table["finetune"]:
                 table["finetune"]["embeddings"] = embeddings
-        return parse(Grid, content, "--seeds", UsageError)
+        return parse(Grid, content, option("seeds"), UsageError)
 
     def project_for(self, row: Row, project: Project) -> Project:
         """The project file, then the grid, the row, and last the command's flags."""
@@ -77,7 +78,7 @@ class Grid(StrictModel):
             varied = replace(project, file=file, flags=()).overridden(*layers, *project.flags)
             return initialisation.with_cutoffs(varied, follow_pretrained=False)
         except ModsedError as error:
-            raise ModsedError(f"Row '{row.name}': {str(error).removeprefix('Flags: ')}") from error
+            raise ModsedError(f"Row '{row.name}': {str(error).removeprefix(settings_source() + ': ')}") from error
 
 
 def read_grid(name: str) -> Grid:

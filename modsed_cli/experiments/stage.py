@@ -1,47 +1,85 @@
 """The `experiment` stage, and its preview."""
 
+import math
 from datetime import timedelta
 from pathlib import Path
+from typing import NamedTuple
 
 import torch
 
-from modsed_cli.config.project import Project
-from modsed_cli.console import log
+from modsed_cli.caller import option, require_choice, require_within
+from modsed_cli.config.project import Project, ProjectLike
+from modsed_cli.config.schema import Tables
 from modsed_cli.data.corpus import Corpus
 from modsed_cli.errors import ModsedError
 from modsed_cli.evaluation.score_run import HeldOutSplit
 from modsed_cli.experiments import cost, results, runner
-from modsed_cli.experiments.grid import Grid
+from modsed_cli.experiments.grid import read_grid
 from modsed_cli.experiments.plan import plan
 from modsed_cli.models.runtime import Runtime
+from modsed_cli.notes import Hook, log, reports_progress
 from modsed_cli.reporting.tables import TextTable
+from modsed_cli.training.job import restoring_globals
 
 
-def carry_out(
-    project: Project,
-    grid: Grid,
-    part: HeldOutSplit,
-    drop_empty: bool,
-    jobs: int | None,
-    folder: Path,
+class Tabulated(NamedTuple):
+    title: str
+    rows: list[results.RowResult]
+    table: TextTable
+    folder: Path  # with the tables and by-class.png
+
+
+@reports_progress
+def experiment(
+    file: str | Path,
+    *,
+    seeds: list[int] | None = None,
+    embeddings: str | None = None,
+    split: HeldOutSplit = "test",
+    drop_empty: bool = False,
+    jobs: int | None = None,
+    settings: Tables | None = None,
+    project: ProjectLike = ".",
     device: str | None = None,
-) -> TextTable:
+    progress: Hook | None = None,
+) -> Tabulated:
+    """Trains and scores what is missing of a grid, which is a TOML file or the name of a built-in one."""
+    require_choice("split", split, HeldOutSplit)
+    require_within(1, math.inf, jobs=jobs)
+    project, grid = Project.given(project, settings), read_grid(str(file)).varied(seeds, embeddings)
+    folder = project.work / "experiments" / (Path(file).stem + ("-validation" if split == "validation" else ""))
     runtime = Runtime.best(device=device)
-    if part == "test" and not project.has_test:
-        raise ModsedError("The project has no test split. Add one to modsed.toml, or pass --split validation.")
+    if split == "test" and not project.has_test:
+        raise ModsedError(
+            f"The project has no test split. Add one to modsed.toml, or pass {option('split', 'validation')}."
+        )
     corpus, _ = Corpus.compute(project)
     planned, slots = plan(project, grid, corpus), runner.slots(jobs, device or runtime.device.type)
     runner.run_all("encoders", planned.encoders, slots, folder / "logs")
     runner.run_all("runs", planned.runs, slots, folder / "logs")
-    found = results.collect(project, grid, planned, part, drop_empty, runtime)
+    found = results.collect(project, grid, planned, split, drop_empty, runtime)
     results.write(folder, found, grid.metrics)
     if note := results.footnote(found):
         log.warning(note)
-    return results.summary_rows(found)
+    return Tabulated(grid.title, found, results.summary_rows(found), folder)
 
 
-def preview(project: Project, grid: Grid, jobs: int | None, device: str | None = None) -> tuple[TextTable, str]:
+@reports_progress
+@restoring_globals()
+def preview_experiment(
+    file: str | Path,
+    *,
+    seeds: list[int] | None = None,
+    embeddings: str | None = None,
+    jobs: int | None = None,
+    settings: Tables | None = None,
+    project: ProjectLike = ".",
+    device: str | None = None,
+    progress: Hook | None = None,
+) -> tuple[TextTable, str]:
     """What is left to train and, if the features are there to time a few steps on, how long that takes."""
+    require_within(1, math.inf, jobs=jobs)
+    project, grid = Project.given(project, settings), read_grid(str(file)).varied(seeds, embeddings)
     runtime = Runtime.best(device=device)
     try:
         corpus: Corpus | None = Corpus.open(project)

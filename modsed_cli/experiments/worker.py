@@ -11,7 +11,6 @@ from pathlib import Path
 from modsed_cli.config.project import Project
 from modsed_cli.experiments.plan import Training
 from modsed_cli.training import finetune, pretrain
-from modsed_cli.training.job import Options
 
 LOOK_SECONDS = 0.2
 
@@ -38,11 +37,10 @@ def carry_out(order_json: str) -> None:
     project = Project.open(Path(order["project"]))
     project = replace(project, file=project.file.model_copy(update=order["tables"])).overridden(*order["flags"])
     encoders = {fc: Path(folder) for fc, folder in order["encoders"]}
-    options = Options.here(device=order["device"])
     if order["stage"] == "pretrain":
-        pretrain.pretrain(project, options, encoders)
+        pretrain.pretrain(project, into=encoders, device=order["device"])
     else:
-        finetune.finetune(project, options, order["name"], encoders)
+        finetune.finetune(project, name=order["name"], encoders=encoders, device=order["device"])
 
 
 def _stop_without(lifeline: Path) -> None:

@@ -9,11 +9,11 @@ from tempfile import SpooledTemporaryFile
 from typing import TextIO
 
 from modsed_cli import files, outputs
-from modsed_cli.console import log
 from modsed_cli.data.labels.events import Event
 from modsed_cli.data.labels.writers import ENDINGS, Labelled, text_parts
 from modsed_cli.inference.request import Request
 from modsed_cli.inference.run import Run
+from modsed_cli.notes import log
 from modsed_cli.outputs import copies
 from modsed_cli.surveys.coverage import Heard
 from modsed_cli.surveys.recordings import Recording

@@ -1,9 +1,9 @@
-"""The `detect` stage: files and folders in, label files out."""
+"""Detection in many recordings: files and folders in, label files out."""
 
 import io
-from collections.abc import Callable, Generator, Iterator, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 from typing import Any, TextIO
@@ -11,8 +11,8 @@ from typing import Any, TextIO
 import numpy as np
 
 from modsed_cli import files, outputs
+from modsed_cli.caller import option
 from modsed_cli.config.schema import digest
-from modsed_cli.console import log
 from modsed_cli.data.audio import BadAudio, Sound, is_audio
 from modsed_cli.data.labels.events import Event
 from modsed_cli.data.labels.writers import ONE_RECORDING_A_FILE, Labelled
@@ -23,15 +23,12 @@ from modsed_cli.inference.destination import Destination, Marked, boxed, deliver
 from modsed_cli.inference.request import Request
 from modsed_cli.inference.run import Run
 from modsed_cli.inference.workers import in_order
+from modsed_cli.notes import log, progress
 from modsed_cli.outputs.journal import Journal, journal_for
 from modsed_cli.surveys.clips import Cutter
 from modsed_cli.surveys.recordings import Recording, find_recordings
 
 Hearing = dict[str, Any]  # what the journal keeps of a recording; or, under "failure", why there is nothing
-
-
-class OneRecordingAFile(UsageError):
-    """Several recordings were to go into one file of a format that cannot name them."""
 
 
 @dataclass
@@ -43,6 +40,8 @@ class Outcome:
     clips: int = 0
     failed: int = 0  # recordings that could not be read, and files that were kept; the log names each
     text: str = ""  # the table, if it had nowhere else to go
+    recordings: list[Labelled] = field(default_factory=list)  # likewise; a survey would not fit in memory
+    plots: Path | None = None
 
 
 def detect_all(
@@ -52,26 +51,26 @@ def detect_all(
     *,
     output: TextIO | None = None,
     workers: int = 1,
-    progress: Callable[[int, int], None] | None = None,
 ) -> Outcome:
-    """The results go to `request.out`, or else to `output`. `progress` is told how many recordings of all are done.
+    """The results go to `request.out`, or else to `output`.
 
     With several `workers`, a script must keep its work under `if __name__ == "__main__"`.
     """
     request, recordings, outcome = request or Request(), find_recordings(inputs), Outcome()
+    outcome.plots = request.plots
     _check_usage(request, inputs, len(recordings))
     limits, table = request.selection.limits(run), None if request.out_is_folder else request.out
     force, text = request.force or _is_blank(table), io.StringIO()
     if table and not force and not outputs.is_untouched(table):
         outputs.check(table, detection=True)
-    with journal_for(request.out, request.out_is_folder) as journal:
+    with journal_for(request.out, request.out_is_folder) as journal, progress("detect", len(recordings)) as advance:
         if table and table.is_file() and not force:
             outputs.check(table, source=[journal.marks(each.path) for each in recordings], detection=True)
         cutter = Cutter(request.clips, journal, request.force) if request.clips else None
 
         def results() -> Generator[Marked, None, None]:
             hearings = _hearings(run, recordings, request, limits, journal, workers, outcome)
-            for done, (destination, hearing) in enumerate(hearings, 1):
+            for destination, hearing in hearings:
                 if "failure" in hearing:
                     log.error(hearing["failure"])
                     outcome.failed += 1
@@ -83,9 +82,10 @@ def detect_all(
                     outcome.failed += destination.kept or hearing["kept"]
                     outcome.undated += not found.start
                     outcome.events += len(found.events)
+                    if not (request.out or output):
+                        outcome.recordings.append(found)
                     yield found, destination.marks
-                if progress:
-                    progress(done, len(recordings))
+                advance()
 
         with closing(results()) as found:
             if not request.out_is_folder:
@@ -108,7 +108,7 @@ def _is_blank(table: Path | None) -> bool:
 def _check_usage(request: Request, inputs: Sequence[Path], recordings: int) -> None:
     out = request.out
     if request.format in ONE_RECORDING_A_FILE and recordings > 1 and not request.out_is_folder:
-        raise OneRecordingAFile(f"The {request.format} format holds one recording a file.")
+        raise UsageError(f"The {request.format} format holds one recording a file. Pass {option('out', 'FOLDER')}.")
     if out and not request.out_is_folder and is_audio(out):
         raise UsageError(f"{out} names an audio file. Name a table or a folder for the results.")
     if request.scores and request.format == "tsv" and out and out.resolve() == request.scores.resolve():

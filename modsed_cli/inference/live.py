@@ -18,24 +18,38 @@ from modsed_cli.inference.request import Channel, Request
 from modsed_cli.inference.run import Run
 from modsed_cli.inference.selection import Selection, Tidier
 from modsed_cli.models.heads.base import as_events
+from modsed_cli.notes import Hook
 from modsed_cli.outputs import copies
 
 
 class Listener:
     """Iterate over it once, for each event as soon as it is final. They come in about the order of their ends."""
 
-    def __init__(self, run: Run, pipe: Pipe, selection: Selection | None = None, channel: Channel = None) -> None:
-        self._run, self._selection = run, selection or Selection()
+    def __init__(
+        self,
+        run: Run,
+        pipe: Pipe,
+        selection: Selection | None = None,
+        channel: Channel = None,
+        progress: Hook | None = None,
+    ) -> None:
+        self.pipe, self._progress = pipe, progress
+        self.run, self._selection = run, selection or Selection()
         self._limits, self.stream = self._selection.limits(run), Stream(pipe)
         channels: list[int | None] = [*range(1, self.stream.channels + 1)] if channel == "each" else [channel]
         self.sounds = self.stream.sounds(channels, len(run.front_ends))
 
     def __iter__(self) -> Iterator[Event]:
+        yield from self.events()
+        self.stream.require_whole()
+
+    def events(self) -> Iterator[Event]:
+        """Without the check that the stream was whole."""
         for steps in zip_longest(*map(self._steps, self.sounds), fillvalue=()):
             yield from sorted(event for events in steps for event in events)
 
     def _steps(self, sound: Sound) -> Iterator[list[Event]]:
-        run, rate, frames = self._run, self._run.grid.rate, 0
+        run, rate, frames = self.run, self.run.grid.rate, 0
         decoder, tidier = run.decoder(self._selection.smoothing, self._limits), Tidier(self._selection)
 
         def in_channel(events: list[Event]) -> list[Event]:
@@ -43,15 +57,17 @@ class Listener:
 
         for block in run.score_blocks(sound):
             frames += len(block)
+            if self._progress and sound is self.sounds[0]:
+                self._progress("seconds", int(frames / rate), 0)
             events = as_events(decoder.push(block), run.classes, rate, frames + 1, math.inf)
             yield in_channel(tidier.push(events, lambda label: decoder.open_from(run.classes.index(label)) / rate))
         events = as_events(decoder.finish(), run.classes, rate, frames, sound.seconds)
         yield in_channel(tidier.push(events, lambda label: math.inf))
 
 
-def detect_live(run: Run, pipe: Pipe, request: Request, output: TextIO) -> None:
+def write_live(listener: Listener, request: Request, output: TextIO) -> None:
     """Writes and flushes each event. The clock starts when the first bytes came."""
-    listener = Listener(run, pipe, request.selection, request.channel)
+    run, pipe = listener.run, listener.pipe
     sound, start = listener.sounds[0], None
     if request.clock_column and pipe.began:
         start = datetime.fromtimestamp(pipe.began, UTC).astimezone(request.clock.zone)
@@ -60,7 +76,7 @@ def detect_live(run: Run, pipe: Pipe, request: Request, output: TextIO) -> None:
 
     def events() -> Iterator[Event]:
         nonlocal any_event
-        for event in listener:
+        for event in listener.events():
             any_event = True
             event = event._replace(channel=event.channel or sound.heard_channel or 0)
             yield boxed(event, run, recording.top_hz) if request.format == "raven" else event

@@ -4,9 +4,9 @@ import numpy as np
 
 from modsed_cli.config.decoding import TALLIED, Tally
 from modsed_cli.config.settings import Smoothing
-from modsed_cli.console import log
 from modsed_cli.errors import ModsedError, some
 from modsed_cli.inference.run import Run
+from modsed_cli.notes import log
 
 FEWEST_DETECTIONS = 5  # fewer above a threshold show nothing about its precision
 FEWEST_TO_JUDGE = 10  # a class with fewer at any threshold cannot be said to fall short

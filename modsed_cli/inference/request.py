@@ -7,7 +7,9 @@ from typing import Literal
 from modsed_cli.data.labels.labelled import Layout
 from modsed_cli.data.labels.writers import Format
 from modsed_cli.errors import UsageError
+from modsed_cli.inference.run import Run
 from modsed_cli.inference.selection import Selection
+from modsed_cli.notes import log
 from modsed_cli.surveys.clips import Clips
 from modsed_cli.surveys.clock import Clock
 
@@ -35,3 +37,12 @@ class Request:
 
     def layout(self, named: bool = False) -> Layout:
         return Layout(self.confidence, named=named, channels=self.channel == "each", clock=self.clock_column)
+
+    def note_unknown_bands(self, run: Run) -> None:
+        if self.format == "raven" and not run.bands:
+            log.info("This run does not know its classes' frequency ranges, so the boxes span the whole band.")
+
+
+def wants_clock(asked: bool, kind: Format, clock: Clock) -> bool:
+    """A pattern or a zone asks for the column too, where the format has a place for it."""
+    return asked or (kind != "audacity" and clock != Clock())

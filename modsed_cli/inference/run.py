@@ -9,13 +9,13 @@ from pathlib import Path
 from typing import Self
 
 import numpy as np
+import torch
 
 from modsed_cli import workspace
 from modsed_cli.checkpoint import DetectorCheckpoint
 from modsed_cli.config.architecture import Architecture, Embedding
 from modsed_cli.config.decoding import consensus
 from modsed_cli.config.settings import Features, Smoothing
-from modsed_cli.console import log
 from modsed_cli.data.audio import Sound
 from modsed_cli.data.labels.events import Event
 from modsed_cli.data.store import Store
@@ -26,6 +26,7 @@ from modsed_cli.inference.windows import BlockReader, stream_scores
 from modsed_cli.models.heads import HEADS, head_for
 from modsed_cli.models.heads.base import Decoder, as_events
 from modsed_cli.models.runtime import Runtime
+from modsed_cli.notes import log
 
 BLOCK_FRAMES = 1024
 CPU_BATCH_VALUES = 2**23  # in the first block's output; the allocator does not reuse larger tensors
@@ -51,7 +52,8 @@ class Run:
     def __init__(self, paths: Sequence[Path], runtime: Runtime) -> None:
         self.paths, self.runtime = list(paths), runtime
         self.files = [file for path in paths for file in workspace.checkpoints_of(path)]
-        self.members = [DetectorCheckpoint.load(file) for file in self.files]
+        with torch.random.fork_rng([]):  # a network draws random weights before it gets its own
+            self.members = [DetectorCheckpoint.load(file) for file in self.files]
         self.classes = self.members[0].header.architecture.classes
         for file, member in zip(self.files, self.members, strict=True):
             if differing := set(self.classes) ^ set(member.header.architecture.classes):
@@ -74,6 +76,13 @@ class Run:
     ) -> Self:
         runtime = Runtime.best(plain, device)
         return cls([workspace.find_run(project_folder, run) for run in runs or [""]], runtime)
+
+    @classmethod
+    def given(cls, run: "RunLike", project: str | Path, plain: bool = False, device: str | None = None) -> "Run":
+        """A stage's `run`. One that is loaded already stays on its own device and path."""
+        if isinstance(run, Run):
+            return run
+        return cls.open(Path(project), [run] if isinstance(run, str | Path) else run, plain, device)
 
     def _agree(self) -> None:
         """The first member sets the frames and the order of classes."""
@@ -205,6 +214,9 @@ class Run:
             return 1
         values = design.grid.clip_mel_frames * design.features.n_mels * design.sizes.channels[0]
         return MOST_WINDOWS if self.runtime.fast_gpu else min(max(CPU_BATCH_VALUES // values, 1), MOST_WINDOWS)
+
+
+RunLike = Run | str | Path | Sequence[str | Path] | None  # None is the project's latest; several are averaged
 
 
 def _copies(blocks: Iterator[np.ndarray], copies: int) -> list[Iterator[np.ndarray]]:

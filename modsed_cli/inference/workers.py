@@ -20,11 +20,11 @@ from typing import Any, TypeVar
 
 import torch
 
-from modsed_cli import machine
-from modsed_cli.console import log
+from modsed_cli import caller, machine
 from modsed_cli.errors import ModsedError
 from modsed_cli.inference.run import Run
 from modsed_cli.models.runtime import Runtime
+from modsed_cli.notes import log
 
 Job = TypeVar("Job")
 Result = TypeVar("Result")
@@ -76,7 +76,12 @@ def _pooled(
         return job, result
 
     try:
-        with ProcessPoolExecutor(workers, context, _start, (run.files, run.runtime, lifeline)) as pool, held:
+        with (
+            ProcessPoolExecutor(
+                workers, context, _start, (run.files, run.runtime, lifeline, caller.is_command_line)
+            ) as pool,
+            held,
+        ):
             for job, result in jobs:
                 with _interrupts_held():
                     waiting.append((job, pool.submit(_work, work, job) if result is None else result))
@@ -102,13 +107,14 @@ def _interrupts_held() -> Iterator[None]:
         signal.pthread_sigmask(signal.SIG_SETMASK, before)
 
 
-def _start(checkpoints: list[Path], runtime: Runtime, lifeline: Connection) -> None:
+def _start(checkpoints: list[Path], runtime: Runtime, lifeline: Connection, is_command_line: bool) -> None:
     def end_with_the_survey() -> None:
         with suppress(EOFError, OSError):
             lifeline.recv()
         os._exit(1)
 
     global _run
+    caller.is_command_line = is_command_line
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     threading.Thread(target=end_with_the_survey, daemon=True).start()
     torch.set_num_threads(1)

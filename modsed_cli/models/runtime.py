@@ -15,13 +15,14 @@ import torch
 from torch import nn
 from torch.nn.utils import fuse_conv_bn_eval
 
-from modsed_cli.console import log
+from modsed_cli import caller
 from modsed_cli.machine import reuse_freed_memory
 from modsed_cli.models.convolution import Block, ConvStack, GatedBlock
 from modsed_cli.models.devices import choose_device, true_float32
 from modsed_cli.models.kernels.shared_memory import scan_fits
 from modsed_cli.models.recurrent import BiGRU
 from modsed_cli.models.units import Unit
+from modsed_cli.notes import log
 
 M = TypeVar("M", bound=nn.Module)
 
@@ -98,7 +99,8 @@ class Runtime:
         model.to(self.device)
         if self.plain or self.device.type == "mps":  # whose convolutions have layouts of their own
             return model
-        reuse_freed_memory()
+        if caller.is_command_line:  # it lasts for the whole process, and cannot be undone
+            reuse_freed_memory()
         for module in model.modules():
             if isinstance(module, nn.Conv2d):
                 module.weight.data = module.weight.data.to(memory_format=torch.channels_last)

@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from modsed_cli import files
+from modsed_cli.caller import option
 from modsed_cli.errors import ModsedError
 from modsed_cli.outputs import copies, unrecorded
 from modsed_cli.outputs.record import Entry, Record
@@ -45,11 +46,15 @@ def check(path: Path, force: bool = False, *, source: Source = "", detection: bo
     if entry := next((entry for entry in reversed(entries) if entry.fingerprint == content), None):
         marks = {mark for known_by in _inputs(source) for mark in known_by}
         if any(marks.isdisjoint(known_by) for known_by in entry.source):
-            raise OtherSource(f"{path} is kept: it holds results for other recordings or runs. --force replaces it.")
+            raise OtherSource(
+                f"{path} is kept: it holds results for other recordings or runs. {option('force', True)} replaces it."
+            )
     elif entries:
-        raise Kept(f"{path} is kept: it was edited after modsed wrote it. --force replaces it.")
+        raise Kept(f"{path} is kept: it was edited after modsed wrote it. {option('force', True)} replaces it.")
     elif not unrecorded.is_own(target, detection):
-        raise Kept(f"{path} is kept: modsed has no record of writing it as it is now. --force replaces it.")
+        raise Kept(
+            f"{path} is kept: modsed has no record of writing it as it is now. {option('force', True)} replaces it."
+        )
 
 
 @contextmanager

@@ -3,10 +3,11 @@
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 
+from modsed_cli.caller import option
 from modsed_cli.config.settings import Features
-from modsed_cli.console import log
 from modsed_cli.data.labels.events import Listing
 from modsed_cli.errors import some
+from modsed_cli.notes import log
 from modsed_cli.project_setup.cuts import labels_stop_early
 from modsed_cli.project_setup.members import Member
 from modsed_cli.project_setup.sides import Sides
@@ -40,7 +41,7 @@ def on_sides(sides: Sides, events: Mapping[str, Counter[str]]) -> None:
         log.warning(
             f"{len(sides.straddling)} recording(s) keep their sides though their group or copy is on another, so "
             f"scores may be too high: {some(member.name for member in sides.straddling)}. To divide them anew, "
-            "start another project with --project DIR."
+            f"start another project with {option('project', 'DIR')}."
         )
     trained = events.get("strong", Counter()) + events.get("soft", Counter())
     absent = [side for side in ("validation", "test") if side not in events]

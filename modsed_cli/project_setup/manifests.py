@@ -7,9 +7,10 @@ from typing import Any
 import tomlkit
 
 from modsed_cli import files
+from modsed_cli.caller import option
 from modsed_cli.config.project import FILE_NAME
-from modsed_cli.console import log
 from modsed_cli.errors import ModsedError, UsageError, some
+from modsed_cli.notes import log
 from modsed_cli.project_setup.project_file import fill
 
 PATH_KEYS = "audio", "labels", "train", "validation", "test"
@@ -23,7 +24,9 @@ def manifest_text(name: str, root: Path | None, preset: str | None, project: Pat
     known = {path.stem: path for path in sorted(FOLDER.glob("*.toml"))}
     path = known.get(name.lower().replace("_", "-").replace("urbansed", "urban-sed"))
     if path is None:
-        raise UsageError(f"There is no manifest '{name}'. Choose one of {', '.join(known)}, or pass --from FOLDER.")
+        raise UsageError(
+            f"There is no manifest '{name}'. Choose one of {', '.join(known)}, or pass {option('source', 'FOLDER')}."
+        )
     if root and not root.is_dir():
         raise ModsedError(f"There is no folder {root}.")
     document = tomlkit.parse(files.read_text(path))
@@ -58,5 +61,5 @@ def _found(root: Path, wanted: str) -> str | None:
 
 def free_project_file(folder: Path, force: bool) -> Path:
     if (folder / FILE_NAME).exists() and not force:
-        raise ModsedError(f"{folder / FILE_NAME} is already there. Pass --force to replace it.")
+        raise ModsedError(f"{folder / FILE_NAME} is already there. Pass {option('force', True)} to replace it.")
     return folder / FILE_NAME

@@ -5,7 +5,6 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from modsed_cli.config.project import Project, Role
-from modsed_cli.console import log
 from modsed_cli.data.audio import find_audio
 from modsed_cli.data.labels.events import Listing
 from modsed_cli.data.labels.matching import NameIndex
@@ -14,6 +13,7 @@ from modsed_cli.data.spans import Span
 from modsed_cli.data.splits import read_split
 from modsed_cli.data.store import Store
 from modsed_cli.errors import ModsedError
+from modsed_cli.notes import log
 from modsed_cli.project_setup.ledger import Ledger
 from modsed_cli.project_setup.shares import Side
 

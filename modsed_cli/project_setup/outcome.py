@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from modsed_cli.caller import option
 from modsed_cli.errors import some
 from modsed_cli.project_setup.front_end import Choice
 from modsed_cli.project_setup.groups import describe, group_of
@@ -55,7 +56,7 @@ def changes(members: Sequence[Member], sides: Sides, same: list[set[Path]], rule
         groups = sorted({group.rstrip("/_- ") for member in members if (group := group_of(member.name, rule))})
         said.append(
             f"Grouped by {describe(rule)}: {len(groups)} group(s), such as {some(groups[:3])}. "
-            "For a new project, --group REGEX sets another rule, and --no-group none."
+            f"For a new project, {option('group', 'REGEX')} sets another rule, and {option('no_group', True)} none."
         )
     if same:
         names = {member.path: member.name for member in members}

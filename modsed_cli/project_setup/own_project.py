@@ -8,10 +8,10 @@ from typing import Any
 import tomlkit
 
 from modsed_cli import files
+from modsed_cli.caller import option
 from modsed_cli.config.project import FILE_NAME, VERSION, Project, ProjectFile, Split
 from modsed_cli.config.schema import Tables, parse
 from modsed_cli.config.settings import Preset
-from modsed_cli.console import log
 from modsed_cli.data.copies import copies, linked
 from modsed_cli.data.labels.events import Listing, distinct_labels
 from modsed_cli.data.labels.table import clean
@@ -19,6 +19,7 @@ from modsed_cli.data.sketches import Sketch, stored_sketches
 from modsed_cli.data.spans import joined
 from modsed_cli.data.splits import restricted
 from modsed_cli.errors import ModsedError, UsageError, some
+from modsed_cli.notes import log
 from modsed_cli.project_setup import advice
 from modsed_cli.project_setup.front_end import choose_settings
 from modsed_cli.project_setup.groups import describe, group_of, plain_rule
@@ -113,7 +114,9 @@ def _group_rule(
     given: str | None, project: Project | None, members: Sequence[Member], same: Sequence[set[Path]]
 ) -> str | None:
     if given and not any(group_of(member.name, given) for member in members):
-        raise UsageError(f"--group '{given}' matches none of the paths, such as {some((m.name for m in members), 2)}.")
+        raise UsageError(
+            f"{option('group')} '{given}' matches none of the paths, such as {some((m.name for m in members), 2)}."
+        )
     if (rule := given if given is not None or not project else project.file.group) is not None:
         return rule
     rule = plain_rule({member.name: member.listing for member in members if member.listing})

@@ -11,7 +11,7 @@ from tomlkit.items import Array, Table
 from modsed_cli import files
 from modsed_cli.config.project import VERSION
 from modsed_cli.config.schema import Tables
-from modsed_cli.console import log
+from modsed_cli.notes import log
 
 LINE_WIDTH = 100
 

@@ -9,9 +9,9 @@ from pathlib import Path
 import numpy as np
 
 from modsed_cli import files
-from modsed_cli.console import log
 from modsed_cli.data.audio import BadAudio, find_audio
 from modsed_cli.errors import ModsedError
+from modsed_cli.notes import log
 from modsed_cli.project_setup.mixer import Background, load
 
 HELD_OUT_SHARE = 0.15

@@ -16,7 +16,6 @@ from modsed_cli.inference.destination import boxed
 from modsed_cli.inference.run import Run
 from modsed_cli.outputs import copies
 from modsed_cli.suggesting.picking import Stretch
-from modsed_cli.suggesting.stage import Suggestions
 from modsed_cli.surveys.recordings import Recording
 
 TrackFormat = Literal["audacity", "raven"]
@@ -53,14 +52,14 @@ def _free_path(folder: Path, recording: Recording, kind: TrackFormat, taken: set
 
 
 def write_tracks(
-    run: Run, suggestions: Suggestions, folder: Path, kind: TrackFormat = "audacity"
+    run: Run, suggested: Sequence[Stretch], folder: Path, kind: TrackFormat, label_names: set[str]
 ) -> dict[Recording, Path]:
     """A new file for each recording, under a name that no label file has yet."""
     by_recording, written = defaultdict(list), {}
-    for each in suggestions.stretches:
+    for each in suggested:
         by_recording[each.recording].append(each)
     for recording, stretches in by_recording.items():
-        text, path = copies.Text(), _free_path(folder, recording, kind, suggestions.label_names)
+        text, path = copies.Text(), _free_path(folder, recording, kind, label_names)
         content = text.add(_text(run, stretches, kind))
         text.remember()
         outputs.write(path, content, source=f"suggestions for {recording.name}", detection=True)
@@ -68,15 +67,16 @@ def write_tracks(
     return written
 
 
-def accept(tracks: Sequence[Path]) -> list[Path]:
+def accept(*tracks: str | Path) -> list[Path]:
     """Makes tracks that a person found right count as theirs. Returns those that had been untouched.
 
     Each gains an empty last line: a change that alters no label, and that goes with the file wherever it is copied.
     """
-    for path in tracks:
+    paths = list(dict.fromkeys(map(Path, tracks)))
+    for path in paths:
         if not path.is_file():
             raise ModsedError(f"There is no track {path}. Name each file that you have checked.")
-    untouched = [path for path in dict.fromkeys(tracks) if outputs.is_untouched_detection(path)]
+    untouched = [path for path in paths if outputs.is_untouched_detection(path)]
     for path in untouched:
         files.write(path.resolve(), path.read_bytes() + b"\n")
     return untouched

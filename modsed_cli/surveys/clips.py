@@ -14,11 +14,11 @@ from scipy.io import wavfile
 
 from modsed_cli import files, outputs
 from modsed_cli.config.schema import digest
-from modsed_cli.console import log
 from modsed_cli.data.audio import BadAudio, Sound
 from modsed_cli.data.audio.decoding import Block
 from modsed_cli.data.labels.events import Event
 from modsed_cli.file_names import file_name
+from modsed_cli.notes import log
 from modsed_cli.outputs.journal import Journal
 from modsed_cli.surveys.recordings import CLIPS_MARKER, Recording
 

@@ -43,3 +43,7 @@ class Clock:
     def shown(self, time: datetime) -> datetime:
         time = time if time.tzinfo else time.replace(tzinfo=self.recorder_zone or self.zone)
         return time.astimezone(self.zone) if self.zone else time
+
+
+def clock_from(pattern: str | None, zone: str | None, recorder_zone: str | None) -> Clock:
+    return Clock(pattern, *(zone_named(name) if name else None for name in (zone, recorder_zone)))

@@ -2,13 +2,12 @@
 
 import json
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import nullcontext, suppress
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from pathlib import Path, PurePosixPath
 
-from modsed_cli.console import log
 from modsed_cli.data.audio import BadAudio, Sound, is_audio
 from modsed_cli.data.labels.cells import clean
 from modsed_cli.data.labels.events import Event, Listing
@@ -18,6 +17,7 @@ from modsed_cli.data.labels.matching import NameIndex, split_name
 from modsed_cli.data.labels.readers import has_label_ending, read_file
 from modsed_cli.errors import ModsedError, some
 from modsed_cli.files import read_text, walk
+from modsed_cli.notes import log, progress
 from modsed_cli.surveys.clock import Clock
 from modsed_cli.surveys.coverage import heard_for
 from modsed_cli.surveys.recordings import distinct_names
@@ -44,7 +44,6 @@ def read_survey(
     sources: Sequence[Path],
     audio: Path | None = None,
     clock: Clock | None = None,
-    progress: Callable[[int, int], None] | None = None,
 ) -> Survey:
     """`sources` are files of detections or labels, and folders of them. `audio` holds their recordings."""
     clock, survey, tables = clock or Clock(), Survey([]), []
@@ -69,20 +68,20 @@ def read_survey(
     if not survey.recordings:
         raise ModsedError(f"There are no detections in {some(sources)}.")
     places: dict[Path, NameIndex[Path]] = {}
-    for done, (each, (table, source)) in enumerate(zip(survey.recordings, tables, strict=True), 1):
-        sound = None
-        if each.seconds is None or (audio and not each.start):
-            folder = audio or (source if source.is_dir() else table.parent)
-            if folder not in places:
-                places[folder] = _index(folder, bool(audio))
-            sound = _audio_of(each.name, places[folder], table, bool(audio))
-        if sound and each.seconds is None:
-            with suppress(BadAudio):
-                each.seconds = Sound(sound).measure().seconds
-        own = clock.start(each.name, sound)
-        each.start = own if own and (clock.pattern or not each.start) else each.start and clock.shown(each.start)
-        if progress:
-            progress(done, len(tables))
+    with progress("recordings", len(tables)) as advance:
+        for each, (table, source) in zip(survey.recordings, tables, strict=True):
+            sound = None
+            if each.seconds is None or (audio and not each.start):
+                folder = audio or (source if source.is_dir() else table.parent)
+                if folder not in places:
+                    places[folder] = _index(folder, bool(audio))
+                sound = _audio_of(each.name, places[folder], table, bool(audio))
+            if sound and each.seconds is None:
+                with suppress(BadAudio):
+                    each.seconds = Sound(sound).measure().seconds
+            own = clock.start(each.name, sound)
+            each.start = own if own and (clock.pattern or not each.start) else each.start and clock.shown(each.start)
+            advance()
     _require_once(survey.recordings, [table for table, _ in tables])
     _name_apart(survey.recordings, [table for table, _ in tables])
     return survey

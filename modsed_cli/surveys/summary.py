@@ -1,23 +1,20 @@
-"""The `summary` stage: counts and seconds by class, beside the time that was recorded."""
+"""Counts and seconds by class, beside the time that was recorded."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, time, timedelta, tzinfo
 from itertools import pairwise
-from pathlib import PurePosixPath
+from pathlib import Path, PurePosixPath
 from typing import Literal
 
+from modsed_cli.caller import option
 from modsed_cli.errors import ModsedError
 from modsed_cli.surveys.detections import Survey, Surveyed
 
 By = Literal["class", "hour", "hour-of-day", "day", "file", "folder"]
 UNDATED = "no clock time"
 SLACK = 1e-3  # seconds: what a table's rounding may push across the end of an hour
-
-
-class NoClockTimes(ModsedError):
-    """Hours or days were asked for, and no recording says when it began."""
 
 
 @dataclass
@@ -37,6 +34,7 @@ class Summary:
     by: By
     classes: list[str]  # those with an event
     groups: list[Group]
+    written: list[Path] = field(default_factory=list)
 
     def rows(self) -> Iterator[list[object]]:
         """A row for each group and class, after a header. What is not known is left empty."""
@@ -134,8 +132,9 @@ def _by_time(survey: Survey, periods: _Periods, folded: bool) -> list[Group]:
             for period, seconds in parts:
                 group(period).seconds[event.label] += seconds
     if not found:
-        raise NoClockTimes(
-            f"No recording has a clock time in its name or metadata, such as {survey.recordings[0].name}."
+        raise ModsedError(
+            f"No recording has a clock time in its name or metadata, such as {survey.recordings[0].name}. "
+            f"{option('time_pattern')} says how their names give it."
         )
     # A recording of unknown length may reach into any later period.
     nothing = 0 if all(each.seconds for each in survey.recordings if each.start) else None

@@ -7,13 +7,13 @@ from pathlib import Path
 import torch
 
 from modsed_cli import files, workspace
+from modsed_cli.caller import option
 from modsed_cli.checkpoint import DetectorCheckpoint, DetectorHeader, EncoderCheckpoint, Tensors, build_within_limit
 from modsed_cli.config.architecture import Architecture, Embedding
 from modsed_cli.config.decoding import Decoding, untuned
-from modsed_cli.config.project import LABELLED, Project
-from modsed_cli.config.schema import digest
+from modsed_cli.config.project import LABELLED, Project, ProjectLike
+from modsed_cli.config.schema import Tables, digest
 from modsed_cli.config.settings import Settings
-from modsed_cli.console import if_slow, log
 from modsed_cli.data.class_bands import class_bands
 from modsed_cli.data.clips import ClipReader
 from modsed_cli.data.corpus import Corpus, Division
@@ -23,10 +23,11 @@ from modsed_cli.data.store import Store
 from modsed_cli.errors import ModsedError, UsageError
 from modsed_cli.identity import Identity
 from modsed_cli.models.detector import Detector
+from modsed_cli.notes import Hook, if_slow, log, reports_progress
 from modsed_cli.training import embedding, initialisation, verdict
 from modsed_cli.training.crop_task import CropTask
 from modsed_cli.training.detector_task import DetectorTask
-from modsed_cli.training.job import Job, Options
+from modsed_cli.training.job import Job, Options, restoring_globals
 from modsed_cli.training.loop import Loop
 from modsed_cli.training.mean_teacher import MeanTeacherTask
 from modsed_cli.training.self_training import SelfTrainingTask, is_worthwhile
@@ -55,12 +56,29 @@ def data_digest(division: Division, encoders: Sequence[Identity]) -> str:
     return digest([division.digest(labels=True), encoders])
 
 
+@reports_progress
+@restoring_globals()
 def finetune(
-    project: Project, options: Options, name: str | None = None, encoders: Mapping[float, Path] | None = None
+    project: ProjectLike = ".",
+    *,
+    name: str | None = None,
+    encoders: Mapping[float, Path] | None = None,
+    settings: Tables | None = None,
+    memory: float | None = None,
+    plain: bool = False,
+    force: bool = False,
+    device: str | None = None,
+    progress: Hook | None = None,
+    **choices: object,
 ) -> Path:
-    """Trains a detector on each fold, and returns the run's folder. `encoders` replace the project's own."""
+    """Trains a detector on each fold, and returns the run's folder.
+
+    `choices` are keys of [finetune], such as `steps=500`. `encoders` replace the project's own, by cutoff.
+    """
+    project = Project.given(project, settings, {"finetune": choices})
+    options = Options.here(plain, force, memory, device)
     project = initialisation.with_cutoffs(project)
-    settings, named = project.settings, name and workspace.run_folder(project, name)
+    chosen, named = project.settings, name and workspace.run_folder(project, name)
     corpus = Corpus.open(project)
     parts = [
         FoldTraining(fold, _division(corpus, fold), initialisation.load_encoders(project, fold, encoders))
@@ -69,9 +87,9 @@ def finetune(
     heard = [each for part in parts for each in part.division.training + part.division.validation]
     pretrained = options.processes.from_leader(lambda: embedding.prepare(corpus, heard, options.runtime))
     design = architecture(corpus, parts[0].division, pretrained)
-    job_digest, data = settings_digest(settings, design), [data_digest(p.division, p.started_from) for p in parts]
+    job_digest, data = settings_digest(chosen, design), [data_digest(p.division, p.started_from) for p in parts]
     # A default name stands for its settings and data: the same command finds its run, and any other gets a new one.
-    kind = settings.finetune.init if design.encoders else design.model
+    kind = chosen.finetune.init if design.encoders else design.model
     folder = named or workspace.run_folder(project, f"{kind}-{digest([job_digest, data])[:6]}")
     if options.processes.leads:  # with all its folds' folders there, a run cannot look finished after the first
         for part in parts:
@@ -79,8 +97,8 @@ def finetune(
     for part, its_data in zip(parts, data, strict=True):
         target = workspace.in_fold(folder, part.fold)
         title = target.relative_to(folder.parent).as_posix()
-        job = Job(target, title, Identity(job_digest, its_data), settings.finetune.seed, options)
-        with job.claimed("detector", settings) as needed:
+        job = Job(target, title, Identity(job_digest, its_data), chosen.finetune.seed, options)
+        with job.claimed("detector", chosen) as needed:
             if needed:
                 _train(corpus, part, design, job)
                 if options.processes.leads:  # before the new model takes its place, so a crash leaves nothing stale
@@ -97,7 +115,9 @@ def _division(corpus: Corpus, fold: int | None) -> Division:
     if not corpus.classes or not division.of(*LABELLED):
         raise ModsedError("There are no labels to train on. Add a strong, soft or weak split to modsed.toml.")
     if settings.lags and not division.of("strong", "soft"):
-        raise UsageError("--lags needs labels with times, and this project has only weak ones. Leave it out.")
+        raise UsageError(
+            f"{option('lags')} needs labels with times, and this project has only weak ones. Leave it out."
+        )
     training = division.of(*LABELLED, "unlabeled")
     if settings.strong_share < 1:  # the other strong recordings stay, without their labels
         kept = hold_out({each.name: each.listing.labels() for each in division.of("strong")}, settings.strong_share)

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from modsed_cli import workspace
+from modsed_cli.caller import option
 from modsed_cli.checkpoint import EncoderCheckpoint
 from modsed_cli.config.blueprints import BLUEPRINTS
 from modsed_cli.config.project import Project
@@ -21,25 +22,28 @@ def pretrain_command(init: str, cutoffs: tuple[float, ...] | list[float]) -> str
 
 
 def with_cutoffs(project: Project, follow_pretrained: bool = True) -> Project:
-    """Settles `finetune.fc`, and checks that the flags fit the model.
+    """Settles `finetune.fc`, and checks that the settings fit the model.
 
-    Without `--fc` the encoders are the project's default ones or, if `pretrain` made up to three others, those.
+    Without it the encoders are the project's default ones or, if `pretrain` made up to three others, those.
     An experiment pretrains what it needs, and so does not `follow_pretrained`.
     """
     settings = project.settings.finetune
     if settings.embeddings_only:
         if settings.lags:
-            raise UsageError("--lags needs learned encoders, which --embeddings-only leaves out.")
+            raise UsageError(
+                f"{option('lags')} needs learned encoders, which {option('embeddings_only', True)} leaves out."
+            )
         return project.overridden({"finetune": {"fc": None, "init": "random", "strf": False}})
     if not BLUEPRINTS[settings.model].takes_encoders:
-        for flag, given in {
-            "--lags": settings.lags,
-            "--band": settings.band != "both",
-            "--strf": settings.strf,
+        for keyword, given in {
+            "lags": settings.lags,
+            "band": settings.band != "both",
+            "strf": settings.strf,
         }.items():
             if given:
                 raise UsageError(
-                    f"{flag} needs the encoders of --model multi-crnn or pyramid; {settings.model} has none."
+                    f"{option(keyword)} needs the encoders of {option('model', 'multi-crnn')} or pyramid; "
+                    f"{settings.model} has none."
                 )
         return project.overridden({"finetune": {"fc": None, "init": "random"}})
     if BLUEPRINTS[settings.model].branches and settings.init == "random" and not (settings.fc or settings.lags):
@@ -52,8 +56,8 @@ def with_cutoffs(project: Project, follow_pretrained: bool = True) -> Project:
         more = [fc for fc in project.settings.pretrain.fc if fc not in cutoffs]
         hint = f", or run `{pretrain_command(settings.init, more)}`" if cutoffs is found and more else ""
         raise UsageError(
-            f"--lags gives {len(settings.lags)} lag(s) for {len(cutoffs)} encoder(s) (fc {listed(cutoffs)}). "
-            f"Give one lag for each encoder, choose the encoders with --fc{hint}."
+            f"{option('lags')} gives {len(settings.lags)} lag(s) for {len(cutoffs)} encoder(s) (fc {listed(cutoffs)}). "
+            f"Give one lag for each encoder, choose the encoders with {option('fc')}{hint}."
         )
     if max(settings.lags, default=0) >= project.grid.clip_frames:
         raise UsageError(f"A lag must be under a clip's {project.grid.clip_frames} frames.")
@@ -74,7 +78,7 @@ def load_encoders(
     if missing := [fc for fc, path in paths.items() if not path.exists()]:
         raise ModsedError(
             f"There is no pretrained {settings.init} encoder for fc {listed(missing)}. "
-            f"Run `{pretrain_command(settings.init, missing)}`, or pass --init random."
+            f"Run `{pretrain_command(settings.init, missing)}`, or pass {option('init', 'random')}."
         )
     encoders = [EncoderCheckpoint.load(paths[fc]) for fc in settings.fc]
     wanted = project.settings.features.model_dump() | project.settings.model.model_dump(include=ENCODER_SIZES)

@@ -12,13 +12,14 @@ from typing import Self
 
 import torch
 
-from modsed_cli import checkpoint, files, machine
+from modsed_cli import caller, checkpoint, files, machine
+from modsed_cli.caller import option
 from modsed_cli.config.settings import Settings
-from modsed_cli.console import log
 from modsed_cli.data.clips import ClipReader
 from modsed_cli.errors import ModsedError
 from modsed_cli.identity import Identity, Status, status
 from modsed_cli.models.runtime import Runtime
+from modsed_cli.notes import log
 from modsed_cli.training.processes import Processes
 from modsed_cli.training.trial import FastKernels, fast_path_fault
 from modsed_cli.workspace import (
@@ -35,6 +36,23 @@ from modsed_cli.workspace import (
 
 MOST_RESIDENT_BYTES = 1.6 * machine.GB  # beyond this, the system's file cache does about as well
 STEP_BYTES = 0.7 * machine.GB  # set aside for a step's own tensors and the libraries that it loads
+
+
+@contextmanager
+def restoring_globals() -> Iterator[None]:
+    """Training seeds torch and turns its switches. The program that called gets them back as they were."""
+    if caller.is_command_line:
+        yield
+        return
+    before = torch.backends.cudnn.benchmark, torch._dynamo.config.recompile_limit, torch.get_num_threads(), log.level
+    try:
+        with torch.random.fork_rng(range(torch.cuda.device_count()) if torch.cuda.is_initialized() else []):
+            yield
+    finally:
+        torch.backends.cudnn.benchmark, torch._dynamo.config.recompile_limit, threads, level = before
+        if threads != torch.get_num_threads():
+            torch.set_num_threads(threads)
+        log.setLevel(level)
 
 
 @dataclass(frozen=True)
@@ -140,7 +158,9 @@ class Job:
     def _inspect(self, kind: str) -> tuple[bool, bool]:
         """Whether to train, and whether from a saved state."""
         force = self.options.force
-        remedy = "Pass --force to train it anew" + (", or choose another --name." if kind == "detector" else ".")
+        remedy = f"Pass {option('force', True)} to train it anew" + (
+            f", or choose another {option('name')}." if kind == "detector" else "."
+        )
         if (self.folder / MODEL).exists() and not force:
             if difference := self._difference(MODEL, kind):
                 raise ModsedError(f"{self.folder} holds a finished {kind}, trained with {difference}. {remedy}")

@@ -13,10 +13,11 @@ from pathlib import Path
 import torch
 
 from modsed_cli import checkpoint, files, machine
+from modsed_cli.caller import option
 from modsed_cli.checkpoint import Tensors, prefixed, under
-from modsed_cli.console import if_slow, log, progress
 from modsed_cli.errors import ModsedError
 from modsed_cli.migration import current_record
+from modsed_cli.notes import if_slow, log, progress
 from modsed_cli.training.job import Job
 from modsed_cli.training.stepper import EAGER_STEPS, Stepper
 from modsed_cli.training.task import Task
@@ -154,5 +155,5 @@ class Loop:
             if self.processes.leads:
                 self._save()
             raise ModsedError(
-                f"Training needs {used:.1f} GB, more than --memory {budget:g}. Raise it, or use smaller batches."
+                f"Training needs {used:.1f} GB, more than {option('memory', budget)}. Raise it, or use smaller batches."
             )

@@ -6,18 +6,19 @@ from pathlib import Path
 import torch
 
 from modsed_cli import files, workspace
+from modsed_cli.caller import option
 from modsed_cli.checkpoint import EncoderCheckpoint, EncoderHeader, build_within_limit
 from modsed_cli.config.grid import FrameGrid
-from modsed_cli.config.project import Project
-from modsed_cli.config.schema import digest
-from modsed_cli.console import if_slow, log
+from modsed_cli.config.project import Project, ProjectLike
+from modsed_cli.config.schema import Tables, digest
 from modsed_cli.data.clips import ClipReader
 from modsed_cli.data.corpus import Corpus, Division
 from modsed_cli.data.folds import hold_out
 from modsed_cli.errors import UsageError
 from modsed_cli.identity import Identity
 from modsed_cli.models.modvae import ModVae, Pretrained
-from modsed_cli.training.job import Job, Options, stored_identity
+from modsed_cli.notes import Hook, if_slow, log, reports_progress
+from modsed_cli.training.job import Job, Options, restoring_globals, stored_identity
 from modsed_cli.training.loop import Loop
 from modsed_cli.training.modvae_task import ModVaeTask
 
@@ -29,21 +30,38 @@ def require_under_nyquist(cutoffs: tuple[float, ...], grid: FrameGrid) -> None:
     if max(cutoffs) >= grid.rate / 2:
         raise UsageError(
             f"A cutoff of {max(cutoffs):g} Hz is not under the Nyquist rate of {grid.rate / 2:g} Hz "
-            f"({grid.rate:g} frames a second). Choose a lower --fc, or a shorter hop_length."
+            f"({grid.rate:g} frames a second). Choose a lower {option('fc')}, or a shorter hop_length."
         )
 
 
-def pretrain(project: Project, options: Options, into: Mapping[float, Path] | None = None) -> list[Path]:
-    """Trains an encoder for each cutoff and fold, and returns their folders: the project's own, or those of `into`."""
-    settings = project.settings.pretrain
-    if settings.prior == "modulation":
-        require_under_nyquist(settings.fc, project.grid)
+@reports_progress
+@restoring_globals()
+def pretrain(
+    project: ProjectLike = ".",
+    *,
+    into: Mapping[float, Path] | None = None,
+    settings: Tables | None = None,
+    memory: float | None = None,
+    plain: bool = False,
+    force: bool = False,
+    device: str | None = None,
+    progress: Hook | None = None,
+    **choices: object,
+) -> list[Path]:
+    """Trains an encoder for each cutoff and fold, and returns their folders: the project's own, or those of `into`.
+
+    `choices` are keys of [pretrain], such as `fc=[0.8, 2.4]`.
+    """
+    project = Project.given(project, settings, {"pretrain": choices})
+    chosen, options = project.settings.pretrain, Options.here(plain, force, memory, device)
+    if chosen.prior == "modulation":
+        require_under_nyquist(chosen.fc, project.grid)
     corpus = Corpus.open(project)
-    kind = workspace.ENCODER_KINDS[settings.prior]
-    folders = [into[fc] if into else workspace.encoder_folder(project, kind, fc) for fc in settings.fc]
+    kind = workspace.ENCODER_KINDS[chosen.prior]
+    folders = [into[fc] if into else workspace.encoder_folder(project, kind, fc) for fc in chosen.fc]
     for fold in project.folds:
         division = corpus.divide(fold)
-        for fc, folder in zip(settings.fc, folders, strict=True):
+        for fc, folder in zip(chosen.fc, folders, strict=True):
             _pretrain_one(corpus, division, fc, workspace.in_fold(folder, fold), options)
     return folders
 
@@ -78,7 +96,10 @@ def _pretrain_one(corpus: Corpus, division: Division, fc: float, folder: Path, o
     settings, grid = project.settings.pretrain.model_copy(update={"fc": (fc,)}), project.grid
     identity, earlier = identity_of(project, division, fc), identity_of(project, division, fc, as_first_released=True)
     if earlier != identity and not options.force and stored_identity(folder) == earlier:
-        log.warning(f"{title} is from an earlier modsed, which left its batch norms untrained. --force mends that.")
+        log.warning(
+            f"{title} is from an earlier modsed, which left its batch norms untrained. "
+            f"{option('force', True)} mends that."
+        )
         identity = earlier
     # The cutoff is part of the seed, so that plain VAEs differ from one another too.
     seed = files.short_hash(f"{settings.seed} {fc:g}".encode()) % 2**32

@@ -44,3 +44,7 @@ class Processes:
         votes = torch.tensor(int(flag), device=device)
         distributed.all_reduce(votes)
         return bool(votes)
+
+
+def is_leader() -> bool:
+    return not (distributed.is_available() and distributed.is_initialized()) or distributed.get_rank() == 0

@@ -15,13 +15,13 @@ from torch import Tensor, nn
 from modsed_cli import files, machine, models
 from modsed_cli.config.schema import digest
 from modsed_cli.config.settings import Sizes
-from modsed_cli.console import if_slow
 from modsed_cli.data.clips import Batch
 from modsed_cli.errors import ModsedError
 from modsed_cli.models.convolution import ConvStack, GatedBlock, ReluBlock
 from modsed_cli.models.recurrent import BiGRU, run_together
 from modsed_cli.models.runtime import Runtime
 from modsed_cli.models.units import Unit, as_image, as_steps, in_time
+from modsed_cli.notes import if_slow
 from modsed_cli.training.processes import Processes
 from modsed_cli.training.stepper import EAGER_STEPS, Stepper
 from modsed_cli.training.task import Task, Validation, schedule

@@ -2,9 +2,9 @@
 
 from pathlib import Path
 
-from modsed_cli.console import log
 from modsed_cli.errors import some
 from modsed_cli.files import walk
+from modsed_cli.notes import log
 
 
 def _endings(names: str) -> set[str]:

@@ -2,6 +2,8 @@
 
 from dataclasses import asdict, dataclass
 
+from modsed_cli.caller import option
+
 
 @dataclass(frozen=True)
 class Columns:
@@ -22,6 +24,6 @@ NO_COLUMNS = Columns()
 
 def options(*meanings: str) -> str:
     """How to name these columns, for a message."""
-    flags = [f"--{meaning}-column" for meaning in meanings]
+    flags = [option(f"{meaning}_column") for meaning in meanings]
     listed = " and ".join(filter(None, (", ".join(flags[:-1]), flags[-1])))
     return f"{listed} (in a split of modsed.toml: {', '.join(f'{meaning}_column' for meaning in meanings)})"

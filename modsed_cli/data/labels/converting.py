@@ -1,14 +1,13 @@
-"""The `labels` stage: a folder's or a file's labels as training reads them, ready to be written in any format."""
+"""A folder's or a file's labels as training reads them, ready to be written in any format."""
 
 import os
-from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from modsed_cli import machine, outputs
-from modsed_cli.console import log
+from modsed_cli.caller import option
 from modsed_cli.data.audio import BadAudio, Sound, find_audio, is_audio
 from modsed_cli.data.labels.columns import Columns
 from modsed_cli.data.labels.events import Listing, count_overruns, distinct_labels
@@ -16,6 +15,7 @@ from modsed_cli.data.labels.pairing import pair
 from modsed_cli.data.labels.settling import POINT_REACH
 from modsed_cli.data.labels.writers import Labelled
 from modsed_cli.errors import ModsedError, some
+from modsed_cli.notes import log, progress
 
 TOP_HZ_WITHOUT_AUDIO = 24_000
 
@@ -25,6 +25,7 @@ class Found:
     recordings: list[Labelled] = field(default_factory=list)
     model_labelled: set[str] = field(default_factory=set)  # a copy in another format must stay known as such
     unreadable: int = 0
+    kept: int = 0  # files that were to be written, but stay as they were
 
 
 def _audio(source: Path) -> dict[str, Path]:
@@ -63,7 +64,6 @@ def find_labels(
     columns: Columns,
     soft: bool = False,
     model_labels: bool = False,
-    progress: Callable[[int, int], None] | None = None,
 ) -> Found:
     """Where there is no audio, or `source` is one file, labels are kept under the names that their files give."""
     paths, home = _audio(source), source if source.is_dir() else source.parent
@@ -76,7 +76,7 @@ def find_labels(
     if pairing.missing:
         log.warning(f"{len(pairing.missing)} labelled recording(s) are missing and left out: {some(pairing.missing)}.")
     if any(not listing.timed and listing.tags is None for listing in pairing.listings.values()):
-        raise ModsedError(f"{source} lists recordings, but no labels. Name their column with --label-column.")
+        raise ModsedError(f"{source} lists recordings, but no labels. Name their column with {option('label_column')}.")
     if not pairing.listings and source.is_dir():
         raise ModsedError(f"{source} holds no labels" + (f" for its {len(paths)} recording(s)." if paths else "."))
     if not pairing.listings:
@@ -84,11 +84,10 @@ def find_labels(
     distinct_labels(pairing.listings.values())
     names, found, overruns = sorted(pairing.listings), Found(), 0
     untouched = set(filter(outputs.is_untouched_detection, pairing.files))
-    with ThreadPoolExecutor(machine.cores()) as pool:
+    with ThreadPoolExecutor(machine.cores()) as pool, progress("recordings", len(names)) as advance:
         sounds = pool.map(_measured, (home / name for name in names))
-        for done, (name, sound) in enumerate(zip(names, sounds, strict=True), 1):
-            if progress:
-                progress(done, len(names))
+        for name, sound in zip(names, sounds, strict=True):
+            advance()
             if isinstance(sound, BadAudio):
                 log.error(str(sound))
                 found.unreadable += 1

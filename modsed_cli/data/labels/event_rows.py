@@ -2,13 +2,14 @@
 
 from collections.abc import Iterable, Iterator
 
-from modsed_cli.console import log
+from modsed_cli.caller import option
 from modsed_cli.data.labels.cells import Row, to_number
 from modsed_cli.data.labels.columns import options
 from modsed_cli.data.labels.events import IGNORE, LABELLED, Event, Listing, reserved
 from modsed_cli.data.labels.headings import unit_of
 from modsed_cli.data.labels.label_file import LabelFile
 from modsed_cli.errors import ModsedError, some
+from modsed_cli.notes import log
 
 NO_TIME = {"", "nan", "na", "n/a", "null", "none", "<na>"}
 
@@ -62,7 +63,9 @@ class EventRows:
         if lacking := [key for key, found in (("onset", "onset"), ("offset", self.end)) if found not in columns]:
             raise ModsedError(
                 f"{file.path}: there is no {lacking[0]} column among {some(table.header, 20)}. "
-                f"Name it with {options(*lacking)}." + " --duration-column names lengths." * ("offset" in lacking)
+                f"Name it with {options(*lacking)}."
+                + f" {option('duration_column')} names lengths."
+                * ("offset" in lacking)
             )
         if soft and "value" not in columns and table.rows:
             raise ModsedError(f"{file.path}: there is no value column among {some(table.header, 20)}.")

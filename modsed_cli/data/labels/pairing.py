@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from modsed_cli import outputs
-from modsed_cli.console import log
+from modsed_cli.caller import option
 from modsed_cli.data.audio import BadAudio
 from modsed_cli.data.labels import strays
 from modsed_cli.data.labels.columns import NO_COLUMNS, Columns, options
@@ -20,6 +20,7 @@ from modsed_cli.data.labels.settling import settle
 from modsed_cli.data.spans import joined, length, shared
 from modsed_cli.errors import ModsedError, some
 from modsed_cli.files import walk
+from modsed_cli.notes import log
 
 SLACK = 0.01  # seconds by which two files' stretches may overlap, since editors round times
 
@@ -182,7 +183,8 @@ class _Pairer:
         if self.detections:
             log.warning(
                 f"Passed over {len(self.detections)} model-labelled file(s) that nobody has corrected: "
-                f"{some(self.detections, 3)}. --model-labels (in a split, model_labels = true) reads them."
+                f"{some(self.detections, 3)}. "
+                f"{option('model_labels', True)} (in a split, model_labels = true) reads them."
             )
         if self.dropped:
             log.info(f"Left out {self.dropped} event(s) that lie mostly in time that is marked _ignore.")

@@ -5,6 +5,7 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
+from modsed_cli.caller import option
 from modsed_cli.data.labels import spreadsheet
 from modsed_cli.data.labels.cells import is_time
 from modsed_cli.data.labels.columns import NO_COLUMNS, Columns, options
@@ -56,7 +57,7 @@ def read_file(file: LabelFile) -> list[Listing]:
     timed = sum(any(map(is_time, table.filled(at))) for at in range(len(table.header))) > 1
     raise (ModsedError if labelled and timed and not set(table.keys) & {"count", "events"} else NotLabels)(
         f"{file.path}: expected the columns filename, onset, offset and event_label; found {some(table.header, 20)}. "
-        f"Name them with {options('onset', 'offset')}, --file-column and --label-column."
+        f"Name them with {options('onset', 'offset')}, {option('file_column')} and {option('label_column')}."
     )
 
 

@@ -5,13 +5,14 @@ from collections import Counter
 from pathlib import Path
 
 from modsed_cli import outputs
-from modsed_cli.console import log
+from modsed_cli.caller import option
 from modsed_cli.data.labels.converting import Found
 from modsed_cli.data.labels.events import LABELLED, Event
 from modsed_cli.data.labels.matching import split_name
 from modsed_cli.data.labels.writers import ENDINGS, ONE_RECORDING_A_FILE, Format, Labelled, render
 from modsed_cli.errors import ModsedError, UsageError, some
 from modsed_cli.file_names import local_name
+from modsed_cli.notes import log
 
 
 def _require_fit(found: Found, kind: Format, soft: bool) -> None:
@@ -26,7 +27,7 @@ def one_table(found: Found, kind: Format, soft: bool) -> str:
     _require_fit(found, kind, soft)
     recordings = found.recordings
     if kind in ONE_RECORDING_A_FILE and len(recordings) > 1:
-        raise UsageError(f"The {kind} format holds one recording a file. Pass --out FOLDER.")
+        raise UsageError(f"The {kind} format holds one recording a file. Pass {option('out', 'FOLDER')}.")
     named = kind == "raven" and (len(recordings) > 1 or any(each.path for each in recordings))
     if named:  # only a selection names a recording there, and one with no events must not become unlabelled
         recordings = [each if each.events else _vouched_for(each) for each in recordings]
@@ -38,7 +39,7 @@ def one_table(found: Found, kind: Format, soft: bool) -> str:
 def _vouched_for(recording: Labelled) -> Labelled:
     if not recording.seconds:
         raise ModsedError(
-            f"One Raven table needs the audio of {recording.name}, which has no events. Use --out FOLDER."
+            f"One Raven table needs the audio of {recording.name}, which has no events. Use {option('out', 'FOLDER')}."
         )
     return recording._replace(events=[Event(0, recording.seconds, LABELLED)])
 

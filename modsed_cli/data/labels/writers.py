@@ -10,6 +10,7 @@ from modsed_cli.data.labels.json_writer import json_parts
 from modsed_cli.data.labels.labelled import Labelled, Layout, Listed, time_texts
 
 Format = Literal["tsv", "csv", "json", "audacity", "raven"]
+FORMAT_BY_ENDING: dict[str, "Format"] = {".csv": "csv", ".json": "json"}
 ENDINGS = {"tsv": ".tsv", "csv": ".csv", "json": ".json", "audacity": ".txt", "raven": ".Table.1.selections.txt"}
 ONE_RECORDING_A_FILE = ("audacity",)
 

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 
 from modsed_cli import machine
+from modsed_cli.caller import option
 from modsed_cli.errors import ModsedError
 from modsed_cli.evaluation import psds
 from modsed_cli.evaluation.metrics.base import Evidence, Figure, Metric, Value, class_scores, truth_of
@@ -19,7 +20,7 @@ def class_rocs(clips: Sequence[ScoredClip], classes: Sequence[str], plain: bool 
     columns = {label: column for column, label in enumerate(classes) if truth.events[column]}
     if plain:
         if 300 * len(clips) * len(columns) ** 2 > PLAIN_BYTES:  # it keeps an array for each clip and pair of classes
-            raise ModsedError("With so many classes, --plain would need more than 8 GB. Leave it out.")
+            raise ModsedError(f"With so many classes, {option('plain', True)} would need more than 8 GB. Leave it out.")
         rocs = {name: psds.plain_rocs(clips, columns, criteria) for name, criteria in SCENARIOS.items()}
     else:
 

@@ -1,20 +1,24 @@
 """A run as one ONNX graph, from waveform to frame scores, with its decoding in the metadata."""
 
 import json
-import logging
 import warnings
+from pathlib import Path
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
+from modsed_cli import notes, outputs, workspace
+from modsed_cli.caller import option
 from modsed_cli.config.architecture import Embedding
-from modsed_cli.errors import ModsedError
+from modsed_cli.errors import ModsedError, UsageError
 from modsed_cli.inference.export import graphs
-from modsed_cli.inference.run import Run
+from modsed_cli.inference.run import Run, RunLike
 from modsed_cli.models.pretrained import model_of
 from modsed_cli.models.pretrained.base import RATE
 from modsed_cli.models.pretrained.embedder import Embedder
+from modsed_cli.models.runtime import Runtime
+from modsed_cli.notes import Hook, quietened, reports_progress
 
 OPSET = 18
 VERSION = 2
@@ -39,8 +43,7 @@ def _traced(network: nn.Module, examples: tuple[Tensor, ...], prefix: str) -> An
     """The network as an ONNX model, for any length of its inputs' first axes."""
     import onnx
 
-    logging.getLogger("torch.onnx").setLevel(logging.ERROR)
-    with warnings.catch_warnings():
+    with quietened("torch.onnx"), warnings.catch_warnings():
         warnings.simplefilter("ignore")
         shapes = ({0: torch.export.Dim.DYNAMIC},) * len(examples)
         program = torch.onnx.export(
@@ -138,3 +141,25 @@ def exported(run: Run) -> bytes:
         raise ModsedError("This run is larger than 2 GB, the most that one ONNX file can hold.")
     onnx.checker.check_model(whole)
     return bytes(whole.SerializeToString())
+
+
+@reports_progress
+def export(
+    run: RunLike = None,
+    *,
+    out: str | Path | None = None,
+    force: bool = False,
+    project: str | Path = ".",
+    progress: Hook | None = None,
+) -> Path:
+    """Writes a run as ONNX, by default as model.onnx with the run, and returns the file."""
+    named = run.paths if isinstance(run, Run) else [run] if isinstance(run, str | Path) else run
+    paths = [workspace.find_run(Path(project), each) for each in named or [""]]
+    if not out and len(paths) > 1:
+        raise UsageError(f"An average of runs needs {option('out', 'FILE')}.")
+    target = Path(out or (paths[0] / "model.onnx" if paths[0].is_dir() else paths[0].with_suffix(".onnx")))
+    outputs.check(target, force)
+    with notes.progress("export", 1) as advance:
+        outputs.write(target, exported(Run(paths, Runtime(torch.device("cpu"), plain=True))), force)
+        advance()
+    return target

@@ -2,7 +2,8 @@
 
 import importlib
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from types import ModuleType
 from typing import Any, NamedTuple
@@ -12,6 +13,7 @@ from torch import Tensor
 from modsed_cli.config.schema import digest
 from modsed_cli.errors import ModsedError
 from modsed_cli.files import read_text, short_hash
+from modsed_cli.notes import quietened
 
 WEIGHTS = ["model.safetensors", "model-*.safetensors", "model.safetensors.index.json"]
 SETTINGS = ["config.json", "preprocessor_config.json"]
@@ -22,6 +24,32 @@ def library(name: str) -> ModuleType:
         return importlib.import_module(name)
     except ImportError as error:
         raise ModsedError(f'Pretrained models need {name}: pip install ".[embeddings]" in the checkout.') from error
+
+
+@contextmanager
+def _quiet_hub() -> Iterator[None]:
+    utils = library("huggingface_hub.utils")
+    library("huggingface_hub.utils.logging")  # its import sets a level
+    had_bars = not utils.are_progress_bars_disabled()
+    utils.disable_progress_bars()
+    try:
+        with quietened("huggingface_hub"):
+            yield
+    finally:
+        if had_bars:
+            utils.enable_progress_bars()
+
+
+@contextmanager
+def _quiet_transformers(transformers: ModuleType) -> Iterator[None]:
+    had_bars = transformers.logging.is_progress_bar_enabled()
+    with _quiet_hub(), quietened("transformers"):
+        transformers.logging.disable_progress_bar()
+        try:
+            yield
+        finally:
+            if had_bars:
+                transformers.logging.enable_progress_bar()
 
 
 class Source(NamedTuple):
@@ -54,10 +82,9 @@ def _fetched(name: str, revision: str, patterns: list[str]) -> Path:
         return Path(name)
     hub = library("huggingface_hub")
     errors = library("huggingface_hub.errors")
-    library("huggingface_hub.utils.logging").set_verbosity_error()
-    library("huggingface_hub.utils").disable_progress_bars()
     try:
-        return Path(hub.snapshot_download(name, revision=revision or None, allow_patterns=patterns))
+        with _quiet_hub():
+            return Path(hub.snapshot_download(name, revision=revision or None, allow_patterns=patterns))
     except Exception as error:  # the hub's own errors, and those of whichever HTTP client it uses
         status = getattr(getattr(error.__cause__ or error, "response", None), "status_code", None)
         if isinstance(error, errors.GatedRepoError) or status == 403:
@@ -79,12 +106,11 @@ def weights_digest(weights: Iterable[Tensor]) -> str:
 def load_transformers(source: Source) -> tuple[Any, Path]:
     """The model without any task's head, in float32, and its folder."""
     transformers, folder = library("transformers"), source.folder()
-    transformers.logging.set_verbosity_error()
-    transformers.logging.disable_progress_bar()
     try:
-        model, report = transformers.AutoModel.from_pretrained(
-            folder, dtype="float32", use_safetensors=True, trust_remote_code=False, output_loading_info=True
-        )
+        with _quiet_transformers(transformers):
+            model, report = transformers.AutoModel.from_pretrained(
+                folder, dtype="float32", use_safetensors=True, trust_remote_code=False, output_loading_info=True
+            )
     except Exception as error:  # a damaged file raises whatever its parser does
         raise ModsedError(f"Cannot load the model {source.name}: {str(error).splitlines()[0]}") from error
     if lacking := [key for key in report["missing_keys"] if "masked_spec" not in key and "decoder" not in key]:

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from modsed_cli.caller import option
 from modsed_cli.data.labels.events import Event, Listing
 from modsed_cli.data.labels.formats.event_table import event_rows
 from modsed_cli.data.labels.label_file import LabelFile
@@ -30,7 +31,7 @@ def read(file: LabelFile, crossing: bool = True) -> list[Listing]:
     table, rows = file.table, event_rows(file)
     number, within, end = table.column("selection"), table.column("fileoffset"), table.column("endpath", "endfile")
     if within is not None and within == rows.columns["onset"]:
-        raise ModsedError(f"{file.path}: File Offset (s) is used by itself. Leave out --onset-column.")
+        raise ModsedError(f"{file.path}: File Offset (s) is used by itself. Leave out {option('onset_column')}.")
     selections: dict[object, Selection] = {}
     for row, name, event in rows.events(table.data_rows()):
         if row.text(number):
@@ -64,7 +65,7 @@ def _require_one_recording(file: LabelFile, found: list[Selection]) -> None:
         raise ModsedError(
             f"{file.path} {'spans' if several else 'may span'} several recordings, and Raven's times run on from one "
             "to the next. Add Raven's measurement 'File Offset (s)' to it. If the times count from the start of each "
-            "recording, say so with --onset-column 'Begin Time (s)'."
+            f"recording, say so with {option('onset_column')} 'Begin Time (s)'."
         )
 
 

@@ -3,7 +3,7 @@
 import re
 from collections import defaultdict
 
-from modsed_cli.console import log
+from modsed_cli.caller import option
 from modsed_cli.data.labels.cells import Row, first_times, is_time, to_number
 from modsed_cli.data.labels.columns import options
 from modsed_cli.data.labels.event_rows import EventRows, with_band
@@ -11,10 +11,14 @@ from modsed_cli.data.labels.events import Event, Listing
 from modsed_cli.data.labels.label_file import LabelFile
 from modsed_cli.data.labels.matching import has_audio_ending
 from modsed_cli.errors import ModsedError
+from modsed_cli.notes import log
 
 HTK_UNIT = 1e-7
 BAND = "\\"  # starts the line that gives the frequencies of the label above it
-NAME_THEM = f"Add a header, or give the columns by number with {options('onset', 'offset', 'label')}."
+
+
+def _name_them() -> str:
+    return f"Add a header, or give the columns by number with {options('onset', 'offset', 'label')}."
 
 
 def recognises(file: LabelFile) -> bool:
@@ -36,7 +40,7 @@ def _columns(file: LabelFile, rows: list[Row]) -> dict[str, int]:
     columns["label"] = given.get("label", max(columns.values()) + 1)
     if onset and first.text(0) and 0 not in columns.values() and (numbered or to_number(first.text(0)) is None):
         if onset > 1 and not has_audio_ending(first.text(0)) and "onset" not in given:
-            raise ModsedError(f"{first.where}: it is not clear what the fields before the times are. {NAME_THEM}")
+            raise ModsedError(f"{first.where}: it is not clear what the fields before the times are. {_name_them()}")
         columns["file"] = 0
     return {"value": columns["label"] + 1, **columns, **given}
 
@@ -57,20 +61,20 @@ def _require_labels(file: LabelFile, rows: list[Row], columns: dict[str, int]) -
     at = columns["label"]
     for row in rows:
         if file.table.delimiter == "," and len(row.cells) > at + 2:
-            raise ModsedError(f"{row.where}: too many fields. Are decimal commas unquoted? {NAME_THEM}")
+            raise ModsedError(f"{row.where}: too many fields. Are decimal commas unquoted? {_name_them()}")
     if not (labelled := [row for row in rows if row.text(at)]):
         if "file" in columns and not has_audio_ending(rows[0].cells[0]):
-            raise ModsedError(f"{rows[0].where}: there is no label after the times. {NAME_THEM}")
+            raise ModsedError(f"{rows[0].where}: there is no label after the times. {_name_them()}")
         return
     labels, later = [row.text(at) for row in labelled], [text for row in labelled for text in row.cells[at + 1 :]]
     classes_by_number = all(label.lstrip("-").isdigit() for label in labels) and all(map(is_time, later))
     if (all(map(is_time, labels)) and not classes_by_number) or all(map(has_audio_ending, labels)):
-        raise ModsedError(f"{labelled[0].where}: '{labels[0]:.40}' does not look like a label. {NAME_THEM}")
+        raise ModsedError(f"{labelled[0].where}: '{labels[0]:.40}' does not look like a label. {_name_them()}")
 
 
 def _require_offsets(file: LabelFile, events: list[tuple[str, Event]]) -> None:
     """Only Audacity's tabs, and `.lab` and `.ann`, promise an offset. Elsewhere it may be a duration."""
-    settle = f"Say which with {options('offset')} or --duration-column, followed by the column's number."
+    settle = f"Say which with {options('offset')} or {option('duration_column')}, followed by the column's number."
     by_name = defaultdict(list)
     for name, event in events:
         by_name[name].append(event)
@@ -84,7 +88,7 @@ def _require_offsets(file: LabelFile, events: list[tuple[str, Event]]) -> None:
     several = [found for found in by_name.values() if len({event.onset for event in found}) > 1]
     if several and all(max(e.onset for e in found) < min(e.offset for e in found) for found in several):
         raise ModsedError(f"{file.path} has no header, and its second times could be offsets or durations. {settle}")
-    log.info("Tables with no header are read as onset, offset and label; --duration-column says otherwise.")
+    log.info(f"Tables with no header are read as onset, offset and label; {option('duration_column')} says otherwise.")
 
 
 def read(file: LabelFile) -> list[Listing]:

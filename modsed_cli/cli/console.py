@@ -1,7 +1,6 @@
 """Notes and progress on stderr. Markup is off, so that users' text stays text."""
 
 import logging
-import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -10,9 +9,10 @@ from datetime import timedelta
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
 
-log = logging.getLogger("modsed")
+from modsed_cli.notes import QUIET_SECONDS, displayed_by, log
+
 stderr = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
-QUIET_SECONDS, LOG_LINE_SECONDS = 5, 20  # before the first word of progress, and between later ones
+LOG_LINE_SECONDS = 20
 
 
 class _Notes(logging.Handler):
@@ -32,26 +32,22 @@ class _Notes(logging.Handler):
             stderr.print(record.getMessage(), style="yellow" if record.levelno >= logging.WARNING else None)
 
 
-def show_notes() -> None:
-    log.handlers = [_Notes()]
-    log.propagate = False
+@contextmanager
+def showing_notes() -> Iterator[None]:
+    handlers, propagate, level = log.handlers, log.propagate, log.level
+    log.handlers, log.propagate = [_Notes()], False
     log.setLevel(logging.INFO)
-
-
-@contextmanager
-def if_slow(note: str) -> Iterator[None]:
-    """For work that has no steps to count: says what it is, once it has lasted a few seconds."""
-    timer = threading.Timer(QUIET_SECONDS, log.info, [note])
-    timer.start()
     try:
-        yield
+        with displayed_by(_bar):
+            yield
     finally:
-        timer.cancel()
+        log.handlers, log.propagate = handlers, propagate
+        log.setLevel(level)
 
 
 @contextmanager
-def progress(title: str, total: int, done: int = 0) -> Iterator[Callable[..., None]]:
-    """Yields `advance(count=1, status="")`. A terminal gets a bar; a log file gets a line now and then."""
+def _bar(title: str, total: int, done: int = 0) -> Iterator[Callable[..., None]]:
+    """A terminal gets a bar; a log file gets a line now and then."""
     columns = [
         TextColumn("{task.description}", markup=False),
         BarColumn(),

@@ -1,0 +1,48 @@
+"""Who calls: the command line, which has flags and owns its process, or a Python program."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import get_args
+
+from modsed_cli.errors import UsageError
+
+FLAG_NAMES = {"source": "from"}  # which Python keeps for itself
+is_command_line = False
+
+
+@contextmanager
+def command_line() -> Iterator[None]:
+    global is_command_line
+    before, is_command_line = is_command_line, True
+    try:
+        yield
+    finally:
+        is_command_line = before
+
+
+def option(keyword: str, value: object = None) -> str:
+    """For a message, as the caller would type it: `--split test` or `split='test'`. Capitals stand for any value."""
+    if is_command_line:
+        flag = "--" + FLAG_NAMES.get(keyword, keyword).replace("_", "-")
+        if value is None or value is True:
+            return flag
+        return f"{flag} {value:g}" if isinstance(value, float) else f"{flag} {value}"
+    if value is None:
+        return f"`{keyword}`"
+    return f"{keyword}={value}" if str(value).isupper() else f"{keyword}={value!r}"
+
+
+def settings_source() -> str:
+    """What a message calls the settings that the caller gave."""
+    return "Flags" if is_command_line else "Settings"
+
+
+def require_choice(keyword: str, value: object, literal: object) -> None:
+    if value is not None and value not in get_args(literal):
+        raise UsageError(f"{option(keyword)} takes one of {', '.join(get_args(literal))}; not {value!r}.")
+
+
+def require_within(lowest: float, highest: float, **values: float | None) -> None:
+    for keyword, value in values.items():
+        if value is not None and not lowest <= value <= highest:
+            raise UsageError(f"{option(keyword)} must be from {lowest:g} to {highest:g}, not {value}.")

@@ -1,0 +1,14 @@
+"""The preset of a new project, where none is asked for."""
+
+from modsed_cli.config.settings import Preset
+from modsed_cli.notes import log
+
+
+def preset_for_this_machine() -> Preset:
+    from modsed_cli.models.devices import choose_device
+
+    if choose_device().type == "cuda":
+        log.info("There is a GPU, so the preset is paper.")
+        return "paper"
+    log.info("There is no GPU, so the preset is small.")
+    return "small"
