@@ -60,12 +60,12 @@ def test_one_event_in_every_format(tmp_path, name, text):
 @pytest.mark.parametrize(
     ("name", "text", "message", "columns"),
     [
-        ("t.csv", "file,a,b,label\np,1.5,2.25,wren\n", "--onset-column", {"onset": "a", "offset": "B"}),
+        ("t.csv", "file,a,b,label\np,1.5,2.25,wren\n", "`onset_column`", {"onset": "a", "offset": "B"}),
         ("t.csv", "wo,von,bis,Art\np.wav,1.5,2.25,wren\n", "line 1", {"onset": "von", "offset": "bis", "label": "Art"}),
-        ("t.csv", "file,offset,duration,label\np,1.5,0.75,wren\n", "--onset-column", {"onset": "offset"}),
-        ("p.csv", "start,end,remark\n1.5,2.25,wren\n", "--label-column", {"label": "remark"}),
+        ("t.csv", "file,offset,duration,label\np,1.5,0.75,wren\n", "`onset_column`", {"onset": "offset"}),
+        ("p.csv", "start,end,remark\n1.5,2.25,wren\n", "`label_column`", {"label": "remark"}),
         ("p.csv", "start,end,Species,Annotation\n1.5,2.25,wren,far\n", "Annotation.*Species", {"label": "species"}),
-        ("p.csv", "1.5,0.75,wren\n", "--duration-column", {"duration": "2"}),
+        ("p.csv", "1.5,0.75,wren\n", "`duration_column`", {"duration": "2"}),
         ("p.txt", "1\t1.5\t2.25\twren\n", "'2.25' does not look like a label", {"onset": "2"}),
         ("p.txt", "1.5\t2.25\t0.75\twren\n", "'0.75' does not look like a label", {"label": "4"}),
         ("p.txt", "wren\t1.5\t2.25\n", "no label after the times", {"label": "1"}),

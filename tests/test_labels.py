@@ -107,7 +107,7 @@ def test_a_formula_stays_text_in_csv():
         ("1 h\t2 h\tx\n3\t4\tx\n", "line 1: the onset"),
         ("\t2\tx\n3\t4\tx\n", "line 1: the onset"),
         ("1 2 x\n3\t4\tx\n", "line 1: the onset"),
-        ("von\tbis\tArt\n3\t4\tx\n", "line 1: .* --onset-column"),
+        ("von\tbis\tArt\n3\t4\tx\n", "line 1: .* `onset_column`"),
         ("1\t2\tx\nend\n3\t4\tx\n", "line 2: the onset"),
         (HEADER + "a\t1:75\t2:00\tx\n", "line 2: the onset"),
         (HEADER + "a\t1.5\t1,200\tx\n", "line 2: .* thousands separator"),

@@ -255,6 +255,7 @@ def test_namesakes_on_two_drives():
 
 
 def test_workers_give_the_same_table_and_notes(field, monkeypatch):
+    monkeypatch.setattr("modsed_cli.cli.console.QUIET_SECONDS", float("inf"))  # a slow start would add a progress line
     (field / "north/bad.wav").write_bytes(b"RIFF")
     write_wave(field / "phone.wav", tones([], 1)[::2], 8000)
     alone = detect(field, "--threshold", 0, "--confidence", "--workers", 1, status=1)
