@@ -23,7 +23,7 @@ from modsed_cli.training.self_training import model_labels
 RATE = 16_000
 SWEEPS = {"up": (1500, 2500), "down": (2500, 1500), "high": (6000, 6500), "drone": (500, 500)}
 NARROW = "[model]\nresidual_channels = [8, 16, 16, 16]\npyramid_widths = [16, 16, 32]"
-QUICK = "--steps", 150, "--set", "finetune.batch_strong=6"
+QUICK = "--steps", 320, "--set", "finetune.batch_strong=6"
 
 
 def song(seed, seconds=6):
@@ -162,6 +162,28 @@ def test_unlabelled_audio_is_learned_from_if_there_is_enough(copy, seconds, used
     modsed("finetune", "--steps", 8, "--set", "finetune.learning_rate=1e-4", "--name", "more", status=1)
     curves = json.loads((copy / "work/runs/more/history.json").read_text())["curves"]
     assert ("train/model_labels" in curves) == used
+
+
+@pytest.mark.parametrize("role", ["weak", "soft"])
+def test_tags_or_soft_labels_alone_are_enough(here, role):
+    rows = ["filename\tevent_labels" if role == "weak" else "filename\tonset\toffset\tevent_label\tvalue"]
+    for number in range(24):
+        events = [
+            (number % 4 / 4, number % 4 / 4 + 1, label) for label in ["drone", "high"][number % 3 :][: 1 + number % 2]
+        ]
+        write_wave(here / "field" / f"{number}.wav", sound(events, 2, number))
+        soft = [f"{number}.wav\t{on}\t{off}\t{label}\t0.8" for on, off, label in events or [(0, 1, "drone")]]
+        soft = soft if events else [soft[0].replace("0.8", "0")]
+        rows += [f"{number}.wav\t{','.join(label for *_, label in events)}"] if role == "weak" else soft
+    (here / "labels.tsv").write_text("\n".join(rows))
+    (here / "modsed.toml").write_text(
+        f'[features]\nn_mels = 32\nlevel = "relative"\n{NARROW}\ntime_pool = 1\nclip_seconds = 2\n'
+        f'[finetune]\nrecipe = "auto"\n[splits.all]\nrole = "{role}"\naudio = "field"\nlabels = "labels.tsv"'
+    )
+    modsed("features")
+    modsed("finetune", "--steps", 120)
+    events = [(0.5, 1.5, "drone"), (2.5, 3.5, "high")]
+    assert_events(modsed_cli.load().detect(sound(events, 4, 99), RATE), events, 0.45 if role == "weak" else 0.1)
 
 
 def task_of(folder):
