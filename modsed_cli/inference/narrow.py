@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping
 from itertools import chain
 
 import numpy as np
+from scipy.ndimage import median_filter
 
 from modsed_cli.config.grid import FrameGrid
 from modsed_cli.config.mel_scale import band_edges_hz
@@ -12,6 +13,7 @@ from modsed_cli.data.class_bands import Band
 
 PASSED = 0.92  # the share of a band that resampling leaves whole
 STRANGE_DB = 15
+GRAIN_BANDS, GRAIN_DB, GRAIN_GAIN = 7, 4, 1.5
 
 
 def out_of_reach(bands: Mapping[str, Band], top_hz: float) -> list[str]:
@@ -32,7 +34,11 @@ def filled(blocks: Iterator[np.ndarray], sound: Sound, grid: FrameGrid, usual: n
         return
 
     def guess(block: np.ndarray) -> np.ndarray:
-        return usual[heard:] + np.median(block[:, heard // 2 : heard] - usual[heard // 2 : heard], 1, keepdims=True)
+        below = block[:, :heard] - usual[:heard]
+        level = np.median(below[:, -max(heard // 4, 2) :], 1, keepdims=True)
+        # Bands that all move as one are strange too, so they take the grain of those below, without their sounds.
+        grain = (below - median_filter(below, (1, GRAIN_BANDS))).clip(-GRAIN_DB, GRAIN_DB)[:, ::-1]
+        return usual[heard:] + level + GRAIN_GAIN * grain[:, np.arange(len(usual) - heard) % (heard // 2)]
 
     held, length = np.zeros((0, len(usual)), np.float32), grid.clip_mel_frames
     for block in chain(blocks, [None]):
