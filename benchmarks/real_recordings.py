@@ -51,7 +51,7 @@ ROWS = {
     "lungs": Row("lungs"),
     "soundscapes": Row("soundscapes", flags="--recipe best"),
     "soundscapes-whisper-tiny": Row("soundscapes", flags=f"--recipe best {WHISPER}tiny"),
-    "soundscapes-whisper-base": Row("soundscapes", flags=f"--recipe best {WHISPER}base"),
+    "soundscapes-whisper-base": Row("soundscapes", flags=f"--recipe best {WHISPER}base --embeddings-only"),
     "birds-whisper": Row("birds", flags=f"{WHISPER}tiny"),
     "finch-few": Row("finch", few),
     "finch-half": Row("finch", first_half),
@@ -66,6 +66,10 @@ for percent in (1, 4, 16):
     ROWS[f"lungs-{percent}%"] = Row("lungs", share_of(percent), LABELS_ONLY)
     ROWS[f"lungs-{percent}%-whisper"] = Row("lungs", share_of(percent), f"{WHISPER}tiny")
 ROWS["lungs-whisper"] = Row("lungs", flags=f"{WHISPER}tiny")
+CURVES = {
+    "from scratch": ["lungs-1%", "lungs-4%", "lungs-16%", "lungs"],
+    "with whisper-tiny": ["lungs-1%-whisper", "lungs-4%-whisper", "lungs-16%-whisper", "lungs-whisper"],
+}
 HEADLINE = list(ROWS)[:4]
 
 
