@@ -60,7 +60,6 @@ ROWS = {
     "lungs-few-longer": Row("lungs", few, f"{LABELS_ONLY} --steps 1100"),
     "lungs-few-modvae": Row("lungs", few, f"{LABELS_ONLY} --init modvae"),
     "birds-fifth": Row("birds", share_of(20)),
-    "birds-fifth-labels-only": Row("birds", share_of(20), LABELS_ONLY),
 }
 for percent in (1, 4, 16):
     ROWS[f"lungs-{percent}%"] = Row("lungs", share_of(percent), LABELS_ONLY)

@@ -154,8 +154,12 @@ def test_a_networks_labels_are_used_only_where_it_is_sure():
     assert targets[sure].tolist() == [[1, 0, 0.25, 0], [0, 0, 0, 0], [1, 1, 0.25, 0.25]]
 
 
-@pytest.mark.parametrize(("seconds", "used"), [(5, False), (60, True)])
-def test_unlabelled_audio_is_learned_from_if_there_is_enough(copy, seconds, used):
+@pytest.mark.parametrize(("seconds", "kept", "used"), [(5, None, False), (60, 3, False), (60, None, True)])
+def test_unlabelled_audio_is_learned_from_if_it_and_the_examples_are_enough(copy, seconds, kept, used):
+    for number in range(10):
+        events = [(on, off, "up") for on, off, _ in song(number)[:kept]] if kept else song(number)
+        events += [(5.5, 5.6, "down"), (5.7, 5.8, "high"), (5.8, 5.9, "drone")] if kept else []
+        (copy / "field" / f"s{number}.txt").write_text("".join(f"{on}\t{off}\t{label}\n" for on, off, label in events))
     write_wave(copy / "field" / "night.wav", sound(song(50, seconds), seconds, 50))
     modsed("init", "--from", "field")
     modsed("features")

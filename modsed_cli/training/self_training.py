@@ -1,6 +1,7 @@
 """Self-training: an average of the network labels unlabelled crops, and the network learns those as they are varied."""
 
 import copy
+from collections import Counter
 from collections.abc import Sequence
 
 import numpy as np
@@ -20,12 +21,19 @@ from modsed_cli.training.validation import Validator
 
 START = 0.25  # the share of the run before which the network's labels are not worth learning
 SURELY_OFF, SURELY_ON = 0.3, 0.5
+EXAMPLES_PER_CLASS = 20
 
 
 def is_worthwhile(training: Sequence[Stored]) -> bool:
-    """It makes a step twice as long, which a little unlabelled audio beside many labels does not repay."""
+    """A little unlabelled audio does not repay a step that is twice as long.
+
+    With few examples of each class, the network takes most of what it has not met for background, and would learn that.
+    """
     unlabelled = sum(each.entry.seconds for each in training if each.role == "unlabeled")
-    return 2 * unlabelled >= sum(each.entry.seconds for each in training)
+    examples = Counter(event.label for each in training for event in each.listing.hard_events())
+    examples.update(tag for each in training for tag in each.listing.tags or ())
+    enough_audio = 2 * unlabelled >= sum(each.entry.seconds for each in training)
+    return enough_audio and examples.total() >= EXAMPLES_PER_CLASS * len(examples)
 
 
 def model_labels(planes: Tensor, classes: int) -> tuple[Tensor, Tensor]:
