@@ -27,18 +27,6 @@ def _rate_of(path: Path) -> int:
     return sound.rate
 
 
-def _excerpts(path: Path, spans: Sequence[tuple[int, int]], rate: int) -> list[np.ndarray]:
-    parts: list[list[np.ndarray]] = [[] for _ in spans]
-    position = 0
-    for block in Sound(path).blocks(rate):
-        for collected, (start, stop) in zip(parts, spans, strict=True):
-            collected.append(block[max(start - position, 0) : max(stop - position, 0)].copy())
-        position += len(block)
-        if position >= max(stop for _, stop in spans):
-            break
-    return [np.concatenate(collected) for collected in parts]
-
-
 class _Analyser:
     """Spectra in bands that are even in octaves, as far as the bins allow, since any rate may come."""
 
@@ -55,7 +43,7 @@ class _Analyser:
             (max(onset - reach, 0), min(round(event.offset * rate), onset + EVENT_FRAMES * hop) + reach)
             for onset, event in zip(onsets, events, strict=True)
         ]
-        for event, (start, _), wave in zip(events, spans, _excerpts(path, spans, rate), strict=True):
+        for event, (start, _), wave in zip(events, spans, Sound(path).excerpts(spans, rate), strict=True):
             frames = sliding_window_view(np.pad(wave, hop, "edge" if len(wave) else "constant"), length)[::hop]
             power = np.abs(fft.rfft((frames - frames.mean(1, keepdims=True)) * np.hanning(length))) ** 2
             decibels = 10 * np.log10(np.add.reduceat(power, self.bins, 1)[:, :-1] + 1e-12)

@@ -46,19 +46,6 @@ def _around(event: Event, slower: int) -> Span:
     return start, min(event.offset + context, start + LONGEST_SECONDS / slower)
 
 
-def _read(path: Path, spans: Sequence[Span], rate: int) -> list[np.ndarray]:
-    parts: list[list[np.ndarray]] = [[] for _ in spans]
-    position = 0
-    for block in Sound(path).blocks(rate):
-        for collected, span in zip(parts, spans, strict=True):
-            start, stop = (max(round(time * rate) - position, 0) for time in span)
-            collected.append(block[start:stop].copy())
-        position += len(block)
-        if position > rate * max(stop for _, stop in spans):
-            break
-    return [np.concatenate(collected) for collected in parts]
-
-
 def _wav(wave: np.ndarray, rate: int) -> bytes:
     encoded, playable = io.BytesIO(), int(np.clip(rate, *PLAYABLE_RATES))
     loud = wave * 0.7 / max(np.abs(wave).max(), 1e-6)
@@ -86,7 +73,8 @@ def excerpts(mistakes: Sequence[Mistake], paths: Mapping[Comparison, Path], feat
         by_recording[mistake.recording].append(mistake)
     for recording, listed in by_recording.items():
         spans = [_around(mistake.event, slowdown(features)) for mistake in listed]
-        waves = _read(paths[recording], spans, features.sample_rate)
+        rate = features.sample_rate
+        waves = Sound(paths[recording]).excerpts([(round(a * rate), round(b * rate)) for a, b in spans], rate)
         for mistake, wave, (start, _) in zip(listed, waves, spans, strict=True):
             made[mistake] = _excerpt(mistake, wave, start, features)
     return [made[mistake] for mistake in mistakes]

@@ -1,6 +1,6 @@
 """A recording, from a file or an array."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby
 from pathlib import Path
 
@@ -48,6 +48,18 @@ class Sound:
         if downmix.alone is not None:
             self.heard_channel = downmix.alone + 1
             log.info(f"{self.name}: its channels cancel each other, so channel {self.heard_channel} is heard alone.")
+
+    def excerpts(self, spans: Sequence[tuple[int, int]], rate: int) -> list[np.ndarray]:
+        """Spans of samples at `rate`, from one pass that stops after the last of them."""
+        parts: list[list[np.ndarray]] = [[] for _ in spans]
+        position = 0
+        for block in self.blocks(rate):
+            for collected, (start, stop) in zip(parts, spans, strict=True):
+                collected.append(block[max(start - position, 0) : max(stop - position, 0)].copy())
+            position += len(block)
+            if position >= max(stop for _, stop in spans):
+                break
+        return [np.concatenate(collected) for collected in parts]
 
     def read(self, rate: int) -> np.ndarray:
         return np.concatenate(list(self.blocks(rate)))
