@@ -45,7 +45,7 @@ def _timing(listings: Sequence[Listing]) -> Timing:
     lengths, gaps = defaultdict(list), []
     for listing in listings:
         ends: dict[str, float] = {}
-        for onset, offset, label, *_ in sorted(listing.hard_events() if listing.soft else listing.events):
+        for onset, offset, label, *_ in sorted(listing.counted_events()):
             lengths[label].append(offset - onset)
             gaps += [max(onset - ends[label], 0)] if label in ends else []
             ends[label] = offset

@@ -167,7 +167,7 @@ def build_task(corpus: Corpus, part: FoldTraining, design: Architecture, job: Jo
         encoder.requires_grad_(not settings.finetune.freeze_encoders)
     lengths: dict[str, list[float]] = {label: [] for label in design.classes}
     for listing in (each.listing for each in training):
-        for event in listing.hard_events() if listing.soft else listing.events:
+        for event in listing.counted_events():
             lengths[event.label].append((event.offset - event.onset) * design.grid.rate)
     defaults = untuned(list(lengths.values()), settings.postprocess)
     job.options = job.options.proven_for(student, cpu_bf16=settings.finetune.recipe == "auto")

@@ -61,7 +61,7 @@ def skill(network: Detector, judged: Sequence[Judged], classes: Sequence[str], d
     for seconds, grid, planes, listing in judged:
         decoded = head_for(method, type(network.head)).decode([planes], decoding, method)
         found = within_known(as_events(decoded, classes, grid.rate, len(planes), seconds), listing.known(seconds))
-        truth = listing.hard_events() if listing.soft else listing.events
+        truth = listing.counted_events()
         true.update(event.label for event in truth)
         detected.update(event.label for event in found)
         hits += len(match(truth, found))

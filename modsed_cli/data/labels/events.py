@@ -84,6 +84,10 @@ class Listing:
     def labels(self) -> dict[str, str]:
         return {event.label: event.where for event in reversed(self.events)} | (self.tags or {})
 
+    def counted_events(self) -> list[Event]:
+        """As they are counted: touching repeats stay apart, and soft labels' segments become events."""
+        return self.hard_events() if self.soft else self.events
+
     def hard_events(self) -> list[Event]:
         """As DCASE's metrics need them: no two events of one class touch."""
         return merged(event for event in self.events if not self.soft or event.confidence >= 0.5)

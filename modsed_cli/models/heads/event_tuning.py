@@ -44,7 +44,7 @@ def count(judged: Sequence[Judged], classes: Sequence[str], decoding: Decoding) 
     for seconds, grid, planes, listing in judged:
         events = as_events(segments.find([planes], decoding), classes, grid.rate, len(planes), seconds)
         found = within_known(events, listing.known(seconds))
-        truth = listing.hard_events() if listing.soft else listing.events
+        truth = listing.counted_events()
         true.update(event.label for event in truth)
         matched = {at for _, at in match(truth, found)}
         for at, event in enumerate(found):
