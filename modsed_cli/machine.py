@@ -10,7 +10,7 @@ import psutil
 
 GB = 10**9
 PLENTY_OF_FILES = 2048
-M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3
+M_TRIM_THRESHOLD, M_MMAP_THRESHOLD, NEVER = -1, -3, -1
 
 
 def cores() -> int:
@@ -46,4 +46,4 @@ def reuse_freed_memory() -> None:
     if platform.libc_ver()[0] == "glibc":
         libc = ctypes.CDLL(None)
         libc.mallopt(M_MMAP_THRESHOLD, 32 << 20)
-        libc.mallopt(M_TRIM_THRESHOLD, 512 << 20)
+        libc.mallopt(M_TRIM_THRESHOLD, NEVER)
