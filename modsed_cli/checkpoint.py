@@ -141,6 +141,7 @@ class DetectorHeader(StrictModel):
     fold: int | None = None
     started_from: tuple[Identity, ...] | None = None  # the pretrained encoders; version 1 does not say
     bands: dict[str, tuple[Amount, Amount]] = Field(default_factory=dict)  # in Hz, for the classes where it is known
+    trained_in_bf16: bool = False  # only then may detection use it
 
 
 @dataclass

@@ -11,9 +11,11 @@ import torch
 
 from modsed_cli.config.architecture import Architecture
 from modsed_cli.config.settings import Features, Sizes
+from modsed_cli.models import convolution
 from modsed_cli.models.detector import Detector
+from modsed_cli.models.devices import cpu_bfloat16
 from modsed_cli.models.kernels import shared_memory
-from modsed_cli.models.kernels.gate_cpu import gate_pool
+from modsed_cli.models.kernels.gate_cpu import norm_gate_pool
 from modsed_cli.models.recurrent import BiGRU, run_together
 from modsed_cli.models.runtime import Runtime
 
@@ -38,7 +40,7 @@ def check_scan(kernels, cells, clips):
 
 @pytest.mark.parametrize("cells", [6, 32])
 def test_the_cpu_scan_equals_nn_gru(cells):
-    check_scan("cpu", cells, 3)
+    check_scan("cpu", cells, 6)
 
 
 needs_triton = pytest.mark.skipif(not importlib.util.find_spec("triton"), reason="Triton is not installed")
@@ -101,13 +103,46 @@ def test_outputs_and_gradients_equal_the_plain_paths(choices):
 def test_fused_dropout_has_its_rate_and_the_gradient_of_its_own_mask():
     torch.manual_seed(0)
     gate, x = torch.nn.Linear(8, 8), torch.randn(4, 8, 50, 20, requires_grad=True)
-    fused = gate_pool(x, gate, 0.25, (1, 1))
+    fused = norm_gate_pool(x.chunk(2), torch.nn.Identity(), gate, 0.25, (1, 1))
     expected = gate(x.permute(0, 2, 3, 1)).permute(0, 3, 1, 2) * x.sigmoid() * (fused != 0) / 0.75
-    assert (fused == 0).float().mean().item() == pytest.approx(0.25, abs=0.01)
+    dropped = (fused == 0).float()
+    assert dropped.mean().item() == pytest.approx(0.25, abs=0.01)
+    for axis, distance in [(0, 1), (0, 2), (1, 1), (2, 1), (3, 1)]:  # neighbours, and the parts, draw independently
+        assert (dropped * dropped.roll(distance, axis)).mean().item() == pytest.approx(0.25**2, abs=0.006)
     torch.testing.assert_close(fused, expected, atol=1e-5, rtol=1e-4)
     torch.testing.assert_close(
         *(torch.autograd.grad(y.square().sum(), x) for y in (fused, expected)), atol=1e-4, rtol=1e-4
     )
+
+
+@pytest.mark.parametrize(("bfloat16", "allowed"), [(False, 1e-5), (True, 0.02)])
+def test_a_batch_in_parts_is_normalised_as_one(monkeypatch, bfloat16, allowed):
+    monkeypatch.setattr(convolution, "PART_VALUES", 2 * 8 * 31 * 9)
+    torch.manual_seed(0)
+    plain = convolution.GatedBlock(3, 8, (2, 2), dropout=0, strided=False, dynamic=False)
+    torch.nn.init.normal_(plain.norm.weight), torch.nn.init.normal_(plain.norm.bias)
+    fused, pull = copy.deepcopy(plain), torch.randn(5, 8, 15, 4)
+    x = (torch.randn(5, 3, 31, 9) + torch.arange(5.0).view(5, 1, 1, 1)).requires_grad_()  # the parts' means differ
+    fused.fused, results = True, []
+    for block in (plain, fused):
+        with cpu_bfloat16(bfloat16 and block.fused):
+            output, later = block(x), copy.deepcopy(block).eval()(x)
+        leaves = [x, block.conv.weight, *block.norm.parameters(), *block.gate.parameters()]
+        results.append([output, later, *torch.autograd.grad((output * pull).sum(), leaves), *block.norm.buffers()])
+    assert results[1][0].dtype == (torch.bfloat16 if bfloat16 else torch.float32)
+    for expected, found in zip(*results, strict=True):
+        assert (found - expected).double().norm() <= allowed * expected.double().norm()
+
+
+@pytest.mark.skipif(not Runtime(CPU).cpu_bf16, reason="this CPU has no bfloat16")
+@pytest.mark.parametrize(("channels", "trained_in_bf16"), [(64, True), (64, False), (32, True)])
+def test_detection_rounds_only_a_wide_network_that_was_trained_so(channels, trained_in_bf16):
+    torch.manual_seed(0)
+    design = Architecture(features=Features(n_mels=16), classes=("a", "b"), sizes=Sizes(channels=(8, 8, channels)))
+    network, mels = Detector(design).eval(), torch.randn(2, 48, 16)
+    expected = network.planes(mels)
+    error = (Runtime(CPU).for_inference(network, trained_in_bf16).planes(mels) - expected).abs().max()
+    assert 1e-6 < error < 1e-3 if channels == 64 and trained_in_bf16 else error < 1e-6
 
 
 def test_help_imports_no_torch():

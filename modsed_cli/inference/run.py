@@ -60,7 +60,7 @@ class Run:
                 raise ModsedError(
                     f"{self.files[0]} and {file} cannot be averaged: their classes differ in {some(sorted(differing))}."
                 )
-            runtime.for_inference(member.network)
+            runtime.for_inference(member.network, member.header.trained_in_bf16)
         jobs = {file: member.header.job for file, member in zip(self.files, self.members, strict=True)}
         for path in paths:
             if len({job for file, job in jobs.items() if path in file.parents}) > 1:

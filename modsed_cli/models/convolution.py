@@ -8,9 +8,12 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from modsed_cli.config.settings import Sizes
+from modsed_cli.models.devices import cpu_bfloat16
 
 Pool = tuple[int, int]
 NO_POOL = (1, 1)
+PART_VALUES = 2**22
+WIDE_CHANNELS = 64  # from here on, arithmetic takes more of a CPU's time than everything else
 
 
 class FrequencyDynamicConv(nn.Module):
@@ -62,15 +65,21 @@ class GatedBlock(Block):
         self.gate = nn.Linear(after, after)
 
     def forward(self, x: Tensor) -> Tensor:
-        x = self.norm(self.conv(x))
         if self.fused:
-            from modsed_cli.models.kernels.gate_cpu import gate_pool
-
-            with torch.autocast("cpu", enabled=False):
-                return gate_pool(x.float(), self.gate, self.dropout * self.training, self.pool)
+            return self._fused(x)
+        x = self.norm(self.conv(x))
         x = self.gate(x.permute(0, 2, 3, 1)).permute(0, 3, 1, 2) * x.sigmoid()
         x = functional.dropout(x, self.dropout, self.training)
         return x if self.pool == NO_POOL else functional.avg_pool2d(x, self.pool)
+
+    def _fused(self, x: Tensor) -> Tensor:
+        """A few clips at a time, so that they stay in the cache. A dynamic convolution needs the whole batch."""
+        from modsed_cli.models.kernels.gate_cpu import norm_gate_pool
+
+        clips = max(PART_VALUES // (self.gate.in_features * x[0, 0].numel()), 1)
+        inputs = x.split(clips) if clips < len(x) and isinstance(self.conv, nn.Conv2d) else [x]
+        parts = [self.conv(each) for each in inputs]
+        return norm_gate_pool(parts, self.norm, self.gate, self.dropout * self.training, self.pool)
 
 
 class ReluBlock(Block):
@@ -83,6 +92,8 @@ class ReluBlock(Block):
 
 
 class ConvStack(nn.Module):
+    cpu_bf16 = False
+
     def __init__(
         self,
         block: type[Block],
@@ -107,10 +118,17 @@ class ConvStack(nn.Module):
             self.blocks.append(block(before, after, pool, dropout, strided, dynamic and index > 0))
             time_left //= pool[0]
             bands = -(-bands // pool[1]) if strided else bands // pool[1]
-        self.width = channels[-1] * bands
+        self.width, self.most_channels = channels[-1] * bands, max(channels)
 
     def forward(self, x: Tensor) -> Tensor:
-        return torch.flatten(self.blocks(self.stem(x)).permute(0, 2, 3, 1), 2)
+        x = self.stem(x)
+        with cpu_bfloat16(self.cpu_bf16):
+            x = torch.flatten(self.blocks(x).permute(0, 2, 3, 1), 2)
+        return x.float() if self.cpu_bf16 else x
+
+
+def is_wide(network: nn.Module) -> bool:
+    return any(each.most_channels >= WIDE_CHANNELS for each in network.modules() if isinstance(each, ConvStack))
 
 
 def gated_stack(inputs: int, bands: int, sizes: Sizes, dropout: float, dynamic: bool = False) -> ConvStack:

@@ -12,9 +12,12 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from modsed_cli.models.devices import cpu_bfloat16
+
 
 class BiGRU(nn.GRU):
     kernels: str | None = None  # "cpu" or "triton" on the fast path
+    cpu_bf16 = False  # for the product with its input
 
     def __init__(self, width: int, cells: int) -> None:
         super().__init__(width, cells, batch_first=True, bidirectional=True)
@@ -64,13 +67,14 @@ def run_together(grus: Sequence[BiGRU], inputs: Sequence[Tensor]) -> list[Tensor
     if grus[0].kernels is None:
         with torch.autocast(inputs[0].device.type, enabled=False):  # autocast would make cuDNN's GRU float16
             return [gru(x.float())[0] for gru, x in pairs]
-    projected = torch.stack(
-        [
-            functional.linear(x, gru.both_ways("weight_ih").flatten(0, 1), gru.both_ways("bias_ih").flatten())
-            for gru, x in pairs
-        ]
-    )
+    with cpu_bfloat16(grus[0].cpu_bf16):
+        projected = torch.stack(
+            [
+                functional.linear(x, gru.both_ways("weight_ih").flatten(0, 1), gru.both_ways("bias_ih").flatten())
+                for gru, x in pairs
+            ]
+        )
     weights, biases = (torch.stack([gru.both_ways(name) for gru in grus]) for name in ("weight_hh", "bias_hh"))
-    projected = projected.float() if grus[0].kernels == "cpu" else projected  # numba has no bfloat16
+    projected = projected.float() if grus[0].kernels == "cpu" else projected
     states = _Scan.apply(projected.unflatten(-1, (2, -1)), weights, biases, _kernels(grus[0].kernels))
     return list(states.flatten(-2).unbind())

@@ -17,7 +17,7 @@ from torch.nn.utils import fuse_conv_bn_eval
 
 from modsed_cli import caller
 from modsed_cli.machine import reuse_freed_memory
-from modsed_cli.models.convolution import Block, ConvStack, GatedBlock
+from modsed_cli.models.convolution import Block, ConvStack, GatedBlock, is_wide
 from modsed_cli.models.devices import choose_device, true_float32
 from modsed_cli.models.kernels.shared_memory import scan_fits
 from modsed_cli.models.recurrent import BiGRU
@@ -95,23 +95,26 @@ class Runtime:
         ):
             yield
 
-    def _place(self, model: M) -> M:
+    def _place(self, model: M, bf16: bool) -> M:
         model.to(self.device)
         if self.plain or self.device.type == "mps":  # whose convolutions have layouts of their own
             return model
         if caller.is_command_line:  # it lasts for the whole process, and cannot be undone
             reuse_freed_memory()
+        bf16 = bf16 and self.cpu_bf16 and is_wide(model)
         for module in model.modules():
             if isinstance(module, nn.Conv2d):
                 module.weight.data = module.weight.data.to(memory_format=torch.channels_last)
+            elif isinstance(module, ConvStack):
+                module.cpu_bf16 = bf16
             elif isinstance(module, GatedBlock):
                 module.fused = self.device.type == "cpu"
             elif isinstance(module, BiGRU) and self.device.type == "cpu":
-                module.kernels = "cpu"
+                module.kernels, module.cpu_bf16 = "cpu", bf16
         return model
 
     def for_training(self, model: M) -> M:
-        self._place(model)
+        self._place(model, bf16=True)
         if self.fast_gpu:
             torch.backends.cudnn.benchmark = True
         if self.bf16 and not self.triton:
@@ -125,11 +128,14 @@ class Runtime:
                     module.kernels = "triton"
         return model
 
-    def for_inference(self, model: M) -> M:
-        """Stays in float32. The fast path folds batch norm into the convolutions, so the model cannot train on."""
+    def for_inference(self, model: M, trained_in_bf16: bool = False) -> M:
+        """The fast path folds batch norm into the convolutions, so the model cannot train on.
+
+        It stays in float32, but for a wide network on a CPU, if that was trained in bfloat16.
+        """
         model.eval().requires_grad_(False)
         for block in list(model.modules()):
             if not self.plain and isinstance(block, Block | Unit) and isinstance(block.conv, nn.Conv2d):
                 assert isinstance(block.norm, nn.BatchNorm2d)
                 block.conv, block.norm = fuse_conv_bn_eval(block.conv, block.norm), nn.Identity()
-        return self._place(model)
+        return self._place(model, trained_in_bf16)

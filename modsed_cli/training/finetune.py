@@ -192,6 +192,7 @@ def _train(corpus: Corpus, part: FoldTraining, design: Architecture, job: Job) -
             fold=part.fold,
             started_from=part.started_from,
             bands=bands,
+            trained_in_bf16=task.runtime.bf16 or task.runtime.cpu_bf16,
         )
         DetectorCheckpoint(header, kept, trained_on).save(job.folder / name)
 

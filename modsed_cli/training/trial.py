@@ -17,7 +17,7 @@ from modsed_cli.config.schema import digest
 from modsed_cli.config.settings import Sizes
 from modsed_cli.data.clips import Batch
 from modsed_cli.errors import ModsedError
-from modsed_cli.models.convolution import ConvStack, GatedBlock, ReluBlock
+from modsed_cli.models.convolution import ConvStack, GatedBlock, ReluBlock, is_wide
 from modsed_cli.models.recurrent import BiGRU, run_together
 from modsed_cli.models.runtime import Runtime
 from modsed_cli.models.units import Unit, as_image, as_steps, in_time
@@ -42,7 +42,8 @@ class FastKernels(NamedTuple):
     @classmethod
     def of(cls, network: nn.Module, cpu_bf16: bool) -> "FastKernels":
         cells = {module.hidden_size for module in network.modules() if isinstance(module, BiGRU)}
-        return cls(any(isinstance(module, GatedBlock) for module in network.modules()), tuple(sorted(cells)), cpu_bf16)
+        gated = any(isinstance(module, GatedBlock) for module in network.modules())
+        return cls(gated, tuple(sorted(cells)), cpu_bf16 or is_wide(network))
 
 
 class _Miniature(Task):

@@ -1,16 +1,18 @@
 """What the CPU kernels share."""
 
 from collections.abc import Callable
+from typing import Any
 
 import numba
 import numpy as np
 import torch
+from numba.extending import overload
 
 # No reordering: with it, a fresh kernel and its cached copy round differently, and a resumed training drifts.
 FAST_MATH = {"contract"}
 kernel = numba.njit(parallel=True, cache=True, fastmath=FAST_MATH, error_model="numpy")
 inlined = numba.njit(inline="always", fastmath=FAST_MATH, error_model="numpy")
-f32 = np.float32
+f32, u32 = np.float32, np.uint32
 ONE, TWO = f32(1), f32(2)
 
 
@@ -24,10 +26,46 @@ def sigmoid(x: np.float32) -> np.float32:
     return ONE / (TWO + e)
 
 
+def widened(value: Any) -> np.float32:
+    """In a kernel: a float32 as it is, or a bfloat16, which numba knows only as 16 bits."""
+    raise NotImplementedError
+
+
+def put(array: np.ndarray, index: int, value: np.float32) -> None:
+    """In a kernel: stores a value in an array of either kind."""
+    raise NotImplementedError
+
+
+@overload(widened)
+def _widened(value: Any) -> Callable[..., np.float32]:
+    def whole(value: Any) -> np.float32:
+        return value
+
+    def half(value: Any) -> np.float32:
+        return u32(u32(value) << u32(16)).view(f32)
+
+    return whole if value == numba.float32 else half
+
+
+@overload(put)
+def _put(array: Any, index: Any, value: Any) -> Callable[..., None]:
+    def whole(array: Any, index: Any, value: Any) -> None:
+        array[index] = value
+
+    def rounded(array: Any, index: Any, value: Any) -> None:
+        array[index] = u32(f32(value).view(u32) + u32(0x8000)) >> u32(16)
+
+    return whole if array.dtype == numba.float32 else rounded
+
+
+def _array(tensor: torch.Tensor) -> np.ndarray:
+    return (tensor.view(torch.uint16) if tensor.dtype == torch.bfloat16 else tensor).detach().numpy()
+
+
 def launch(compiled: Callable[..., None], *arguments: object) -> None:
     """Runs a kernel on the tensors' own memory, with as many threads as torch uses."""
     threads = torch.get_num_threads()
     numba.set_num_threads(min(threads, numba.config.NUMBA_NUM_THREADS))
-    compiled(*(each.detach().numpy() if isinstance(each, torch.Tensor) else each for each in arguments))
+    compiled(*(_array(each) if isinstance(each, torch.Tensor) else each for each in arguments))
     if torch.get_num_threads() != threads:  # numba's first launch resets the OpenMP pool that both share
         torch.set_num_threads(threads)
