@@ -10,16 +10,24 @@ GROUP = 4  # clips that run side by side, so that each weight is fetched once fo
 
 
 @inlined
+def _four(vectors: np.ndarray, clip: int, k: int) -> tuple[np.float32, ...]:
+    return vectors[clip, k], vectors[clip, k + 1], vectors[clip, k + 2], vectors[clip, k + 3]
+
+
+@inlined
+def _weighted(by: tuple[np.float32, ...], matrix: np.ndarray, k: int, j: int) -> np.float32:
+    return by[0] * matrix[k, j] + by[1] * matrix[k + 1, j] + by[2] * matrix[k + 2, j] + by[3] * matrix[k + 3, j]
+
+
+@inlined
 def _add_product(totals: np.ndarray, vectors: np.ndarray, matrix: np.ndarray) -> None:
-    """totals += vectors @ matrix, four of its rows at a time to spare loads and stores."""
-    whole = len(matrix) // 4 * 4
-    for k in range(0, whole, 4):
-        p, q, r, s = matrix[k], matrix[k + 1], matrix[k + 2], matrix[k + 3]
+    """totals += vectors @ matrix, eight of its rows at a time. BLAS is several times slower at this size."""
+    whole = len(matrix) // 8 * 8
+    for k in range(0, whole, 8):
         for clip in range(len(totals)):
-            a, b, c, d = vectors[clip, k], vectors[clip, k + 1], vectors[clip, k + 2], vectors[clip, k + 3]
-            total = totals[clip]
-            for j in range(len(total)):
-                total[j] = total[j] + a * p[j] + b * q[j] + c * r[j] + d * s[j]
+            upper, lower = _four(vectors, clip, k), _four(vectors, clip, k + 4)
+            for j in range(totals.shape[1]):
+                totals[clip, j] += _weighted(upper, matrix, k, j) + _weighted(lower, matrix, k + 4, j)
     for k in range(whole, len(matrix)):
         for clip in range(len(totals)):
             for j in range(totals.shape[1]):
