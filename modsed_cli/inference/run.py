@@ -29,7 +29,7 @@ from modsed_cli.models.runtime import Runtime
 from modsed_cli.notes import log
 
 BLOCK_FRAMES = 1024
-CPU_BATCH_VALUES = 2**23  # in the first block's output; the allocator does not reuse larger tensors
+CPU_BATCH_VALUES = 2**24  # in the first block's output
 MOST_WINDOWS = 32
 Audio = str | Path | np.ndarray
 

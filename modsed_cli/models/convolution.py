@@ -73,13 +73,21 @@ class GatedBlock(Block):
         return x if self.pool == NO_POOL else functional.avg_pool2d(x, self.pool)
 
     def _fused(self, x: Tensor) -> Tensor:
-        """A few clips at a time, so that they stay in the cache. A dynamic convolution needs the whole batch."""
+        """With time along the rows, where it is long enough for a CPU's convolution, and a few clips at a time."""
         from modsed_cli.models.kernels.gate_cpu import norm_gate_pool
 
-        clips = max(PART_VALUES // (self.gate.in_features * x[0, 0].numel()), 1)
-        inputs = x.split(clips) if clips < len(x) and isinstance(self.conv, nn.Conv2d) else [x]
-        parts = [self.conv(each) for each in inputs]
-        return norm_gate_pool(parts, self.norm, self.gate, self.dropout * self.training, self.pool)
+        if isinstance(conv := self.conv, nn.Conv2d):
+            clips = max(PART_VALUES // (conv.out_channels * x[0, 0].numel()), 1)
+            inputs, weight = _turned(x).split(clips) if clips < len(x) else [_turned(x)], _turned(conv.weight)
+            parts = [functional.conv2d(each, weight, conv.bias, conv.stride[::-1], padding=1) for each in inputs]
+        else:  # its attention has a batch norm too, and so needs the whole batch
+            parts = [_turned(conv(x))]
+        return norm_gate_pool(parts, self.norm, self.gate, self.dropout * self.training, self.pool[::-1]).mT
+
+
+def _turned(x: Tensor) -> Tensor:
+    """Its last two axes swapped, and channels last in memory."""
+    return x.permute(0, 3, 2, 1).contiguous().permute(0, 3, 1, 2)
 
 
 class ReluBlock(Block):

@@ -14,16 +14,22 @@ kernel = numba.njit(parallel=True, cache=True, fastmath=FAST_MATH, error_model="
 inlined = numba.njit(inline="always", fastmath=FAST_MATH, error_model="numpy")
 f32, u32 = np.float32, np.uint32
 ONE, TWO = f32(1), f32(2)
+# Eleven terms of Lambert's continued fraction for tanh(x / 2) / 2, in powers of x squared.
+NUMERATOR = tuple(f32(c / 4**n) for n, c in enumerate([13749310575, 1964187225, 64324260, 675675, 2145, 1]))
+DENOMINATOR = tuple(f32(4 * c / 4**n) for n, c in enumerate([13749310575, 6547290750, 413513100, 7567560, 45045, 66]))
+SATURATED = f32(15.24)  # where that reaches a half
+
+
+@inlined
+def _polynomial(x: np.float32, c: tuple[np.float32, ...]) -> np.float32:
+    return c[0] + x * (c[1] + x * (c[2] + x * (c[3] + x * (c[4] + x * c[5]))))
 
 
 @inlined
 def sigmoid(x: np.float32) -> np.float32:
     """Within 1e-6. Unlike a call to exp, plain arithmetic compiles to vector instructions."""
-    y = (f32(-16) if x < f32(-16) else f32(16) if x > f32(16) else x) * f32(-1 / 32)
-    e = y * (ONE + y * (f32(1 / 2) + y * (f32(1 / 6) + y * (f32(1 / 24) + y * (f32(1 / 120) + y * f32(1 / 720))))))
-    for _ in range(5):  # e is exp(y) - 1, and each round doubles y
-        e = e * (TWO + e)
-    return ONE / (TWO + e)
+    x = -SATURATED if x < -SATURATED else SATURATED if x > SATURATED else x
+    return f32(0.5) + x * _polynomial(x * x, NUMERATOR) / _polynomial(x * x, DENOMINATOR)
 
 
 def widened(value: Any) -> np.float32:

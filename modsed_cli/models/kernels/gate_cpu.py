@@ -1,6 +1,7 @@
 """Batch norm, gating, dropout and average pooling in one pass over memory, on a CPU.
 
-The kernels' arrays are [clip, frame, band and channel], in float32 or bfloat16. Their arithmetic is float32.
+The kernels' arrays are [clip and row, column and channel], in float32 or bfloat16. Their arithmetic is float32.
+They work through the output's rows tile by tile, and `gain` and `shift` are a tile long.
 """
 
 from collections.abc import Sequence
@@ -13,17 +14,17 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from modsed_cli.models.kernels.cpu_math import ONE, f32, inlined, kernel, launch, put, sigmoid, u32, widened
-from modsed_cli.models.kernels.norm_cpu import as_rows, gain_and_shift, like
+from modsed_cli.models.kernels.norm_cpu import TILES_PER_JOB, as_rows, columns_in_tile, gain_and_shift, like
 
-FRAMES_PER_JOB = 13  # of the output: the `paper` preset's clips are a multiple of it
+Dropout = tuple[np.uint32, np.uint32]  # a seed, and the draw under which a value is dropped
 
 
 @inlined
-def _scrambled(bits: np.uint32) -> np.uint32:
-    """Dropout's draws follow from a value's place, so the backward pass needs no stored mask."""
-    bits = u32(bits * u32(0x9E3779B1))
+def _kept(place: int, dropout: Dropout) -> np.float32:
+    """The draw is a hash of the value's place, so the backward pass needs no stored mask."""
+    bits = u32(u32(place + dropout[0]) * u32(0x9E3779B1))
     bits = u32(u32(bits ^ (bits >> u32(16))) * u32(0x85EBCA6B))
-    return u32(u32(bits ^ (bits >> u32(13))) * u32(0xC2B2AE35))
+    return ONE if u32(u32(bits ^ (bits >> u32(13))) * u32(0xC2B2AE35)) >= dropout[1] else f32(0)
 
 
 @kernel
@@ -32,32 +33,38 @@ def _forward(
     linear: np.ndarray,
     gain: np.ndarray,
     shift: np.ndarray,
-    seed: np.uint32,
-    cut: np.uint32,
+    dropout: Dropout,
     scale: np.float32,
+    channels: int,
     out: np.ndarray,
 ) -> None:
-    clips, frames, bands, channels = out.shape
-    down, across = x.shape[1] // frames, x.shape[2] // (bands * channels)
-    for job in prange(clips * frames):
-        clip, frame = job // frames, job % frames
-        total = np.zeros(x.shape[2], np.float32)
-        for t in range(frame * down, (frame + 1) * down):
-            gate, value, place = x[clip, t], linear[clip, t], u32(seed + (clip * x.shape[1] + t) * len(total))
-            if cut:
-                for j in range(len(total)):
-                    opening = sigmoid(widened(gate[j]) * gain[j] + shift[j])
-                    total[j] += widened(value[j]) * opening * (ONE if _scrambled(u32(place + j)) >= cut else f32(0))
+    width, tile = x.shape[1], len(gain)
+    down, across, tiles = len(x) // len(out), width // out.shape[1], -(-width // tile)
+    for job in prange(-(-len(out) * tiles // TILES_PER_JOB)):
+        total = np.empty(tile, np.float32)
+        for number in range(job * TILES_PER_JOB, min((job + 1) * TILES_PER_JOB, len(out) * tiles)):
+            row, first = number // tiles, number % tiles * tile
+            length = min(tile, width - first)
+            for j in range(length):
+                total[j] = 0
+            for source in range(row * down, (row + 1) * down):
+                gate, value, place = x[source, first:], linear[source, first:], source * width + first
+                if dropout[1]:
+                    for j in range(length):
+                        opening = sigmoid(widened(gate[j]) * gain[j] + shift[j])
+                        total[j] += widened(value[j]) * opening * _kept(place + j, dropout)
+                else:
+                    for j in range(length):
+                        total[j] += widened(value[j]) * sigmoid(widened(gate[j]) * gain[j] + shift[j])
+            into = out[row, first // across :]
+            if across == 1:
+                for j in range(length):
+                    put(into, j, total[j] * scale)
             else:
-                for j in range(len(total)):
-                    total[j] += widened(value[j]) * sigmoid(widened(gate[j]) * gain[j] + shift[j])
-        first, last = total, total[(across - 1) * channels :]  # pooling takes one band or two
-        for j in range(len(last)):
-            first[j] = (first[j] + last[j]) * (scale * f32(0.5))
-        for band in range(bands):
-            into, pooled = out[clip, frame, band], total[band * across * channels :]
-            for c in range(channels):
-                put(into, c, pooled[c])
+                for at in range(0, length // 2, channels):
+                    for c in range(channels):  # unsigned, or each index would be checked for a minus sign
+                        pair = total[np.uint64(2 * at + c)] + total[np.uint64(2 * at + channels + c)]
+                        put(into, np.uint64(at + c), pair * scale)
 
 
 @kernel
@@ -66,41 +73,42 @@ def _backward(
     linear: np.ndarray,
     gain: np.ndarray,
     shift: np.ndarray,
-    seed: np.uint32,
-    cut: np.uint32,
+    dropout: Dropout,
     scale: np.float32,
+    channels: int,
     d_out: np.ndarray,
     d_norm: np.ndarray,
     d_x: np.ndarray,
     d_linear: np.ndarray,
 ) -> None:
-    clips, frames, bands, channels = d_out.shape
-    down, across, jobs = x.shape[1] // frames, x.shape[2] // (bands * channels), d_norm.shape[1]
-    for job in prange(clips * jobs):
-        clip, part = job // jobs, job % jobs
-        spread, d_normed = np.empty(x.shape[2], np.float32), np.empty(x.shape[2], np.float32)
-        d_gain, d_shift = d_norm[clip, part, 0], d_norm[clip, part, 1]
-        for frame in range(part * FRAMES_PER_JOB, min((part + 1) * FRAMES_PER_JOB, frames)):
-            for band in range(bands * across):
-                into, given = spread[band * channels :], d_out[clip, frame, band // across]
-                for c in range(channels):
-                    into[c] = widened(given[c]) * (scale / f32(across))
-            for t in range(frame * down, (frame + 1) * down):
-                gate, value, place = x[clip, t], linear[clip, t], u32(seed + (clip * x.shape[1] + t) * len(spread))
-                d_gate, d_value = d_x[clip, t], d_linear[clip, t]
-                for j in range(len(spread)):
+    width, tile = x.shape[1], len(gain)
+    down, across, tiles = len(x) // len(d_out), width // d_out.shape[1], -(-width // tile)
+    for job in prange(len(d_norm)):
+        spread, d_normed = np.empty(tile, np.float32), np.empty(tile, np.float32)
+        d_gain, d_shift = d_norm[job, 0], d_norm[job, 1]
+        for number in range(job * TILES_PER_JOB, min((job + 1) * TILES_PER_JOB, len(d_out) * tiles)):
+            row, first = number // tiles, number % tiles * tile
+            length, given = min(tile, width - first), d_out[row, first // across :]
+            if across == 1:
+                for j in range(length):
+                    spread[j] = widened(given[j]) * scale
+            else:
+                for at in range(0, length, channels):
+                    start = at // (2 * channels) * channels
+                    for c in range(channels):
+                        spread[np.uint64(at + c)] = widened(given[np.uint64(start + c)]) * scale
+            for source in range(row * down, (row + 1) * down):
+                gate, value, place = x[source, first:], linear[source, first:], source * width + first
+                d_gate, d_value = d_x[source, first:], d_linear[source, first:]
+                for j in range(length):
                     opening = sigmoid(widened(gate[j]) * gain[j] + shift[j])
-                    passed = spread[j] * opening * (ONE if _scrambled(u32(place + j)) >= cut else f32(0))
+                    passed = spread[j] * _kept(place + j, dropout) * opening
                     put(d_value, j, passed)
                     d_normed[j] = passed * widened(value[j]) * (ONE - opening)
-                for j in range(len(spread)):
+                for j in range(length):
                     put(d_gate, j, d_normed[j] * gain[j])
                     d_gain[j] += d_normed[j] * widened(gate[j])
                     d_shift[j] += d_normed[j]
-
-
-def _by_clip(x: Tensor) -> Tensor:
-    return as_rows(x).unflatten(0, (len(x), -1))
 
 
 class _GatePool(torch.autograd.Function):
@@ -108,32 +116,35 @@ class _GatePool(torch.autograd.Function):
     def forward(
         ctx: Any, x: Tensor, linear: Tensor, gain: Tensor, shift: Tensor, dropout: float, pool: tuple[int, int]
     ) -> Tensor:
-        clips, channels, frames, bands = x.shape
+        (clips, channels, rows, columns), repeats = x.shape, columns_in_tile(x.shape[1])
         draws = u32(int(torch.randint(2**32, ())) if dropout else 0), u32(dropout * 2**32)
-        ctx.constants = gain.repeat(bands), shift.repeat(bands), *draws, f32(1 / (1 - dropout) / pool[0])
-        out = x.new_empty((clips, frames // pool[0], bands // pool[1], channels))
-        launch(_forward, _by_clip(x), _by_clip(linear), *ctx.constants, out)
+        scale = f32(1 / (1 - dropout) / (pool[0] * pool[1]))
+        ctx.constants = gain.repeat(repeats), shift.repeat(repeats), draws, scale, channels
+        out = x.new_empty((clips, rows // pool[0], columns // pool[1], channels))
+        launch(_forward, as_rows(x), as_rows(linear), *ctx.constants, out.flatten(2).flatten(0, 1))
         ctx.save_for_backward(x, linear)
         return out
 
     @staticmethod
     def backward(ctx: Any, d_out: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor, None, None]:
         x, linear = ctx.saved_tensors
-        (clips, channels, _, bands), d_x, d_linear = x.shape, like(x), like(x)
-        d_norm = torch.zeros(clips, -(-d_out.shape[1] // FRAMES_PER_JOB), 2, bands * channels)
-        given = _by_clip(x), _by_clip(linear), *ctx.constants, d_out.contiguous()
-        launch(_backward, *given, d_norm, _by_clip(d_x), _by_clip(d_linear))
-        d_gain, d_shift = d_norm.flatten(0, 1).sum(0).view(2, bands, channels).sum(1)
+        d_x, d_linear, d_rows = like(x), like(x), d_out.contiguous().flatten(2).flatten(0, 1)
+        channels, columns = x.shape[1], columns_in_tile(x.shape[1])
+        tiles = len(d_rows) * -(-x.shape[3] // columns)
+        d_norm = torch.zeros(-(-tiles // TILES_PER_JOB), 2, columns, channels)
+        results = d_norm.flatten(2), as_rows(d_x), as_rows(d_linear)
+        launch(_backward, as_rows(x), as_rows(linear), *ctx.constants, d_rows, *results)
+        d_gain, d_shift = d_norm.sum(0).sum(1)
         return d_x, d_linear, d_gain, d_shift, None, None
 
 
 def norm_gate_pool(
     parts: Sequence[Tensor], norm: nn.Module, gate: nn.Linear, dropout: float, pool: tuple[int, int]
 ) -> Tensor:
-    """For a batch in parts, each [clip, channel, frame, band]."""
+    """For a batch in parts, each [clip, channel, row, column]. Pooling takes one or two of each."""
     gain, shift = gain_and_shift(norm, parts)
     weight, bias = (gate.weight * gain)[..., None, None], (gate.weight * shift).sum(1) + gate.bias
-    frames, bands = (size // step * step for size, step in zip(parts[0].shape[2:], pool, strict=True))
-    whole = parts if (frames, bands) == parts[0].shape[2:] else [x[..., :frames, :bands] for x in parts]
+    rows, columns = (size // step * step for size, step in zip(parts[0].shape[2:], pool, strict=True))
+    whole = parts if (rows, columns) == parts[0].shape[2:] else [x[..., :rows, :columns] for x in parts]
     pooled = [_GatePool.apply(x, functional.conv2d(x, weight, bias), gain, shift, dropout, pool) for x in whole]
     return (torch.cat(pooled) if len(pooled) > 1 else pooled[0]).permute(0, 3, 1, 2)

@@ -1,6 +1,6 @@
 """Batch norm as a gain and a shift for each channel, so that the next kernel can apply it without a pass of its own.
 
-A batch comes in parts, each [clip, channel, frame, band] with channels last, in float32 or bfloat16.
+A batch comes in parts, each [clip, channel, row, column] with channels last, in float32 or bfloat16.
 """
 
 from collections.abc import Sequence
@@ -13,32 +13,39 @@ from torch import Tensor, nn
 
 from modsed_cli.models.kernels.cpu_math import kernel, launch, put, widened
 
-ROWS_PER_SUM = 64  # summed in float32, and in the same order however many threads there are
+TILE_VALUES = 1024  # a few arrays of this length stay in the first cache
+TILES_PER_JOB = 32  # they are summed in the same order however many threads there are
 
 
 @kernel
-def _sums(u: np.ndarray, v: np.ndarray, sums: np.ndarray) -> None:
+def _sums(x: np.ndarray, sums: np.ndarray) -> None:
+    tile = sums.shape[2]
     for job in prange(len(sums)):
-        plain, products = np.zeros(u.shape[1], np.float32), np.zeros(u.shape[1], np.float32)
-        for row in range(job * ROWS_PER_SUM, min((job + 1) * ROWS_PER_SUM, len(u))):
-            for j in range(len(plain)):
-                value = widened(u[row, j])
+        plain, squares = sums[job, 0], sums[job, 1]
+        for first in range(job * TILES_PER_JOB * tile, min((job + 1) * TILES_PER_JOB * tile, len(x)), tile):
+            values = x[first : first + tile]
+            for j in range(len(values)):
+                value = widened(values[j])
                 plain[j] += value
-                products[j] += value * widened(v[row, j])
-        for j in range(len(plain)):
-            sums[job, 0, j], sums[job, 1, j] = plain[j], products[j]
+                squares[j] += value * value
 
 
 @kernel
 def _scaled(x: np.ndarray, gain: np.ndarray, shift: np.ndarray, out: np.ndarray) -> None:
-    for row in prange(len(x)):
-        into = out[row]
-        for j in range(len(into)):
-            put(into, j, widened(x[row, j]) * gain[j] + shift[j])
+    tile = len(gain)
+    for number in prange(-(-len(x) // tile)):
+        values, into = x[number * tile : (number + 1) * tile], out[number * tile :]
+        for j in range(len(values)):
+            put(into, j, widened(values[j]) * gain[j] + shift[j])
+
+
+def columns_in_tile(channels: int) -> int:
+    """An even number, so that pooling never reaches across two tiles."""
+    return 2 * max(TILE_VALUES // (2 * channels), 1)
 
 
 def as_rows(x: Tensor) -> Tensor:
-    """[clip and frame, band and channel]"""
+    """[clip and row, column and channel]"""
     return x.permute(0, 2, 3, 1).contiguous().view(x.shape[0] * x.shape[2], -1)
 
 
@@ -46,25 +53,22 @@ def like(x: Tensor) -> Tensor:
     return x.new_empty((x.shape[0], *x.shape[2:], x.shape[1])).permute(0, 3, 1, 2)
 
 
-def channel_sums(u: Tensor, v: Tensor) -> Tensor:
-    """[2, channel]: of u, and of u times v."""
-    rows = as_rows(u)
-    sums = torch.empty(-(-len(rows) // ROWS_PER_SUM), 2, rows.shape[1])
-    launch(_sums, rows, as_rows(v), sums)
-    return sums.sum(0).unflatten(1, (-1, u.shape[1])).sum(1)
-
-
 class _Moments(torch.autograd.Function):
+    """[2, channel]: the sums of the values and of their squares."""
+
     @staticmethod
     def forward(ctx: Any, x: Tensor) -> Tensor:
+        channels, columns = x.shape[1], columns_in_tile(x.shape[1])
+        sums = torch.zeros(-(-x.numel() // (TILES_PER_JOB * columns * channels)), 2, columns, channels)
+        launch(_sums, as_rows(x).flatten(), sums.flatten(2))
         ctx.save_for_backward(x)
-        return channel_sums(x, x)
+        return sums.sum(0).sum(1)
 
     @staticmethod
     def backward(ctx: Any, d_sums: Tensor) -> Tensor:
         (x,) = ctx.saved_tensors
-        d_x, (shift, half_gain) = like(x), d_sums.repeat(1, x.shape[3])
-        launch(_scaled, as_rows(x), 2 * half_gain, shift, as_rows(d_x))
+        d_x, (shift, half_gain) = like(x), d_sums.repeat(1, columns_in_tile(x.shape[1]))
+        launch(_scaled, as_rows(x).flatten(), 2 * half_gain, shift, as_rows(d_x).flatten())
         return d_x
 
 
