@@ -59,6 +59,8 @@ ROWS = {
     "lungs-few-labels-only": Row("lungs", few, LABELS_ONLY),
     "lungs-few-longer": Row("lungs", few, f"{LABELS_ONLY} --steps 1100"),
     "lungs-few-modvae": Row("lungs", few, f"{LABELS_ONLY} --init modvae"),
+    "lungs-few-longest": Row("lungs", few, f"{LABELS_ONLY} --steps 3600"),
+    "lungs-few-both": Row("lungs", few, "--init modvae"),
     "birds-fifth": Row("birds", share_of(20)),
 }
 for percent in (1, 4, 16):

@@ -1,7 +1,9 @@
 """The front end: mel magnitudes in dB, as the DCASE baseline computes them."""
 
+import warnings
 from collections.abc import Iterator
 
+import librosa
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from scipy import fft, sparse
@@ -11,6 +13,27 @@ from modsed_cli.config.settings import Features
 from modsed_cli.data.audio import Sound
 
 PIECE_SAMPLES = 2**18  # of framed audio: what stays in a core's cache
+
+
+def _filters(features: Features) -> np.ndarray:
+    """[bin, band]: triangles of height 1."""
+    with warnings.catch_warnings(action="ignore"):  # of bands between two bins, which the papers' settings may have
+        return librosa.filters.mel(
+            sr=features.sample_rate,
+            n_fft=features.window_length,
+            n_mels=features.n_mels,
+            fmin=features.f_min,
+            fmax=features.top_hz,
+            htk=features.mel_scale == "htk",
+            norm=None,
+        ).T
+
+
+def _widened_filters(features: Features) -> np.ndarray:
+    """No side is narrower than a bin. A band that fell between two would stay at the floor, whatever the gain."""
+    edges, hz = band_edges_hz(features), np.fft.rfftfreq(features.window_length, 1 / features.sample_rate)[:, None]
+    sides, from_peak = np.maximum(np.diff(edges), hz[1]), hz - edges[1:-1]
+    return np.minimum(1 + from_peak / sides[:-1], 1 - from_peak / sides[1:]).clip(min=0).astype(np.float32)
 
 
 class LogMel:
@@ -28,12 +51,7 @@ class LogMel:
         self.width = features.n_mels
         length = features.window_length
         self.window = (np.hamming(length) if features.window == "hamming" else np.hanning(length + 1)[:-1]).astype("f4")
-        edges, hz = band_edges_hz(features), np.fft.rfftfreq(length, 1 / features.sample_rate)[:, None]
-        rising, falling = (hz - edges[:-2]) / np.diff(edges)[:-1], (edges[2:] - hz) / np.diff(edges)[1:]
-        if self.relative:  # a band that fell between two bins would stay at the floor, whatever the gain
-            widths = np.maximum(np.diff(edges), hz[1])
-            rising, falling = 1 + (hz - edges[1:-1]) / widths[:-1], 1 - (hz - edges[1:-1]) / widths[1:]
-        self.filterbank = np.minimum(rising, falling).clip(min=0).astype(np.float32)
+        self.filterbank = _widened_filters(features) if self.relative else _filters(features)
         # Sparse: it is mostly zeros, and a BLAS product would wake threads that then fight with torch's.
         self._to_mels = sparse.csr_array(self.filterbank.T)
 
