@@ -83,5 +83,5 @@ class LogMel:
         if self.relative:
             frames = frames - frames[:, len(self.window) // 2, None]  # first, so that a constant becomes zero exactly
             frames -= np.einsum("fs,s->f", frames, self.window / self.window.sum())[:, None]
-        mels = (self._to_mels @ np.abs(fft.rfft(frames * self.window)).T).T
-        return 20 * np.log10(mels.clip(*self.limits), order="C")
+        mels = self._to_mels @ np.abs(fft.rfft((frames * self.window).T, axis=0))  # as the product wants it laid out
+        return 20 * np.log10(mels.clip(*self.limits).T, order="C")
