@@ -10,7 +10,7 @@ install: .venv/.installed
 .venv/.installed: pyproject.toml
 	@$(PYTHON) check_build_tools.py
 	$(PYTHON) -m venv .venv
-	$(if $(TORCH_INDEX),$(BIN)/python -m pip install --quiet torch torchvision --index-url $(TORCH_INDEX))
+	$(if $(TORCH_INDEX),$(BIN)/python -m pip install --quiet torch torchaudio torchvision --index-url $(TORCH_INDEX))
 	$(BIN)/python -m pip install --quiet --editable .
 	touch $@
 

@@ -27,10 +27,9 @@ def mix_up(batch: Batch) -> Batch:
 
 def _spans(clips: int, length: int, most: float, device: torch.device) -> Tensor:
     """[clip, length]: True within one random span of up to `most` of the length."""
-    width = torch.rand(clips, 1, device=device) * most * length
-    start = torch.rand(clips, 1, device=device) * (length - width)
-    position = torch.arange(length, device=device) + 0.5
-    return (position >= start) & (position < start + width)
+    from torchaudio.functional import mask_along_axis_iid  # it loads compiled code that no other training needs
+
+    return mask_along_axis_iid(torch.zeros(clips, 1, length, device=device), round(most * length), 1, axis=2)[:, 0] > 0
 
 
 def _interpolated(values: Tensor, position: Tensor) -> Tensor:
