@@ -114,5 +114,9 @@ def test_seeds_that_lack_a_figure_are_not_averaged_in():
     ]
 
 
-def test_markdown_cells_stay_text():
-    assert tables.markdown([["a|b"], ["<i>*x*"]]) == "| a\\|b |\n| --- |\n| \\<i\\>\\*x\\* |\n"
+def test_cells_stay_text_in_markdown_and_latex():
+    rows = [["a|b", "n"], ["<i>*x*", "007"], ["[5%_&", "1.50 ± 0"]]
+    heading, _, first, _ = tables.markdown(rows).replace(" ", "").splitlines()
+    assert (heading, first) == (r"|a\|b|n|", r"|\<i\>\*x\*|007|")
+    lines = tables.latex(rows).replace(" ", "").splitlines()
+    assert lines[0] == r"\begin{tabular}{lr}" and lines[5] == r"{[}5\%\_\&&1.50$\pm$0\\"

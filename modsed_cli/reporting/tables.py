@@ -3,20 +3,19 @@
 import re
 from collections.abc import Sequence
 
+from tabulate import LATEX_ESCAPE_RULES, tabulate
+
 TextTable = Sequence[Sequence[str]]  # the first is the header
-LATEX = {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "±": r"$\pm$"}
-LATEX |= {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "[": "{[}", "]": "{]}"}
+# tabulate's own escapes leave out the bar, the sign ± and brackets, which would be read as a row's height.
+LATEX = str.maketrans({**LATEX_ESCAPE_RULES, "|": r"\textbar{}", "±": r"$\pm$", "[": "{[}", "]": "{]}"})
 
 
 def markdown(rows: TextTable) -> str:
     escaped = [[re.sub(r"([\\|*_`<>$&~]|\](?=[(\[]))", r"\\\1", cell) for cell in row] for row in rows]
-    return "".join(f"| {' | '.join(row)} |\n" for row in [escaped[0], ["---"] * len(rows[0]), *escaped[1:]])
+    return tabulate(escaped, "firstrow", "github", disable_numparse=True) + "\n"
 
 
 def latex(rows: TextTable) -> str:
-    def escaped(cell: str) -> str:
-        return "".join(LATEX.get(letter, f"\\{letter}" if letter in "&%$#_{}" else letter) for letter in cell)
-
-    head, *body = (" & ".join(map(escaped, row)) + r" \\" for row in rows)
-    lines = [rf"\begin{{tabular}}{{l{'r' * (len(rows[0]) - 1)}}}", r"\hline", head, r"\hline", *body, r"\hline"]
-    return "\n".join([*lines, r"\end{tabular}", ""])
+    escaped = [[cell.translate(LATEX) for cell in row] for row in rows]
+    sides = ["left", *["right"] * (len(rows[0]) - 1)]
+    return tabulate(escaped, "firstrow", "latex_raw", disable_numparse=True, colalign=sides) + "\n"
