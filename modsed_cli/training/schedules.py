@@ -11,7 +11,7 @@ OVERLAY = 0.2
 
 def steps_for(listings: Sequence[Listing], classes: int, steps_per_pass: int) -> int:
     """More examples and more classes each need more steps, though less than in proportion."""
-    examples = sum(len(each.counted_events()) + len(each.tags or ()) for each in listings)
+    examples = sum(len(each.examples()) for each in listings)
     by_examples = 300 + 7 * math.sqrt(examples * classes)
     by_background = min(steps_per_pass, 10 * by_examples)  # hours of it around a few events
     return int(round(max(by_examples, by_background), -1))

@@ -30,8 +30,7 @@ def is_worthwhile(training: Sequence[Stored]) -> bool:
     With few examples of each class, the network takes most of what it has not met for background, and would learn that.
     """
     unlabelled = sum(each.entry.seconds for each in training if each.role == "unlabeled")
-    examples = Counter(event.label for each in training for event in each.listing.hard_events())
-    examples.update(tag for each in training for tag in each.listing.tags or ())
+    examples = Counter(label for each in training for label in each.listing.examples())
     enough_audio = 2 * unlabelled >= sum(each.entry.seconds for each in training)
     return enough_audio and examples.total() >= EXAMPLES_PER_CLASS * len(examples)
 

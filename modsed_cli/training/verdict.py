@@ -110,8 +110,7 @@ def _cause(task: DetectorTask, division: Division, own: Skill, stands_out: bool)
 
 
 def _describe(held_out: Skill, division: Division) -> None:
-    examples = Counter(event.label for each in division.training for event in each.listing.events)
-    examples.update(tag for each in division.training for tag in each.listing.tags or ())
+    examples = Counter(label for each in division.training for label in each.listing.examples())
     if held_out.true:
         rough = " With so few, that is rough." * (held_out.true.total() < 5 * TELLING_EVENTS)
         log.info(f"Event F1 is {held_out.f1:.2f} on {held_out.true.total()} validation events.{rough}")

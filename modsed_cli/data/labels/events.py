@@ -88,6 +88,10 @@ class Listing:
         """As they are counted: touching repeats stay apart, and soft labels' segments become events."""
         return self.hard_events() if self.soft else self.events
 
+    def examples(self) -> list[str]:
+        """A label for each event and each tag."""
+        return [*(event.label for event in self.counted_events()), *(self.tags or ())]
+
     def hard_events(self) -> list[Event]:
         """As DCASE's metrics need them: no two events of one class touch."""
         return merged(event for event in self.events if not self.soft or event.confidence >= 0.5)
