@@ -17,12 +17,13 @@ from modsed_cli.training import crops, schedules, variation
 from modsed_cli.training.detector_task import DetectorTask
 from modsed_cli.training.job import Job
 from modsed_cli.training.muon import Muon
-from modsed_cli.training.task import Validation, schedule
+from modsed_cli.training.task import schedule
 from modsed_cli.training.validation import Validator
 
 MUON_RATE = 20 / 3  # as a multiple of the learning rate
 WEIGHT_DECAY = 0.05
-LATENESS_BONUS = 0.15  # in F1, over the whole run: earlier weights must be clearly better to be kept
+# In F1. While the rate is high, weights swing between classes, and a small validation set can flatter them.
+LATENESS_BONUS = 0.15
 
 
 class CropTask(DetectorTask):
@@ -43,6 +44,7 @@ class CropTask(DetectorTask):
         by_epochs = settings.epochs * pass_steps if "epochs" in settings.model_fields_set else None
         self.steps = settings.steps or by_epochs or schedules.steps_for(listings, len(self.classes), pass_steps)
         self.validate_every = -(-self.steps // settings.validations)
+        self.lateness_bonus = 0 if validator.timed and validator.soft else LATENESS_BONUS
         seconds = sum(len(each.tiles) for each in self.samplers.values()) * self.reader.grid.sizes.clip_seconds
         self.overlay = schedules.overlay_for(listings, seconds) if settings.overlay is None else settings.overlay
 
@@ -83,11 +85,6 @@ class CropTask(DetectorTask):
         with self.runtime.autocast(on_cpu=True):
             output = self.student(batch["mels"], batch.get("embeddings"))
         return self.total(self.supervised_terms(output, batch), output)
-
-    def validate(self, step: int) -> Validation:
-        """While the rate is high, weights swing between classes, and a small validation set can flatter them."""
-        result = super().validate(step)
-        return result._replace(score=result.score + LATENESS_BONUS * step / self.steps)
 
     def optimizers(self, runtime: Runtime, capturable: bool) -> list[torch.optim.Optimizer]:
         units = [module.conv for module in self.student.modules() if isinstance(module, Unit)]

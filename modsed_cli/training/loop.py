@@ -134,12 +134,19 @@ class Loop:
         if not math.isfinite(result.score):
             raise self._diverged()
         self._log({f"validation/{name}": value for name, value in result.figures.items()})
-        if result.score >= max(self.record.validation_scores, default=-math.inf):
+        if self._is_best(result.score):
             self.best = {name: value.detach().cpu().clone() for name, value in result.network.state_dict().items()}
             self.record.best_step = self.record.step
             if self.on_best:
                 self.on_best(self.best)
         return result.score
+
+    def _is_best(self, score: float) -> bool:
+        task, record = self.task, self.record
+        return all(
+            earlier <= score + task.lateness_bonus * (record.step - number * task.validate_every) / task.steps
+            for number, earlier in enumerate(record.validation_scores, 1)
+        )
 
     def _save(self) -> None:
         self._require_finite_weights()

@@ -22,6 +22,7 @@ class Task(nn.Module, ABC):
 
     steps: int
     validate_every: int
+    lateness_bonus = 0.0  # by how much the first weights must outscore the last to be kept instead
     capturable = False  # whether its whole step, optimisers included, can become a CUDA graph
 
     @abstractmethod
