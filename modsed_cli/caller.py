@@ -26,10 +26,19 @@ def option(keyword: str, value: object = None) -> str:
         flag = "--" + FLAG_NAMES.get(keyword, keyword).replace("_", "-")
         if value is None or value is True:
             return flag
-        return f"{flag} {value:g}" if isinstance(value, float) else f"{flag} {value}"
+        values = value if isinstance(value, list) else [value]
+        return f"{flag} " + ",".join(f"{each:g}" if isinstance(each, float) else str(each) for each in values)
     if value is None:
         return f"`{keyword}`"
     return f"{keyword}={value}" if str(value).isupper() else f"{keyword}={value!r}"
+
+
+def command(stage: str, **keywords: object) -> str:
+    """For a message, as the caller would type it: `modsed pretrain --force` or `pretrain(force=True)`."""
+    options = [option(keyword, value) for keyword, value in keywords.items()]
+    if is_command_line:
+        return f"`{' '.join(['modsed', stage.replace('_', '-'), *options])}`"
+    return f"`{stage}({', '.join(options)})`"
 
 
 def settings_source() -> str:

@@ -5,7 +5,7 @@ import shutil
 from pathlib import Path
 
 from modsed_cli import files
-from modsed_cli.caller import option
+from modsed_cli.caller import command, option
 from modsed_cli.config.project import Project
 from modsed_cli.config.settings import Prior
 from modsed_cli.errors import ModsedError, UsageError, some
@@ -93,12 +93,13 @@ def find_run(project_folder: Path, run: str | Path | None) -> Path:
             if (runs / name).is_dir() and not failure_of(runs / name):
                 return runs / name
         lack = f"No run in {runs} has learned anything" if names else f"There is no finished run in {runs}"
-        raise ModsedError(f"{lack}. Run `modsed finetune`, or pass {option('run', 'PATH')}.")
+        raise ModsedError(f"{lack}. Run {command('finetune')}, or pass {option('run', 'PATH')}.")
     for candidate in (runs / run, Path(run)):
         if candidate.exists():
             return candidate
     raise ModsedError(
-        f"There is no run '{run}'. " + (f"Finished runs: {some(names, 10)}." if names else "Run `modsed finetune`.")
+        f"There is no run '{run}'. "
+        + (f"Finished runs: {some(names, 10)}." if names else f"Run {command('finetune')}.")
     )
 
 
@@ -110,5 +111,5 @@ def checkpoints_of(run: Path) -> list[Path]:
     for folder in folders:
         if not (folder / MODEL).exists():
             interim = f", or pass {option('run', str(folder / BEST_SO_FAR))}" if (folder / BEST_SO_FAR).exists() else ""
-            raise ModsedError(f"{folder} is not a finished run. Repeat its `modsed finetune` command{interim}.")
+            raise ModsedError(f"{folder} is not a finished run. Repeat its {command('finetune')}{interim}.")
     return [folder / MODEL for folder in folders]

@@ -75,6 +75,16 @@ def test_a_message_names_a_keyword_in_python_and_a_flag_on_the_command_line(here
         modsed_cli.init()
 
 
+def test_a_message_names_a_function_in_python_and_a_command_on_the_command_line(here):
+    modsed_cli.features(new_project(here, strong=3))
+    assert (
+        "`modsed pretrain --fc 0.8,2 --prior standard`"
+        in modsed("finetune", "--init", "vae", "--fc", "0.8,2", status=1).err
+    )
+    with pytest.raises(modsed_cli.ModsedError, match=re.escape("`pretrain(fc=[0.8, 2.0], prior='standard')`")):
+        modsed_cli.finetune(init="vae", fc=[0.8, 2])
+
+
 @pytest.mark.parametrize(
     ("stage", "keywords", "said"),
     [

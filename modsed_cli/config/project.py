@@ -7,7 +7,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from modsed_cli.caller import option, settings_source
+from modsed_cli.caller import command, option, settings_source
 from modsed_cli.config import limits, presets
 from modsed_cli.config.grid import FrameGrid
 from modsed_cli.config.schema import StrictModel, Tables, parse, read_toml
@@ -103,7 +103,7 @@ class Project:
         if not path.is_file():
             raise ModsedError(
                 f"There is no {FILE_NAME} in {folder.resolve()}. "
-                f"Make one with `modsed init`, or pass {option('project', 'DIR')}."
+                f"Make one with {command('init')}, or pass {option('project', 'DIR')}."
             )
         tables = read_toml(path)
         if isinstance(version := tables.get("version"), int) and version > VERSION:

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Self
 
+from modsed_cli.caller import command
 from modsed_cli.config.project import LABELLED, Project, Role
 from modsed_cli.config.schema import digest
 from modsed_cli.data.copies import copies, linked
@@ -68,7 +69,7 @@ class Corpus:
         if names := [path.name for path in dict.fromkeys(each.path for each in lacking)]:
             raise ModsedError(
                 f"{len(names)} recording(s) have no features for the current audio and settings "
-                f"({some(names, 3)}). Run `modsed features`."
+                f"({some(names, 3)}). Run {command('features')}."
             )
         return corpus
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, fields, replace
 from functools import cache
 from pathlib import Path
 
+from modsed_cli.caller import command
 from modsed_cli.config.project import LABELLED, Project, Role, Split
 from modsed_cli.data.audio import Sound, find_audio
 from modsed_cli.data.copies import KnownCopies
@@ -71,7 +72,7 @@ class Stored(Recording):
 @if_slow("Listing the recordings and reading their labels.")
 def read_splits(project: Project, roles: Sequence[Role] | None = None) -> list[Recording]:
     if not project.file.splits:
-        raise ModsedError("modsed.toml has no [splits]. Add your recordings with `modsed init --from FOLDER`.")
+        raise ModsedError(f"modsed.toml has no [splits]. Add your recordings with {command('init', source='FOLDER')}.")
     copies = KnownCopies(project.work, lambda: _paths_at_hand(project))
     return [
         replace(recording, copies=copies)

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple, Protocol
 import h5py
 import numpy as np
 
+from modsed_cli.caller import command
 from modsed_cli.config.schema import digest
 from modsed_cli.data.audio import BadAudio, Sound, pieces
 from modsed_cli.data.fingerprints import Fingerprints
@@ -53,7 +54,7 @@ def _reading(shard: Path) -> Iterator[None]:
     try:
         yield
     except (OSError, KeyError, ValueError, TypeError, RuntimeError) as error:
-        raise ModsedError(f"The feature file {shard} is damaged. Delete it and run `modsed features`.") from error
+        raise ModsedError(f"The feature file {shard} is damaged. Delete it and run {command('features')}.") from error
 
 
 class Store:

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Literal
 
-from modsed_cli.caller import option
+from modsed_cli.caller import command, option
 from modsed_cli.checkpoint import DetectorCheckpoint
 from modsed_cli.config.project import Project
 from modsed_cli.data.corpus import Corpus
@@ -63,7 +63,8 @@ def held_out(project: Project, run: Run, part: HeldOutSplit) -> dict[Recording, 
     if not recordings:
         raise ModsedError(
             "No recording with timed labels is held out for validation, so there is nothing to score. "
-            "Label more recordings and run `modsed init --from` again, or add a test split to modsed.toml."
+            f"Label more recordings and run {command('init', source='FOLDER')} again, "
+            "or add a test split to modsed.toml."
         )
     known = Fingerprints(project.work)
     models = {each: run.only(_never_heard(each, folds, known.of(each.path))) for each, folds in recordings.items()}

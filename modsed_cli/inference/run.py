@@ -12,6 +12,7 @@ import numpy as np
 import torch
 
 from modsed_cli import workspace
+from modsed_cli.caller import command
 from modsed_cli.checkpoint import DetectorCheckpoint
 from modsed_cli.config.architecture import Architecture, Embedding
 from modsed_cli.config.decoding import consensus
@@ -65,7 +66,7 @@ class Run:
         for path in paths:
             if len({job for file, job in jobs.items() if path in file.parents}) > 1:
                 raise ModsedError(
-                    f"The folds of {path} come from different trainings. Repeat its `modsed finetune` command."
+                    f"The folds of {path} come from different trainings. Repeat its {command('finetune')}."
                 )
         self.embedding_stores: dict[Features | Embedding, Store] = {}
         self._agree()

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from modsed_cli import outputs
-from modsed_cli.caller import option, require_choice
+from modsed_cli.caller import command, option, require_choice
 from modsed_cli.data.labels.writers import csv_text
 from modsed_cli.errors import UsageError, some
 from modsed_cli.notes import Hook, log, reports_progress
@@ -54,7 +54,7 @@ def _warn_of_unknown_times(survey: Survey, by: By, clock: Clock) -> None:
     if not survey.complete:
         log.warning(
             "A Raven table does not name recordings that have no events, and detect's record of this one is not "
-            "beside it. So the time recorded is unknown. Summarise the file that `detect --out` wrote."
+            f"beside it. So the time recorded is unknown. Summarise the file that {command('detect', out='FILE')} wrote."
         )
     elif unknown := [each.name for each in survey.recordings if each.seconds is None]:
         log.warning(

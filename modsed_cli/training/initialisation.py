@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from modsed_cli import workspace
-from modsed_cli.caller import option
+from modsed_cli.caller import command, option
 from modsed_cli.checkpoint import EncoderCheckpoint
 from modsed_cli.config.blueprints import BLUEPRINTS
 from modsed_cli.config.project import Project
@@ -17,8 +17,8 @@ def listed(values: tuple[float, ...] | list[float]) -> str:
     return ",".join(f"{value:g}" for value in values)
 
 
-def pretrain_command(init: str, cutoffs: tuple[float, ...] | list[float]) -> str:
-    return f"modsed pretrain --fc {listed(cutoffs)}" + (" --prior standard" if init == "vae" else "")
+def pretrain_command(init: str, cutoffs: tuple[float, ...] | list[float], **more: object) -> str:
+    return command("pretrain", fc=list(cutoffs), **({"prior": "standard"} if init == "vae" else {}), **more)
 
 
 def with_cutoffs(project: Project, follow_pretrained: bool = True) -> Project:
@@ -54,7 +54,7 @@ def with_cutoffs(project: Project, follow_pretrained: bool = True) -> Project:
         cutoffs = found
     if settings.lags and len(settings.lags) != len(cutoffs):
         more = [fc for fc in project.settings.pretrain.fc if fc not in cutoffs]
-        hint = f", or run `{pretrain_command(settings.init, more)}`" if cutoffs is found and more else ""
+        hint = f", or run {pretrain_command(settings.init, more)}" if cutoffs is found and more else ""
         raise UsageError(
             f"{option('lags')} gives {len(settings.lags)} lag(s) for {len(cutoffs)} encoder(s) (fc {listed(cutoffs)}). "
             f"Give one lag for each encoder, choose the encoders with {option('fc')}{hint}."
@@ -78,7 +78,7 @@ def load_encoders(
     if missing := [fc for fc, path in paths.items() if not path.exists()]:
         raise ModsedError(
             f"There is no pretrained {settings.init} encoder for fc {listed(missing)}. "
-            f"Run `{pretrain_command(settings.init, missing)}`, or pass {option('init', 'random')}."
+            f"Run {pretrain_command(settings.init, missing)}, or pass {option('init', 'random')}."
         )
     encoders = [EncoderCheckpoint.load(paths[fc]) for fc in settings.fc]
     wanted = project.settings.features.model_dump() | project.settings.model.model_dump(include=ENCODER_SIZES)
@@ -87,7 +87,7 @@ def load_encoders(
         if changes := [f"{key} {made[key]}, now {value}" for key, value in wanted.items() if made[key] != value]:
             raise ModsedError(
                 f"The encoder {settings.init}-{fc:g} was made with another front end or size ({'; '.join(changes)}). "
-                f"Restore those settings, or run `{pretrain_command(settings.init, settings.fc)} --force`."
+                f"Restore those settings, or run {pretrain_command(settings.init, settings.fc, force=True)}."
             )
     return encoders
 

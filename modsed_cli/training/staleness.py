@@ -6,6 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from modsed_cli import checkpoint, files, workspace
+from modsed_cli.caller import command
 from modsed_cli.config.project import Project
 from modsed_cli.config.schema import parse
 from modsed_cli.config.settings import Settings
@@ -13,8 +14,6 @@ from modsed_cli.data.corpus import Corpus
 from modsed_cli.errors import ModsedError, some
 from modsed_cli.identity import Identity, status
 from modsed_cli.training import finetune
-
-REMEDY = "It is scored as it is; `modsed finetune` trains on the project as it is now."
 
 
 def staleness(project: Project, run: Path) -> str | None:
@@ -36,9 +35,10 @@ def _judge(project: Project, name: str, folders: Mapping[int | None, Path]) -> s
     unheard = {"test", "pretrain"} if settings.batch_unlabeled else {"test", "pretrain", "unlabeled"}
     if lacking := [each for each in lacking if each.role not in unheard]:
         if changed := [each.name for each in lacking if corpus.store.status(each.path).state == "stale"]:
-            return f"The run {name} is stale: {some(changed, 3)} changed after it was trained. {REMEDY}"
+            return f"The run {name} is stale: {some(changed, 3)} changed after it was trained. {_remedy()}"
         new = some([each.name for each in lacking], 3)
-        doubt = f"The run {name} may be stale: there are no features for {new}. Run `modsed features` to find out."
+        doubt = f"The run {name} may be stale: there are no features for {new}. "
+        doubt += f"Run {command('features')} to find out."
         return doubt if corpus.recordings else None
     for fold, folder in folders.items():
         header = checkpoint.header_of(folder / workspace.MODEL)
@@ -49,7 +49,7 @@ def _judge(project: Project, name: str, folders: Mapping[int | None, Path]) -> s
         wanted = stored._replace(data=finetune.data_digest(finetune._division(corpus, fold), encoders))
         if status(stored, wanted).state == "stale":
             what = "labels, recordings or encoders" if encoders and not recorded else "labels or recordings"
-            return f"The run {name} is stale: its {what} changed after it was trained. {REMEDY}"
+            return f"The run {name} is stale: its {what} changed after it was trained. {_remedy()}"
     return None
 
 
@@ -60,3 +60,7 @@ def _own_encoders(project: Project, fold: int | None) -> Sequence[Identity] | No
     folders = [workspace.in_fold(workspace.encoder_folder(project, settings.init, fc), fold) for fc in cutoffs]
     found = [identity for folder in folders if (identity := checkpoint.identity_of(folder / workspace.MODEL))]
     return found if len(found) == len(folders) else None
+
+
+def _remedy() -> str:
+    return f"It is scored as it is; {command('finetune')} trains on the project as it is now."
