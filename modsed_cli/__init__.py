@@ -20,6 +20,8 @@ if TYPE_CHECKING:
     from modsed_cli.project_setup.stage import init as init
     from modsed_cli.project_setup.synthesis import synth as synth
     from modsed_cli.reporting.page import report as report
+    from modsed_cli.reporting.selectivity import modulation_spectrum as modulation_spectrum
+    from modsed_cli.reporting.selectivity import ripple_probe as ripple_probe
     from modsed_cli.suggesting.stage import suggest as suggest
     from modsed_cli.suggesting.tracks import accept as accept
     from modsed_cli.surveys.stage import summary as summary
@@ -37,9 +39,11 @@ _STAGES = {
     "finetune": "training.finetune",
     "init": "project_setup.stage",
     "labels": "data.labels.stage",
+    "modulation_spectrum": "reporting.selectivity",
     "pretrain": "training.pretrain",
     "preview_experiment": "experiments.stage",
     "report": "reporting.page",
+    "ripple_probe": "reporting.selectivity",
     "score": "evaluation.stage",
     "score_files": "evaluation.stage",
     "suggest": "suggesting.stage",

@@ -1,3 +1,4 @@
+import modsed_cli
 from modsed_cli.cli.options import HERE, AsJson, ProjectFolder, print_json
 from modsed_cli.config.project import Project
 from modsed_cli.notes import log
@@ -7,11 +8,8 @@ def modulation_spectrum(as_json: AsJson = False, project: ProjectFolder = HERE) 
     """Draw each class's rate-scale profile, to choose cutoffs by."""
     opened = Project.open(project)
     from modsed_cli.cli import tables
-    from modsed_cli.data.corpus import Corpus
-    from modsed_cli.evaluation.modulation import profiles
-    from modsed_cli.reporting import canvas, selectivity_figures
 
-    found = profiles(Corpus.open(opened))
+    found, figure = modsed_cli.modulation_spectrum(opened)
     if as_json:
         print_json(
             {"classes": {p.label: {"windows": p.windows, "rate_quartiles_hz": p.rate_quantiles()} for p in found}}
@@ -19,5 +17,4 @@ def modulation_spectrum(as_json: AsJson = False, project: ProjectFolder = HERE) 
     else:
         rows = [[each.label, str(each.windows), *(f"{hz:.2f}" for hz in each.rate_quantiles())] for each in found]
         tables.show([["class", "windows", "a quarter under (Hz)", "half under", "three quarters under"], *rows])
-    path = canvas.save(selectivity_figures.modulation_figure(found), opened.work / "modulation-spectrum.png")
-    log.info(f"The figure is {path}. Cutoffs must be under {opened.grid.rate / 2:g} Hz.")
+    log.info(f"The figure is {figure}. Cutoffs must be under {opened.grid.rate / 2:g} Hz.")

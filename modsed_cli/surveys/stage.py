@@ -54,7 +54,8 @@ def _warn_of_unknown_times(survey: Survey, by: By, clock: Clock) -> None:
     if not survey.complete:
         log.warning(
             "A Raven table does not name recordings that have no events, and detect's record of this one is not "
-            f"beside it. So the time recorded is unknown. Summarise the file that {command('detect', out='FILE')} wrote."
+            f"beside it. So the time recorded is unknown. "
+            f"Summarise the file that {command('detect', out='FILE')} wrote."
         )
     elif unknown := [each.name for each in survey.recordings if each.seconds is None]:
         log.warning(
