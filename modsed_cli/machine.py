@@ -8,6 +8,8 @@ from pathlib import Path
 
 import psutil
 
+from modsed_cli import caller
+
 GB = 10**9
 PLENTY_OF_FILES = 2048
 M_TRIM_THRESHOLD, M_MMAP_THRESHOLD, NEVER = -1, -3, -1
@@ -42,8 +44,11 @@ def state_folder() -> Path:
 
 
 def reuse_freed_memory() -> None:
-    """Stops glibc from handing each large tensor back to the kernel, only to fault it in again a step later."""
-    if platform.libc_ver()[0] == "glibc":
+    """Stops glibc from handing each large tensor back to the kernel, only to fault it in again a step later.
+
+    It cannot be undone, so a program that only calls modsed is left alone.
+    """
+    if caller.is_command_line and platform.libc_ver()[0] == "glibc":
         libc = ctypes.CDLL(None)
         libc.mallopt(M_MMAP_THRESHOLD, 32 << 20)
         libc.mallopt(M_TRIM_THRESHOLD, NEVER)

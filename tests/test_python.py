@@ -6,6 +6,7 @@ import signal
 import subprocess
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import matplotlib
 import numpy as np
@@ -41,7 +42,8 @@ def test_the_manuals_examples_run_quietly_and_change_nothing_global(here, monkey
     )
     monkeypatch.setattr(logging, "basicConfig", lambda **_: None)
     printed, retuned, before = [], [], global_state()
-    monkeypatch.setattr("modsed_cli.models.runtime.reuse_freed_memory", lambda: retuned.append("malloc"))
+    libc = SimpleNamespace(mallopt=lambda *setting: retuned.append(setting))
+    monkeypatch.setattr("modsed_cli.machine.ctypes", SimpleNamespace(CDLL=lambda _: libc))
     names = {"print": lambda *values: printed.append(values)}
     for example in re.findall(r"```python\n(.*?)```", (ROOT / "docs" / "python.md").read_text("utf-8"), re.DOTALL):
         exec(example, names)

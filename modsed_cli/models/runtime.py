@@ -15,7 +15,6 @@ import torch
 from torch import nn
 from torch.nn.utils import fuse_conv_bn_eval
 
-from modsed_cli import caller
 from modsed_cli.machine import reuse_freed_memory
 from modsed_cli.models.convolution import Block, ConvStack, GatedBlock, is_wide
 from modsed_cli.models.devices import choose_device, true_float32
@@ -99,8 +98,7 @@ class Runtime:
         model.to(self.device)
         if self.plain or self.device.type == "mps":  # whose convolutions have layouts of their own
             return model
-        if caller.is_command_line:  # it lasts for the whole process, and cannot be undone
-            reuse_freed_memory()
+        reuse_freed_memory()
         bf16 = bf16 and self.cpu_bf16 and is_wide(model)
         for module in model.modules():
             if isinstance(module, nn.Conv2d):
