@@ -2,8 +2,8 @@
 
     python benchmarks/speed.py [CASE ...] [--desed-task CHECKOUT]
 
-Each side runs in a process of its own, so that its peak memory is its own. Times leave out imports and one-off
-compilation. `--desed-task` names a checkout of DESED_task, whose CRNN is then timed too.
+Each side runs in a process of its own, so that its peak memory is its own. Times leave out one-off compilation
+and, but for whole commands, imports. `--desed-task` names a checkout of DESED_task, whose CRNN is then timed too.
 Each row is printed as it ends. One that fails does not stop the others, and makes the exit status 1.
 """
 
@@ -14,26 +14,35 @@ import sys
 import tempfile
 from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 import workloads
 
 from modsed_cli.caller import command_line
 
-# name: what it is, the reference, ours, the target ratio, and whether it needs a GPU
+
+class Case(NamedTuple):
+    title: str
+    reference: str
+    ours: str
+    target: float
+    gpu: bool = False
+    at_most: bool = False  # whether the target bounds how much longer ours takes
+
+
 CASES = {
-    "gpu-step": (
-        "GPU: paper finetune step / --plain",
-        "step paper finetune plain",
-        "step paper finetune fast",
-        4,
-        True,
+    "gpu-step": Case("paper finetune step / --plain", "step paper finetune plain", "step paper finetune fast", 4, True),
+    "gpu-vae": Case("ModVAE step / --plain", "step paper pretrain plain", "step paper pretrain fast", 3, True),
+    "step": Case("small finetune step / --plain", "step small finetune plain", "step small finetune fast", 2),
+    "detect": Case("detect, paper model, an hour / --plain", "detect plain", "detect fast", 5),
+    "features": Case("features / librosa loop", "librosa_loop", "features", 3),
+    "psds": Case("PSDS1 and PSDS2 / sed_scores_eval", "psds plain", "psds fast", 1.5),
+    "clips": Case("a step with 8,000 clips / 800", "streamed_step 800", "streamed_step 8000", 1.1, at_most=True),
+    "together": Case(
+        "two commands at once / in turn", "two_commands in-turn", "two_commands at-once", 1.2, at_most=True
     ),
-    "gpu-vae": ("GPU: ModVAE step / --plain", "step paper pretrain plain", "step paper pretrain fast", 3, True),
-    "step": ("CPU: small finetune step / --plain", "step small finetune plain", "step small finetune fast", 2, False),
-    "detect": ("CPU: detect, paper model, an hour / --plain", "detect plain", "detect fast", 2, False),
-    "features": ("CPU: features / librosa loop", "librosa_loop", "features", 3, False),
-    "psds": ("CPU: PSDS1 and PSDS2 / sed_scores_eval", "psds plain", "psds fast", 1.5, False),
 }
+AGAINST_DESED = "paper finetune step / DESED_task's step", "desed_task_step", "step paper finetune fast"
 
 
 class RowFailed(Exception):
@@ -54,34 +63,36 @@ def work(folder, name, *arguments):
     print(json.dumps(result | {"gb": workloads.peak_gb(Path("/proc/self/status").read_text())}))
 
 
-def compared(reference, ours, target):
+def compared(case, folder, *more):
     def cost(result):
-        return f"{result['seconds']:.3f} s, {result['gb']:.1f} GB" + result.get("note", "")
+        return f"{result['seconds']:.4g} s, {result['gb']:.1f} GB" + result.get("note", "")
 
-    if "values" in ours and max(abs(a - b) for a, b in zip(ours["values"], reference["values"], strict=True)) > 1e-4:
+    reference = in_own_process(case.reference, folder, *more, gpu=case.gpu)
+    ours = in_own_process(case.ours, folder, gpu=case.gpu)
+    pairs = zip(ours.get("values", ()), reference.get("values", ()), strict=True)
+    if not all(abs(a - b) <= ours.get("tolerance", 1e-4) for a, b in pairs):
         raise RowFailed(f"the two sides disagree: {reference['values']} and {ours['values']}")
     ratio = reference["seconds"] / ours["seconds"]
-    return f"{ratio:.2f} times faster (target {target}): {cost(ours)} against {cost(reference)}"
+    verdict = f"{1 / ratio:.2f} times as long (at most" if case.at_most else f"{ratio:.2f} times faster (target"
+    return f"{verdict} {case.target}): {cost(ours)} against {cost(reference)}"
 
 
 def rows(folder, gpu, checkout):
     """By name: a row's title, whether it needs a GPU, and what measures it."""
 
-    def sides(reference, ours, target, on_gpu, *more):
-        theirs = in_own_process(reference, folder, *more, gpu=on_gpu)
-        return compared(theirs, in_own_process(ours, folder, gpu=on_gpu), target)
+    def row(case, *more):
+        return f"{'GPU' if case.gpu else 'CPU'}: {case.title}", case.gpu, partial(compared, case, folder, *more)
 
-    found = {name: (title, case[-1], partial(sides, *case)) for name, (title, *case) in CASES.items()}
+    found = {name: row(case) for name, case in CASES.items()}
     if checkout:
-        against = partial(sides, "desed_task_step", "step paper finetune fast", 1, gpu, checkout)
-        found["desed-task"] = f"{'GPU' if gpu else 'CPU'}: paper finetune step / DESED_task's step", False, against
+        found["desed-task"] = row(Case(*AGAINST_DESED, 1 if gpu else 3, gpu), checkout)
     found["gpu-run"] = "GPU: a whole finetune", True, lambda: in_own_process("whole_run", folder, gpu=True)["note"]
     found["floors"] = "The paper finetune step", False, lambda: in_own_process("floors", folder, gpu=gpu)["note"]
     return found
 
 
 def main():
-    names = [*CASES, "gpu-run", "floors"]
+    names = [*CASES, "desed-task", "gpu-run", "floors"]
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("cases", nargs="*", help=", ".join(names))
     parser.add_argument("--desed-task", metavar="CHECKOUT")

@@ -6,6 +6,7 @@ import os
 import re
 import shutil
 import statistics
+import subprocess
 import sys
 import time
 
@@ -59,12 +60,12 @@ def corpus_for(folder, preset, **finetune):
     return Corpus.compute(Project.open(folder / preset).overridden({"finetune": settings}))[0]
 
 
-def task_and_job(folder, preset, stage, path):
+def task_and_job(folder, preset, stage, path, memory_gb=None):
     from modsed_cli.experiments.cost import trial_task
     from modsed_cli.identity import Identity
     from modsed_cli.training.job import Job, Options
 
-    job = Job(folder, "", Identity("", ""), 0, Options.here(plain=path == "plain"))
+    job = Job(folder, "", Identity("", ""), 0, Options.here(plain=path == "plain", memory_gb=memory_gb))
     task = trial_task(corpus_for(folder, preset), stage, job)
     if job.options.runtime.plain != (path == "plain"):
         sys.exit("The fast path did not pass its trial, so there is nothing to time.")
@@ -81,8 +82,39 @@ def step(folder, preset, stage, path):
     from modsed_cli.experiments.cost import seconds_per_step
 
     task, job = task_and_job(folder, preset, stage, path)
-    steps = 100 if job.options.runtime.device.type == "cuda" else 20 if preset == "small" else 1
+    steps = 100 if job.options.runtime.device.type == "cuda" else 40 if preset == "small" else 2
     return {"seconds": seconds_per_step(task, job, steps), "note": gpu_memory_note()}
+
+
+def streamed_step(folder, clips):
+    """With too little memory to hold even the fewer clips, so that both sides read each batch from disk."""
+    from modsed_cli.experiments.cost import seconds_per_step
+
+    (folder / clips).mkdir()
+    write_clips(folder / clips, int(clips))
+    os.sync()  # or the steps would share the machine with the writing of that audio
+    task, job = task_and_job(folder / clips, "small", "finetune", "fast", memory_gb=0.1)
+    seconds = statistics.median(seconds_per_step(task, job, 40) for _ in range(5))
+    shutil.rmtree(folder / clips)
+    return {"seconds": seconds}
+
+
+def two_commands(folder, order):
+    """Two whole trainings, with no variables set that share out the cores."""
+    task_and_job(folder, "small", "finetune", "fast")  # the features, and the fast path's trial
+    unset = {name: value for name, value in os.environ.items() if not re.match("G?OMP_|MKL_|NUMBA_NUM", name)}
+    command = [sys.executable, "-m", "modsed_cli", "finetune", "--init", "random", "--steps", "190", "--force"]
+
+    def start(name):
+        return subprocess.Popen([*command, "--name", name], cwd=folder / "small", env=unset, stdout=subprocess.DEVNULL)
+
+    def both():
+        return [each.wait() for each in (list if order == "at-once" else iter)(map(start, "ab"))]
+
+    seconds, statuses = timed(both)
+    if any(statuses):
+        sys.exit("A training failed.")
+    return {"seconds": seconds}
 
 
 def desed_task_step(folder, checkout):
@@ -111,7 +143,7 @@ def desed_task_step(folder, checkout):
         return loss.item()
 
     one_step()
-    return {"seconds": timed(one_step, 100 if device.type == "cuda" else 1)[0], "note": gpu_memory_note()}
+    return {"seconds": timed(one_step, 100 if device.type == "cuda" else 2)[0], "note": gpu_memory_note()}
 
 
 def whole_run(folder):
@@ -176,9 +208,8 @@ def detect(folder, path):
     paper, model, hour = Settings(), folder / "paper.safetensors", folder / "hour.wav"
     if not hour.exists():
         design = Architecture(features=paper.features, sizes=paper.model, classes=tuple(CLASSES))
-        header = DetectorHeader(
-            job="", data="", architecture=design, decoding=untuned([[]] * len(CLASSES), paper.postprocess)
-        )
+        decoding = untuned([[]] * len(CLASSES), paper.postprocess)
+        header = DetectorHeader(job="", data="", architecture=design, decoding=decoding, trained_in_bf16=True)
         torch.manual_seed(0)
         DetectorCheckpoint(header, Detector(design), set()).save(model)
         with soundfile.SoundFile(hour, "w", RATE, 1) as file:
@@ -186,7 +217,7 @@ def detect(folder, path):
                 file.write(np.random.default_rng(minute).normal(0, 0.1, 60 * RATE))
     run = modsed_cli.load(model, plain=path == "plain")
     values = run.scores(folder / "strong" / "strong0.wav").values[::50, 0].tolist()
-    return {"seconds": timed(lambda: run.detect(hour))[0], "values": values}
+    return {"seconds": timed(lambda: run.detect(hour), 3)[0], "values": values, "tolerance": 1e-3}
 
 
 def features(folder):
