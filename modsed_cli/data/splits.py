@@ -14,7 +14,7 @@ from modsed_cli.data.copies import KnownCopies
 from modsed_cli.data.labels.columns import Columns
 from modsed_cli.data.labels.events import Listing, distinct_labels, require_known
 from modsed_cli.data.labels.matching import NameIndex
-from modsed_cli.data.labels.pairing import pair
+from modsed_cli.data.labels.pairing import Pairing, pair
 from modsed_cli.data.labels.table import clean
 from modsed_cli.data.spans import Span, joined, shared
 from modsed_cli.data.store import Entry
@@ -73,21 +73,22 @@ class Stored(Recording):
 def read_splits(project: Project, roles: Sequence[Role] | None = None) -> list[Recording]:
     if not project.file.splits:
         raise ModsedError(f"modsed.toml has no [splits]. Add your recordings with {command('init', source='FOLDER')}.")
-    copies = KnownCopies(project.work, lambda: _paths_at_hand(project))
+    copies, folders = KnownCopies(project.work, lambda: _paths_at_hand(project)), Folders()
     return [
         replace(recording, copies=copies)
         for name, split in project.file.splits.items()
         if roles is None or split.role in roles
-        for recording in read_split(project, name)
+        for recording in read_split(project, name, folders)
     ]
 
 
 def _paths_at_hand(project: Project) -> list[Path]:
     """A run can be scored where its training audio is absent."""
     paths: list[Path] = []
+    folders = Folders()
     for name in project.file.splits:
         with suppress(ModsedError):
-            paths += [each.path for each in read_split(project, name)]
+            paths += [each.path for each in read_split(project, name, folders)]
     return paths
 
 
@@ -95,7 +96,25 @@ def columns_of(split: Split) -> Columns:
     return Columns(**{each.name: getattr(split, f"{each.name}_column") for each in fields(Columns)})
 
 
-def read_split(project: Project, name: str) -> list[Recording]:
+class Folders:
+    """Splits often share their audio and label folders, and this reads those only once."""
+
+    def __init__(self) -> None:
+        self.recordings, self.pairing = cache(self._recordings), cache(self._pairing)
+
+    @staticmethod
+    def _recordings(folder: Path) -> dict[str, Path]:
+        return {path.relative_to(folder).as_posix(): path for path in find_audio(folder)}
+
+    def _pairing(
+        self, folder: Path, sources: tuple[Path, ...], columns: Columns, soft: bool | None, model_labels: bool
+    ) -> Pairing:
+        paths = self.recordings(folder)
+        seconds = cache(lambda key: Sound(paths[key]).measure().seconds)
+        return pair(sources, list(paths), columns, soft, model_labels=model_labels, seconds=seconds)
+
+
+def read_split(project: Project, name: str, folders: Folders) -> list[Recording]:
     split, soft_project = project.file.splits[name], any(each.role == "soft" for each in project.file.splits.values())
     if split.recordings == ():
         return []
@@ -106,14 +125,13 @@ def read_split(project: Project, name: str) -> list[Recording]:
                 log.info(f"{name}: left out, since this optional split has no {path}.")
                 return []
             raise ModsedError(f"The split '{name}' needs {path}, which is not there. Check the paths in modsed.toml.")
-    paths = {path.relative_to(folder).as_posix(): path for path in find_audio(folder)}
+    paths = folders.recordings(folder)
     listings, missing = {key: Listing(key, str(path), timed=False) for key, path in paths.items()}, []
     if sources and paths:
         soft = (
             True if split.role == "soft" else None if soft_project and split.role in ("validation", "test") else False
         )
-        seconds = cache(lambda key: Sound(paths[key]).measure().seconds)
-        pairing = pair(sources, list(paths), columns_of(split), soft, model_labels=split.model_labels, seconds=seconds)
+        pairing = folders.pairing(folder, tuple(sources), columns_of(split), soft, split.model_labels)
         listings, missing = pairing.listings, pairing.missing
     index, where = NameIndex({key: key for key in paths}), f"The split '{name}'"
     if split.recordings is not None:

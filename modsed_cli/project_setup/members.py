@@ -10,7 +10,7 @@ from modsed_cli.data.labels.events import Listing
 from modsed_cli.data.labels.matching import NameIndex
 from modsed_cli.data.logmel import LogMel
 from modsed_cli.data.spans import Span
-from modsed_cli.data.splits import read_split
+from modsed_cli.data.splits import Folders, read_split
 from modsed_cli.data.store import Store
 from modsed_cli.errors import ModsedError
 from modsed_cli.notes import log
@@ -54,14 +54,14 @@ class Member:
 
 def places_in(project: Project, surveyed: Path, ledger: Ledger) -> list[Place]:
     """Labels are read here only where the survey of that folder will not find them."""
-    places, stored = [], _in_the_feature_store(project)
+    places, stored, folders = [], _in_the_feature_store(project), Folders()
     for name, split in project.file.splits.items():
         folder = project.locate(split.audio).resolve()
         recordings = []
         inside = all(project.locate(each).resolve().is_relative_to(surveyed) for each in split.labels)
         if folder.is_dir() and (split.recordings is None or folder != surveyed or not inside):
             try:
-                recordings = read_split(project, name)
+                recordings = read_split(project, name, folders)
             except ModsedError as error:
                 if split.recordings is None and find_audio(folder):
                     raise
