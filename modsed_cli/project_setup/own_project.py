@@ -19,7 +19,7 @@ from modsed_cli.data.sketches import Sketch, stored_sketches
 from modsed_cli.data.spans import joined
 from modsed_cli.data.splits import restricted
 from modsed_cli.errors import ModsedError, UsageError, some
-from modsed_cli.notes import log
+from modsed_cli.notes import if_slow, log
 from modsed_cli.project_setup import advice
 from modsed_cli.project_setup.front_end import choose_settings
 from modsed_cli.project_setup.groups import describe, group_of, plain_rule
@@ -102,6 +102,7 @@ def _members(found: Survey, places: list[Place]) -> tuple[list[Member], list[Pla
     return [member for member in members.values() if member.places or member.in_folder], stale
 
 
+@if_slow("Looking for recordings that are copies of one another.")
 def _copies(members: Sequence[Member], sketches: dict[Path, list[Sketch]]) -> list[set[Path]]:
     identical = defaultdict(list)  # also those that are too short or silent to have a sketch
     for member in members:

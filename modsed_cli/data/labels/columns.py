@@ -1,6 +1,6 @@
 """What the user says about the columns of their tables."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 
 from modsed_cli.caller import option
 
@@ -16,7 +16,7 @@ class Columns:
     duration: str | None = None
 
     def given(self) -> dict[str, str]:
-        return {meaning: str(name).strip() for meaning, name in asdict(self).items() if name}
+        return {meaning: str(name).strip() for meaning, name in vars(self).items() if name}
 
 
 NO_COLUMNS = Columns()

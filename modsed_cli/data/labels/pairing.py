@@ -20,7 +20,7 @@ from modsed_cli.data.labels.settling import settle
 from modsed_cli.data.spans import joined, length, shared
 from modsed_cli.errors import ModsedError, some
 from modsed_cli.files import walk
-from modsed_cli.notes import log
+from modsed_cli.notes import log, progress
 
 SLACK = 0.01  # seconds by which two files' stretches may overlap, since editors round times
 
@@ -87,16 +87,18 @@ class _Pairer:
         return None
 
     def take_folder(self, source: Path, model_labels: bool) -> None:
-        base = self.places.folder_of(source)
-        for path in walk(source):
-            folder = base + split_name(path.relative_to(source).as_posix())[0][:-1]
-            if not has_label_ending(path):
-                if path.suffix.lower() in strays.UNREAD_LABELS | strays.MAYBE_LABELS:
+        base, paths = self.places.folder_of(source), walk(source)
+        with progress("reading labels", sum(map(has_label_ending, paths))) as advance:
+            for path in paths:
+                folder = base + split_name(path.relative_to(source).as_posix())[0][:-1]
+                if has_label_ending(path):
+                    if not model_labels and outputs.is_untouched_detection(path):
+                        self.detections.append(path)
+                    else:
+                        self.take(path, folder, in_folder=True)
+                    advance()
+                elif path.suffix.lower() in strays.UNREAD_LABELS | strays.MAYBE_LABELS:
                     self.unread.append((path, self.places.namesake(path, folder)))
-            elif not model_labels and outputs.is_untouched_detection(path):
-                self.detections.append(path)
-            else:
-                self.take(path, folder, in_folder=True)
 
     def take(self, path: Path, folder: PathParts, in_folder: bool) -> None:
         file = LabelFile(path, self.reading, lambda name: self.seconds(self.places.named(name, str(path), folder)))
