@@ -11,6 +11,7 @@ import numpy as np
 from modsed_cli.config.settings import Preset, Pretrain
 from modsed_cli.data.class_bands import Band
 from modsed_cli.data.labels.events import Listing
+from modsed_cli.notes import if_slow
 from modsed_cli.project_setup.spectra import measure
 
 CLIP_FRAMES = 256
@@ -82,6 +83,7 @@ def _frames(timing: Timing, bandwidth: float) -> tuple[float, int, str]:
     return min(frame, longest * max(frame / longest / 16, 1)), pool, reason
 
 
+@if_slow("Listening to the labelled sounds.")
 def choose_settings(recordings: Sequence[tuple[Path, Listing]], preset: Preset) -> list[Choice]:
     timing = _timing([listing for _, listing in recordings])
     source_rate, bands = measure(recordings, timing.usual)

@@ -9,6 +9,7 @@ from modsed_cli.data.copies import linked
 from modsed_cli.data.labels.events import Listing
 from modsed_cli.data.spans import Span, length, without
 from modsed_cli.data.splits import restricted
+from modsed_cli.notes import if_slow
 from modsed_cli.project_setup.cuts import Cutter
 from modsed_cli.project_setup.groups import group_of
 from modsed_cli.project_setup.members import Member
@@ -50,6 +51,7 @@ def families(members: Sequence[Member], copies: Iterable[set[Path]], rule: str |
     )
 
 
+@if_slow("Choosing the recordings to hold out.")
 def choose_sides(members: Sequence[Member], copies: Sequence[set[Path]], rule: str | None) -> Sides:
     sides, units = Sides(), []
     copy_sides = {member: _sides_of(same) for same in families(members, copies, None) for member in same}
