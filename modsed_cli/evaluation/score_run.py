@@ -21,6 +21,7 @@ from modsed_cli.evaluation.comparison import Comparison
 from modsed_cli.evaluation.held_out import HeldOutSplit, held_out
 from modsed_cli.evaluation.scored import ScoredClip
 from modsed_cli.inference.run import Run
+from modsed_cli.models.turns import turn
 from modsed_cli.notes import log, progress
 
 __all__ = ["HeldOutSplit", "Scoring", "results_folder", "score_run", "write_score_files"]
@@ -49,7 +50,7 @@ def score_run(project: Project, run: Run, part: HeldOutSplit = "test", smoothing
     scoring = Scoring(list(project.file.scored_classes or run.classes))
     unique = len({each.name for each in models}) == len(models)
     overruns = 0
-    with progress("score", len(models)) as advance:
+    with progress("score", len(models)) as advance, turn(run.runtime.device):
         for each, model in models.items():
             advance()
             try:

@@ -186,8 +186,8 @@ class Run:
                 narrow.filled(inputs[design.features].pop(), sound, design.grid, member.network.front.usual_db())
             )
             embeddings = BlockReader(inputs[design.cached_embedding].pop()) if design.cached_embedding else None
-            batch = 1 if sound.live else self._batch(design)
-            streams.append(BlockReader(stream_scores(member.network, design, mels, embeddings, batch)))
+            scores = stream_scores(member.network, design, mels, embeddings, self._batch(design), sound.live)
+            streams.append(BlockReader(scores))
         possible, start, least = self._possible_at(sound.rate), 0, 1 if sound.live else BLOCK_FRAMES
         while len(frames := np.arange(start, min(streams[0].reach(start + least), start + BLOCK_FRAMES))):
             start += len(frames)

@@ -1,6 +1,7 @@
 """The one path from features to frame scores: overlapping windows, cross-faded."""
 
 from collections.abc import Iterable, Iterator
+from contextlib import nullcontext
 
 import numpy as np
 import torch
@@ -10,6 +11,7 @@ from modsed_cli.config.architecture import Architecture
 from modsed_cli.config.grid import FrameGrid
 from modsed_cli.models.detector import Detector
 from modsed_cli.models.devices import true_float32
+from modsed_cli.models.turns import turn
 
 
 class BlockReader:
@@ -51,16 +53,21 @@ def stitch(grid: FrameGrid, windows: Iterable[np.ndarray]) -> Iterator[np.ndarra
         yield tail
 
 
-def window_scores(network: Detector, mels: Tensor, embeddings: Tensor | None) -> np.ndarray:
-    with torch.no_grad(), true_float32(mels.device):
+def window_scores(network: Detector, mels: Tensor, embeddings: Tensor | None, live: bool = False) -> np.ndarray:
+    with torch.no_grad(), true_float32(mels.device), nullcontext() if live else turn(mels.device):
         return network.planes(mels, embeddings).cpu().numpy()
 
 
 def stream_scores(
-    network: Detector, design: Architecture, mels: BlockReader, embeddings: BlockReader | None, batch: int
+    network: Detector,
+    design: Architecture,
+    mels: BlockReader,
+    embeddings: BlockReader | None,
+    batch: int,
+    live: bool = False,
 ) -> Iterator[np.ndarray]:
-    """Blocks of [frame, class] for a recording of any length, in constant memory."""
-    grid, device = design.grid, network.front.mean.device
+    """Blocks of [frame, class] for a recording of any length, in constant memory. Live sound waits for nothing."""
+    grid, device, batch = design.grid, network.front.mean.device, 1 if live else batch
 
     def windows() -> Iterator[np.ndarray]:
         done = 0
@@ -76,7 +83,7 @@ def stream_scores(
             if embeddings and design.cached_embedding:
                 rows = design.cached_embedding.rows_at(np.add.outer(starts, np.arange(grid.clip_frames)), grid.rate)
                 extra = torch.from_numpy(embeddings.take(rows)).float().to(device)
-            for start, scores in zip(starts, window_scores(network, inputs.to(device), extra), strict=True):
+            for start, scores in zip(starts, window_scores(network, inputs.to(device), extra, live), strict=True):
                 yield scores[: frames - start]
             done += len(starts)
 

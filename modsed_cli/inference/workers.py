@@ -24,6 +24,7 @@ from modsed_cli import caller, machine
 from modsed_cli.errors import ModsedError
 from modsed_cli.inference.run import Run
 from modsed_cli.models.runtime import Runtime
+from modsed_cli.models.turns import turn
 from modsed_cli.notes import log
 
 Job = TypeVar("Job")
@@ -43,6 +44,15 @@ def in_order(
     work: Callable[[Run, Job], Result], run: Run, jobs: Iterable[tuple[Job, Result | None]], total: int, workers: int
 ) -> Iterator[tuple[Job, Result]]:
     """Each job comes with its result, if that is known already. `work` and the jobs must pickle."""
+    with turn(run.runtime.device):
+        for pair in _in_order(work, run, jobs, total, workers):
+            with turn(run.runtime.device):  # while this waits, the workers run out of jobs
+                yield pair
+
+
+def _in_order(
+    work: Callable[[Run, Job], Result], run: Run, jobs: Iterable[tuple[Job, Result | None]], total: int, workers: int
+) -> Iterator[tuple[Job, Result]]:
     jobs, spent, worked = iter(jobs), 0.0, 0
     for done, (job, result) in enumerate(jobs):
         if result is None:

@@ -17,6 +17,7 @@ from modsed_cli.caller import option
 from modsed_cli.checkpoint import Tensors, prefixed, under
 from modsed_cli.errors import ModsedError
 from modsed_cli.migration import current_record
+from modsed_cli.models.turns import turn
 from modsed_cli.notes import if_slow, log, progress
 from modsed_cli.training.job import Job
 from modsed_cli.training.stepper import EAGER_STEPS, Stepper
@@ -71,13 +72,14 @@ class Loop:
         """Returns, on the leader, the weights that did best on validation."""
         task, record, every = self.task, self.record, CHECK_STEPS[self.device.type]
         torch.manual_seed(self._seed())
-        with _stop_requests() as stop, progress(self.job.title, task.steps, record.step) as advance:
+        with _stop_requests() as stop, progress(self.job.title, task.steps, record.step) as advance, turn(self.device):
             sums: Tensors = {}
             since = record.step
             while record.step < task.steps:
                 torch.default_generator.manual_seed(self._seed())
                 plan = task.plan(record.step, record.validation_scores)
-                sums = {name: sums.get(name, 0) + value for name, value in self.stepper(plan).items()}
+                with turn(self.device):
+                    sums = {name: sums.get(name, 0) + value for name, value in self.stepper(plan).items()}
                 record.step += 1
                 validates = record.step % task.validate_every == 0 or record.step == task.steps
                 warmed_up = self.stepper.taken == EAGER_STEPS + 1
