@@ -157,3 +157,9 @@ for name in [[], *([command.callback.__name__.replace("_", "-")] for command in 
 assert "torch" not in sys.modules
 """
     subprocess.run([sys.executable, "-c", code], check=True, capture_output=True)
+
+
+@pytest.mark.parametrize("dynamic", [False, True])
+def test_a_gpus_convolution_stack_compiles_as_one_graph(dynamic):
+    stack, x = convolution.gated_stack(1, 16, Sizes(channels=(4, 8, 8)), 0, dynamic), torch.randn(2, 1, 16, 16)
+    torch.testing.assert_close(torch.compile(stack, fullgraph=True, backend="eager")(x), stack(x))

@@ -37,7 +37,7 @@ def widened(value: Any) -> np.float32:
     raise NotImplementedError
 
 
-def put(array: np.ndarray, index: int, value: np.float32) -> None:
+def put(array: np.ndarray, index: int | np.uint64, value: np.float32) -> None:
     """In a kernel: stores a value in an array of either kind."""
     raise NotImplementedError
 
