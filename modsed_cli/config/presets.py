@@ -64,7 +64,6 @@ AUTO: Tables = {
         "model": "pyramid",
         "head": "events",
         "init": "random",
-        "freeze_encoders": True,
         "steps": None,
         "batch_strong": 12,
         "batch_soft": 12,

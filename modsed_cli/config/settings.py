@@ -92,7 +92,6 @@ class Finetune(StrictModel):
     init: Init = "modvae"
     fc: Annotated[tuple[Positive, ...], Field(min_length=1, max_length=16)] | None = None
     band: Band = "both"
-    freeze_encoders: bool = False
     lags: tuple[Count, ...] = ()
     tcl_alphas: tuple[Amount, Amount] = (0.1, 0.03)
     strf: bool = False

@@ -164,7 +164,7 @@ def build_task(corpus: Corpus, part: FoldTraining, design: Architecture, job: Jo
     student.front.fit(reader.sample_mels(training, runtime.device))
     initialisation.adopt(student, part.encoders)
     for encoder in student.encoders[: len(part.encoders)]:
-        encoder.requires_grad_(not settings.finetune.freeze_encoders)
+        encoder.requires_grad_(settings.finetune.recipe != "auto")  # there, finetuning them only costs time
     lengths: dict[str, list[float]] = {label: [] for label in design.classes}
     for listing in (each.listing for each in training):
         for event in listing.counted_events():
