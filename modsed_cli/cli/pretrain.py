@@ -21,7 +21,7 @@ from modsed_cli.config.settings import Objective, Prior
 
 def pretrain(
     fc: Annotated[str | None, Option(metavar="HZ,...", help="A cutoff for each encoder; 0.8,2.4,4 by default.")] = None,
-    prior: Annotated[Prior | None, Option(help="standard trains plain VAEs, which the cutoffs only name.")] = None,
+    prior: Annotated[Prior | None, Option(help="standard trains plain VAEs, one for each cutoff.")] = None,
     objective: Annotated[Objective | None, Option(help="filtered also filters the means before the decoder.")] = None,
     steps: Steps = None,
     seed: Seed = None,
