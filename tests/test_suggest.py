@@ -9,7 +9,7 @@ from helpers import RATE, modsed, write_wave
 
 from modsed_cli.data.labels.pairing import pair
 from modsed_cli.inference.run import Run
-from modsed_cli.suggesting.picking import Stretch, pick, shortlist
+from modsed_cli.suggesting.picking import Stretch, pick, shortlist, timbre_of
 from modsed_cli.suggesting.stage import suggest
 from modsed_cli.surveys.recordings import Recording
 
@@ -47,8 +47,10 @@ def labels():
     return pair([Path("audio")], [path.name for path in Path("audio").glob("*.wav")]).listings
 
 
-def stretch(name, *doubts, group=None):
-    return Stretch(Recording(name, name, Path(name)), (0, 1), np.array(doubts), np.array(doubts), group)
+def stretch(name, *doubts, timbre=(0, 0)):
+    return Stretch(
+        Recording(name, name, Path(name)), (0, 1), np.array(doubts), np.array(doubts), np.array(timbre, float)
+    )
 
 
 def names(stretches):
@@ -61,9 +63,18 @@ def test_rare_classes_come_first_but_not_alone():
     assert picked[0] == "rare0" and "common0" in picked and len(picked) == 6
 
 
-def test_picks_spread_over_recordings_and_groups():
-    choice = [stretch("a", 0.5, group="x")] * 3 + [stretch("b", 0.45, group="x"), stretch("c", 0.4, group="y")]
-    assert names(pick(choice, [5], 3)) == ["a", "c", "b"]
+def test_each_kind_of_sound_is_picked_before_any_is_repeated_and_a_freak_comes_last():
+    kinds = {"common": (6, (0, 0)), "second": (4, (30, 0)), "third": (3, (0, 30)), "freak": (1, (-20, -20))}
+    choice = [stretch(name, 0.5, timbre=timbre) for name, (count, timbre) in kinds.items() for _ in range(count)]
+    picked = names(pick(choice, [5], 4))
+    assert sorted(picked[:3]) == ["common", "second", "third"] and picked[3] == "freak"
+
+
+def test_timbre_ignores_gain_and_tells_a_call_from_its_absence():
+    noise = np.random.default_rng(0).normal(0, 3, (2, 200, 8))
+    call = noise[1] + 20 * np.outer(np.arange(200) < 40, np.arange(8) == 3)
+    np.testing.assert_allclose(timbre_of(call + 12), timbre_of(call), atol=1e-4)
+    assert np.abs(timbre_of(call) - timbre_of(noise[0])).argmax() == 3
 
 
 def test_the_shortlist_is_bounded_and_keeps_each_class():

@@ -9,11 +9,12 @@ from typing import NamedTuple
 import numpy as np
 
 from modsed_cli.data.audio import BadAudio, Sound
+from modsed_cli.data.logmel import LogMel
 from modsed_cli.data.spans import Span
 from modsed_cli.inference.run import Run
 from modsed_cli.models.heads.base import Found, as_events
 from modsed_cli.suggesting.open_time import Opening
-from modsed_cli.suggesting.picking import Stretch, doubts_in, shortlist
+from modsed_cli.suggesting.picking import Stretch, doubts_in, shortlist, timbre_of
 
 
 class Heard(NamedTuple):
@@ -33,7 +34,7 @@ def tiles(spans: Iterable[Span], seconds: float) -> Iterator[Span]:
             yield first / 1000, min(first + step, last) / 1000
 
 
-def _scores_in(spans: Iterator[Span], blocks: Iterable[np.ndarray], rate: float) -> Iterator[tuple[Span, np.ndarray]]:
+def _rows_in(spans: Iterator[Span], blocks: Iterable[np.ndarray], rate: float) -> Iterator[tuple[Span, np.ndarray]]:
     """It reads all the blocks. The last span may reach past their end."""
     span, position, parts = next(spans, None), 0, []
     for block in blocks:
@@ -42,8 +43,8 @@ def _scores_in(spans: Iterator[Span], blocks: Iterable[np.ndarray], rate: float)
             parts.append(block[max(first, 0) : stop])
             if stop > len(block):
                 break
-            if len(scores := np.concatenate(parts)):
-                yield span, scores
+            if len(rows := np.concatenate(parts)):
+                yield span, rows
             span, parts = next(spans, None), []
         position += len(block)
     if span and parts:
@@ -63,20 +64,24 @@ def hear(run: Run, opening: Opening, seconds: float, room: int) -> Heard:
             yield planes[:, : len(run.classes)].clip(0, 1)
 
     stretches = (
-        Stretch(opening.recording, span, doubts_in(scores), scores.max(0), opening.group)
-        for span, scores in _scores_in(tiles(opening.spans, seconds), blocks(), rate)
+        Stretch(opening.recording, span, doubts_in(scores), scores.max(0))
+        for span, scores in _rows_in(tiles(opening.spans, seconds), blocks(), rate)
         if span[0] == 0 or len(scores) + 1 >= seconds * rate / 2  # a short recording counts, but no short remainder
     )
     try:
         best = shortlist(stretches, room)
+        mels = LogMel(run.grid.features).rows(Sound(opening.recording.path))
+        heard = _rows_in(iter(sorted(each.span for each in best)), mels, rate * run.grid.pool)
+        timbres = {span: timbre_of(decibels) for span, decibels in heard}
     except BadAudio as error:
         return Heard([], Counter(), str(error))
     events = as_events(found + decoder.finish(), run.classes, rate, frames, sound.seconds)
     top_hz, end = min(sound.rate / 2, run.grid.features.top_hz), math.floor(sound.seconds * 1000 + 1e-6) / 1000
     kept, ranks = [], Counter[int]()
     for each in best:
-        if (span := (each.span[0], min(each.span[1], end)))[1] > span[0]:
+        if (span := (each.span[0], min(each.span[1], end)))[1] > span[0] and each.span in timbres:
             inside = [event for event in events if event.onset < span[1] and event.offset > span[0]]
-            kept.append(each._replace(span=span, rank=ranks[each.column], events=inside, top_hz=top_hz))
+            timbre, rank = timbres[each.span], ranks[each.column]
+            kept.append(each._replace(span=span, timbre=timbre, rank=rank, events=inside, top_hz=top_hz))
             ranks[each.column] += 1
     return Heard(kept, Counter(event.label for event in events))

@@ -27,7 +27,6 @@ Entries = dict[Path, list[splits.Recording]]
 class Opening(NamedTuple):
     recording: Recording
     spans: list[Span]  # the last may have no end
-    group: str | None
 
 
 def _taken(listing: Listing) -> list[Span]:
@@ -80,7 +79,7 @@ class OpenTime:
                 spans = [span for each in same for span in each.within or ()]
             self.held_out += not spans
             if spans := without(spans, [*taken[recording.name], *(s for each in same for s in _taken(each.listing))]):
-                self.open.append(Opening(recording, spans, group))
+                self.open.append(Opening(recording, spans))
 
     def _group(self, folder: Path, recording: Recording) -> str | None:
         """The rule is for paths below the project's own folder, of which `folder` may be a part."""

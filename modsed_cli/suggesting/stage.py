@@ -21,7 +21,7 @@ from modsed_cli.suggesting.picking import Stretch, pick, shortlist
 from modsed_cli.suggesting.tracks import TrackFormat, write_tracks
 from modsed_cli.surveys.recordings import Recording, find_recordings
 
-CHOICE = 8  # for each class, so many times the wanted stretches are kept to choose from
+CHOICE = 12  # for each class, so many times the wanted stretches are kept to choose from
 
 
 @dataclass
