@@ -1,6 +1,6 @@
 """Whether labelling what `modsed suggest` picks beats labelling at random, with the true labels as the answers.
 
-python benchmarks/suggest.py DATA [--sets birds lungs] [--seeds 0 1 2] [--steps 350] [--minutes 6] [--work DIR]
+python benchmarks/suggest.py DATA [--sets birds lungs] [--seeds 0 1 2] [--steps N] [--minutes 6] [--work DIR]
 
 Each seed labels random stretches for a third of --minutes, and trains on them. From that start, it labels suggested
 stretches up to --minutes, and random ones up to --minutes and up to twice that. The start counts towards each total.
@@ -101,7 +101,7 @@ class Simulation:
         return begun + [(each.recording.name, each.span) for each in found.stretches]
 
     def run_name(self, arm, seed):
-        return f"{arm}-{round(60 * self.options.minutes)}s-{self.options.steps}-{seed}"
+        return f"{arm}-{round(60 * self.options.minutes)}s-{self.options.steps or 'auto'}-{seed}"
 
     def measure(self, arm, seed):
         name = self.run_name(arm, seed)
@@ -111,7 +111,8 @@ class Simulation:
         table, seconds = self.answers(self.stretches(arm, seed, pool), 60 * self.options.minutes * TOTALS[arm])
         files.write(self.home / f"{name}.tsv", table)
         Corpus.compute(self.project(pool, f"{name}.tsv"))
-        flags = [*LABELS_ONLY.split(), "--steps", str(self.options.steps), "--seed", str(seed), "--name", name]
+        flags = [*LABELS_ONLY.split(), "--seed", str(seed), "--name", name]
+        flags += ["--steps", str(self.options.steps)] if self.options.steps else []
         # Its status is not checked, since a run that learned nothing is a result too. A missing one fails to open.
         subprocess.run([sys.executable, "-m", "modsed_cli", "finetune", *flags], cwd=self.home, stdout=sys.stderr)
         run, detections = Run.open(self.home, [name]), self.home / f"{name}-test.tsv"
@@ -127,7 +128,7 @@ def main():
     parser.add_argument("data", type=lambda text: Path(text).resolve())
     parser.add_argument("--sets", nargs="+", default=["birds", "lungs"])
     parser.add_argument("--seeds", nargs="+", type=int, default=[0, 1, 2])
-    parser.add_argument("--steps", type=int, default=350)
+    parser.add_argument("--steps", type=int, help="by default, as many as the labels call for")
     parser.add_argument("--minutes", type=float, default=6)
     parser.add_argument("--work", type=Path)
     options = parser.parse_args()
