@@ -37,7 +37,6 @@ CASES = {
     "detect": Case("detect, paper model, an hour / --plain", "detect plain", "detect fast", 5),
     "features": Case("features / librosa loop", "librosa_loop", "features", 3),
     "psds": Case("PSDS1 and PSDS2 / sed_scores_eval", "psds plain", "psds fast", 1.5),
-    "clips": Case("a step with 8,000 clips / 800", "streamed_step 800", "streamed_step 8000", 1.1, at_most=True),
     "together": Case(
         "two commands at once / in turn", "two_commands in-turn", "two_commands at-once", 1.2, at_most=True
     ),
@@ -86,13 +85,14 @@ def rows(folder, gpu, checkout):
     found = {name: row(case) for name, case in CASES.items()}
     if checkout:
         found["desed-task"] = row(Case(*AGAINST_DESED, 1 if gpu else 3, gpu), checkout)
+    found["clips"] = "CPU: a step with 8,000 clips / 800", False, lambda: in_own_process("many_clips", folder)["note"]
     found["gpu-run"] = "GPU: a whole finetune", True, lambda: in_own_process("whole_run", folder, gpu=True)["note"]
     found["floors"] = "The paper finetune step", False, lambda: in_own_process("floors", folder, gpu=gpu)["note"]
     return found
 
 
 def main():
-    names = [*CASES, "desed-task", "gpu-run", "floors"]
+    names = [*CASES, "desed-task", "clips", "gpu-run", "floors"]
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("cases", nargs="*", help=", ".join(names))
     parser.add_argument("--desed-task", metavar="CHECKOUT")

@@ -9,6 +9,7 @@ import statistics
 import subprocess
 import sys
 import time
+from functools import partial
 
 import numpy as np
 import soundfile
@@ -86,17 +87,23 @@ def step(folder, preset, stage, path):
     return {"seconds": seconds_per_step(task, job, steps), "note": gpu_memory_note()}
 
 
-def streamed_step(folder, clips):
-    """With too little memory to hold even the fewer clips, so that both sides read each batch from disk."""
-    from modsed_cli.experiments.cost import seconds_per_step
+def many_clips(folder):
+    """Both read each batch from disk. Their steps alternate, since a machine's speed drifts by more than the target."""
+    from modsed_cli.training.stepper import Stepper
 
-    (folder / clips).mkdir()
-    write_clips(folder / clips, int(clips))
+    sides = []
+    for clips in (800, 8000):
+        (folder / str(clips)).mkdir()
+        write_clips(folder / str(clips), clips)
+        task, job = task_and_job(folder / str(clips), "small", "finetune", "fast", memory_gb=0.1)
+        sides.append((task, Stepper(task, job.options.runtime, job.options.processes)))
     os.sync()  # or the steps would share the machine with the writing of that audio
-    task, job = task_and_job(folder / clips, "small", "finetune", "fast", memory_gb=0.1)
-    seconds = statistics.median(seconds_per_step(task, job, 40) for _ in range(5))
-    shutil.rmtree(folder / clips)
-    return {"seconds": seconds}
+
+    def one_step(task, stepper):
+        stepper(task.plan(stepper.taken, []))
+
+    few, many = np.median([[timed(partial(one_step, *side))[0] for side in sides] for _ in range(100)], axis=0)
+    return {"note": f"{many / few:.2f} times as long (at most 1.1): {many:.4g} s against {few:.4g} s"}
 
 
 def two_commands(folder, order):
