@@ -26,8 +26,10 @@ modsed_cli.cli.main()
 
 def measure(title, *arguments, **options):
     began, command = time.perf_counter(), [sys.executable, "-c", MODSED_THEN_STATUS, *map(str, arguments)]
-    output = subprocess.run(command, stdout=subprocess.PIPE, text=True, check=True, **options).stdout
-    print(f"{title}: {time.perf_counter() - began:.1f} s, {peak_gb(output):.2f} GB", flush=True)
+    done = subprocess.run(command, capture_output=True, text=True, **options)
+    if done.returncode and "learned nothing" not in done.stderr:  # as is right for noise with random labels
+        sys.exit(done.stderr)
+    print(f"{title}: {time.perf_counter() - began:.1f} s, {peak_gb(done.stdout):.2f} GB", flush=True)
 
 
 def clips(folder):

@@ -15,6 +15,7 @@ import numpy as np
 import soundfile
 
 from modsed_cli.config.project import Project
+from modsed_cli.errors import ModsedError
 
 RATE, CLIPS, CLASSES = 16_000, 600, "abcdefghij"
 
@@ -160,8 +161,16 @@ def whole_run(folder):
     (folder / "large").mkdir()
     write_clips(folder / "large", 10_000)
     project = corpus_for(folder / "large", "paper", steps=5900, validations=10).project
-    seconds, run = timed(lambda: finetune(project))
-    spent = json.loads((run / "history.json").read_text())["seconds"]
+
+    def train():
+        try:
+            finetune(project, name="whole")
+        except ModsedError as error:
+            if "learned nothing" not in str(error):  # as is right for noise with random labels
+                raise
+
+    seconds, _ = timed(train)
+    spent = json.loads((project.work / "runs" / "whole" / "history.json").read_text())["seconds"]
     share = spent["validation_and_saving"] / spent["steps"]
     rest = seconds - sum(spent.values())
     return {
