@@ -14,7 +14,7 @@ from modsed_cli.data.copies import copies, linked
 from modsed_cli.data.extraction import Extraction, extract, workers_within
 from modsed_cli.data.folds import hold_out, read_fold
 from modsed_cli.data.labels.events import count_overruns
-from modsed_cli.data.logmel import LogMel
+from modsed_cli.data.logmel import LogMel, log_mel_identity
 from modsed_cli.data.sketches import read_sketches, sketch_all
 from modsed_cli.data.spans import shared
 from modsed_cli.data.splits import Recording, Stored, classes_of, read_splits
@@ -77,7 +77,7 @@ class Corpus:
     def open_in_part(cls, project: Project) -> tuple[Self, list[Recording]]:
         """The recordings that have features, and the others."""
         recordings = read_splits(project)
-        store = Store(project.work / "features", LogMel(project.settings.features).identity)
+        store = Store(project.work / "features", log_mel_identity(project.settings.features))
         entries = store.find_all([recording.path for recording in recordings])
         lacking = [each for each in recordings if entries[each.path] is None]
         return cls._checked(project, store, recordings, entries), lacking

@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Iterator
+from typing import Any
 
 import librosa
 import numpy as np
@@ -13,6 +14,12 @@ from modsed_cli.config.settings import Features
 from modsed_cli.data.audio import Sound
 
 PIECE_SAMPLES = 2**18  # of framed audio: what stays in a core's cache
+
+
+def log_mel_identity(features: Features) -> dict[str, Any]:
+    """What a store knows these rows by. Finding them needs no filters, which are slow to import."""
+    settings = features.model_dump(mode="json", exclude={"level"})
+    return {"kind": "log-mel", **settings, **features.chosen(include={"level"})}
 
 
 def _filters(features: Features) -> np.ndarray:
@@ -45,8 +52,7 @@ class LogMel:
     def __init__(self, features: Features) -> None:
         self.features = features
         self.relative = features.level == "relative"
-        self.identity = {"kind": "log-mel", **features.model_dump(mode="json", exclude={"level"})}
-        self.identity |= features.chosen(include={"level"})
+        self.identity = log_mel_identity(features)
         self.limits = [10 ** (decibels / 20) for decibels in DECIBEL_RANGES[features.level]]
         self.width = features.n_mels
         length = features.window_length

@@ -8,7 +8,7 @@ from modsed_cli.config.project import Project, Role
 from modsed_cli.data.audio import find_audio
 from modsed_cli.data.labels.events import Listing
 from modsed_cli.data.labels.matching import NameIndex
-from modsed_cli.data.logmel import LogMel
+from modsed_cli.data.logmel import log_mel_identity
 from modsed_cli.data.spans import Span
 from modsed_cli.data.splits import Folders, read_split
 from modsed_cli.data.store import Store
@@ -95,7 +95,7 @@ def _complete_names(places: list[Place], project: Project) -> None:
 
 def _in_the_feature_store(project: Project) -> dict[Path, int]:
     """Fingerprints for a project that has no ledger yet."""
-    store = Store(project.work / "features", LogMel(project.settings.features).identity)
+    store = Store(project.work / "features", log_mel_identity(project.settings.features))
     entries = sorted(store.entries, key=lambda entry: entry.stamp[2])
     return {(store.folder / entry.source).resolve(): entry.fingerprint for entry in entries}
 
