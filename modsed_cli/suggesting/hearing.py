@@ -9,8 +9,8 @@ from typing import NamedTuple
 import numpy as np
 
 from modsed_cli.data.audio import BadAudio, Sound
-from modsed_cli.data.logmel import LogMel
 from modsed_cli.data.spans import Span
+from modsed_cli.inference.inputs import extractor_for
 from modsed_cli.inference.run import Run
 from modsed_cli.models.heads.base import Found, as_events
 from modsed_cli.suggesting.open_time import Opening
@@ -70,7 +70,7 @@ def hear(run: Run, opening: Opening, seconds: float, room: int) -> Heard:
     )
     try:
         best = shortlist(stretches, room)
-        mels = LogMel(run.grid.features).rows(Sound(opening.recording.path))
+        mels = extractor_for(run.grid.features, run.runtime).rows(Sound(opening.recording.path))
         heard = _rows_in(iter(sorted(each.span for each in best)), mels, rate * run.grid.pool)
         timbres = {span: timbre_of(decibels) for span, decibels in heard}
     except BadAudio as error:
