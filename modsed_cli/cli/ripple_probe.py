@@ -17,9 +17,10 @@ def ripple_probe(
     device: Device = None,
 ) -> None:
     """Show which modulation rates the pretrained encoders, and a run's STRF kernels, answer to."""
-    found = modsed_cli.ripple_probe(run, project=Project.open(project), device=device)
+    opened = Project.open(project)
     from modsed_cli.cli.tables import show
 
+    found = modsed_cli.ripple_probe(run, project=opened, device=device)
     if as_json:
         print_json(found.as_json())
     if found.responses and not as_json:
