@@ -73,7 +73,8 @@ class Stored(Recording):
 def read_splits(project: Project, roles: Sequence[Role] | None = None) -> list[Recording]:
     if not project.file.splits:
         raise ModsedError(f"modsed.toml has no [splits]. Add your recordings with {command('init', source='FOLDER')}.")
-    copies, folders = KnownCopies(project.work, lambda: _paths_at_hand(project)), Folders()
+    folders = Folders()
+    copies = KnownCopies(project.work, lambda: _paths_at_hand(project, folders))
     return [
         replace(recording, copies=copies)
         for name, split in project.file.splits.items()
@@ -82,10 +83,9 @@ def read_splits(project: Project, roles: Sequence[Role] | None = None) -> list[R
     ]
 
 
-def _paths_at_hand(project: Project) -> list[Path]:
+def _paths_at_hand(project: Project, folders: "Folders") -> list[Path]:
     """A run can be scored where its training audio is absent."""
     paths: list[Path] = []
-    folders = Folders()
     for name in project.file.splits:
         with suppress(ModsedError):
             paths += [each.path for each in read_split(project, name, folders)]
