@@ -168,8 +168,8 @@ def test_unlabelled_audio_is_learned_from_if_it_and_the_examples_are_enough(copy
     assert ("train/model_labels" in curves) == used
 
 
-@pytest.mark.parametrize("role", ["weak", "soft"])
-def test_tags_or_soft_labels_alone_are_enough(here, role):
+@pytest.mark.parametrize(("role", "seed"), [("weak", 0), ("weak", 1), ("weak", 2), ("soft", 0)])
+def test_tags_or_soft_labels_alone_are_enough(here, role, seed):
     rows = ["filename\tevent_labels" if role == "weak" else "filename\tonset\toffset\tevent_label\tvalue"]
     for number in range(24):
         events = [
@@ -185,7 +185,7 @@ def test_tags_or_soft_labels_alone_are_enough(here, role):
         f'[finetune]\nrecipe = "auto"\n[splits.all]\nrole = "{role}"\naudio = "field"\nlabels = "labels.tsv"'
     )
     modsed("features")
-    modsed("finetune", "--steps", 120)
+    modsed("finetune", "--steps", 120, "--seed", seed)
     events = [(0.5, 1.5, "drone"), (2.5, 3.5, "high")]
     assert_events(modsed_cli.load().detect(sound(events, 4, 99), RATE), events, 0.45 if role == "weak" else 0.1)
 

@@ -2,8 +2,10 @@
 
 import torch
 from torch import Tensor
+from torch.nn import functional
 
 SAME_LABELS = 1e-4  # mixed labels that should be equal differ by rounding errors
+STEADY_FRAMES = 5
 
 
 def masked_mean(values: Tensor, valid: Tensor) -> Tensor:
@@ -15,6 +17,17 @@ def cross_entropy(scores: Tensor, targets: Tensor) -> Tensor:
     """Binary, averaged over classes. Unlike torch's own it lets NaN through, for the training loop to report."""
     present, absent = torch.log(scores + 1e-12), torch.log((1 - scores).clamp(min=0) + 1e-12)
     return -(targets * present + (1 - targets) * absent).mean(-1)
+
+
+def localised_tag_loss(scores: Tensor, tags: Tensor, valid: Tensor, absent: Tensor) -> Tensor:
+    """The loss for classes that only tags teach. `absent` is 1 at each [clip, frame, class] that is surely off.
+
+    Scores are smoothed before they are pooled, or a score that flickers would explain a tag as well as a steady one.
+    """
+    steady = functional.avg_pool1d(scores.mT, STEADY_FRAMES, 1, STEADY_FRAMES // 2, count_include_pad=False).mT
+    weights = steady.clamp(min=1e-7) * valid[..., None]
+    in_clips = (steady * weights).sum(1) / weights.sum(1).clamp(min=1e-12)
+    return cross_entropy(in_clips, tags).mean() - masked_mean(((1 - scores).clamp(min=0) + 1e-4).log(), absent)
 
 
 def gaussian_kl(means: Tensor, log_variances: Tensor, prior_means: Tensor) -> Tensor:

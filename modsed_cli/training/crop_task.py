@@ -46,6 +46,8 @@ class CropTask(DetectorTask):
         self.validate_every = -(-self.steps // settings.validations)
         self.lateness_bonus = 0 if validator.timed and validator.soft else LATENESS_BONUS
         seconds = sum(len(each.tiles) for each in self.samplers.values()) * self.reader.grid.sizes.clip_seconds
+        timed = {event.label for listing in listings for event in listing.events}
+        self.splices = any(tag not in timed for listing in listings for tag in listing.tags or ())
         self.overlay = schedules.overlay_for(listings, seconds) if settings.overlay is None else settings.overlay
 
     def draw(self, step: int, random: np.random.Generator) -> list[crops.Crop]:
@@ -66,6 +68,8 @@ class CropTask(DetectorTask):
             overlaid = random.random(rows.stop - rows.start) < self.overlay
             partner[rows] = np.where(overlaid, np.roll(partner[rows], 1), partner[rows])
         arrays = {"targets": targets, "tags": self.tags([crop.stretch.recording for crop in drawn]), "partner": partner}
+        if self.splices:
+            arrays |= crops.draw_splices(random, len(drawn), self.rows["weak"], grid.clip_frames)
         rising = (step + 1) / max(settings.warmup * self.steps, 1)
         falling = (self.steps - step) / max(settings.decay * self.steps, 1)
         return (

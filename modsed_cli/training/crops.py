@@ -13,6 +13,7 @@ from modsed_cli.data.clips import Batch, ClipReader, Stretch
 from modsed_cli.data.splits import Stored
 
 ANYWHERE = 0.15  # the least share of crops that are not placed by an event
+LONGEST_SPLICE = 0.5  # as a share of a crop
 
 
 class Crop(NamedTuple):
@@ -79,3 +80,14 @@ def request(reader: ClipReader, crops: Sequence[Crop], most_stretch: float) -> B
 def stretched(mels: Tensor, places: Tensor) -> Tensor:
     clips, before = torch.arange(len(mels), device=mels.device)[:, None], places.long()
     return torch.lerp(mels[clips, before], mels[clips, before + 1], (places - before)[..., None])
+
+
+def draw_splices(random: np.random.Generator, crops: int, tagged: slice, frames: int) -> dict[str, np.ndarray]:
+    """For each tagged crop, a span of frames that is to come from its `donor`, the tagged crop before it."""
+    donor, spliced = np.arange(crops), np.zeros((crops, frames), bool)
+    donor[tagged] = np.roll(donor[tagged], 1)
+    for row in spliced[tagged]:
+        length = random.integers(LONGEST_SPLICE * frames)
+        start = random.integers(-length, frames)
+        row[max(start, 0) : start + length] = True
+    return {"donor": donor, "spliced": spliced}

@@ -14,7 +14,7 @@ from modsed_cli.data.clips import Batch
 from modsed_cli.data.splits import Stored
 from modsed_cli.models.detector import Detector
 from modsed_cli.models.heads.base import Output
-from modsed_cli.models.losses import cross_entropy, temporal_contrastive
+from modsed_cli.models.losses import cross_entropy, localised_tag_loss, temporal_contrastive
 from modsed_cli.training.job import Job
 from modsed_cli.training.task import Task, Validation
 from modsed_cli.training.validation import Validator
@@ -46,6 +46,9 @@ class DetectorTask(Task):
         for role, rows in self.rows.items():
             if role in ("strong", "soft"):
                 terms[role] = self.student.head.loss(output.of(rows), targets[rows], valid[rows], soft=role == "soft")
+            elif role == "weak" and "absent" in batch:
+                loss = localised_tag_loss(output.frames[rows], batch["tags"][rows], valid[rows], batch["absent"][rows])
+                terms[role] = self.weak_weight * loss
             elif role == "weak":
                 clips = output.of(rows).clips(valid[rows])
                 terms[role] = self.weak_weight * cross_entropy(clips, batch["tags"][rows]).mean()

@@ -39,5 +39,23 @@ def varied(batch: Batch, settings: Finetune) -> Batch:
     changed = {name: torch.maximum(batch[name], batch[name][partner]) for name in ("targets", "tags")}
     if "embeddings" in batch:
         changed["embeddings"] = (batch["embeddings"] + batch["embeddings"][partner]) / 2
-    mels = power.log() / (2 * NEPERS_PER_DB) + level
-    return batch | changed | {"mels": mels, "valid": batch["valid"] * batch["valid"][partner]}
+    batch = batch | changed | {"mels": power.log() / (2 * NEPERS_PER_DB)}
+    batch["valid"] = batch["valid"] * batch["valid"][partner]
+    if "donor" in batch:
+        batch = spliced(batch)
+    return batch | {"mels": batch["mels"] + level}
+
+
+def spliced(batch: Batch) -> Batch:
+    """Replaces a span of each tagged crop with its donor's sound, in which the donor's missing tags are `absent`.
+
+    Tags alone let an event spread over all the quiet around it. The span shows that same context without the event.
+    """
+    donor, inside = batch["donor"], batch["spliced"]
+    frames, changed = inside.shape[1], {}
+    for name in batch.keys() & {"mels", "embeddings"}:
+        steps = batch[name].shape[1]
+        at_steps = inside[:, torch.arange(steps, device=inside.device) * frames // steps, None]
+        changed[name] = torch.where(at_steps, batch[name][donor], batch[name])
+    changed["absent"] = (inside * batch["valid"][donor])[..., None] * (1 - batch["tags"][donor, None])
+    return batch | changed | {"valid": batch["valid"] * ~inside}
