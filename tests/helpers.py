@@ -15,6 +15,7 @@ import soundfile
 from modsed_cli import checkpoint
 from modsed_cli.cli import main
 
+FIXTURES = Path(__file__).parent / "fixtures"
 SHARED = Path(__file__).resolve().parents[2] / "shared" / "data"
 needs_shared = pytest.mark.skipif(not SHARED.is_dir(), reason="the public data is not beside the checkout")
 COMMAND = [sys.executable, "-m", "modsed_cli"]

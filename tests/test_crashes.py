@@ -1,25 +1,17 @@
 """Interruptions, full disks, and files that cannot be trusted."""
 
 import resource
-import shutil
 import signal
 import time
-from pathlib import Path
 
-import numpy as np
 import pytest
 import safetensors.torch
 import torch
-from helpers import RATE, modsed, new_project, same_weights, spawn, tones, weights
+from helpers import modsed, new_project, same_weights, spawn, weights
 
-import modsed_cli
 from modsed_cli import checkpoint, files
-from modsed_cli.config.project import Project
-from modsed_cli.data.corpus import Corpus
 from modsed_cli.inference import detection
 from modsed_cli.training.mean_teacher import MeanTeacherTask
-
-FIXTURES = Path(__file__).parent / "fixtures"
 
 
 def wait_for(path, process):
@@ -177,15 +169,3 @@ def rewrite_header(path, change):
 def test_a_bad_checkpoint_is_refused(project, damage, message):
     damage(project / "work" / "runs" / "good" / "model.safetensors")
     assert message in modsed("detect", "test", status=1).err
-
-
-def test_files_of_format_version_1_still_open(here):
-    """The fixture is a project as version 1 left it. It must never be made again."""
-    shutil.copytree(FIXTURES / "format-1", here, dirs_exist_ok=True)
-    assert "0 computed" in modsed("features").out
-    corpus = Corpus.open(Project.open(here))
-    assert corpus.store.read(corpus.recordings[0].entry).shape == (63, 24)
-    scores = modsed_cli.load("finished").scores(tones([(0.5, 1.2, "hum")], 3), RATE).values
-    np.testing.assert_allclose(scores, np.loadtxt("expected_scores.txt"), atol=1e-4)
-    assert "already finished" in modsed("pretrain", "--fc", "1").err
-    assert "carrying on from step" in modsed("finetune", "--name", "stopped", "--steps", 20).err

@@ -10,7 +10,7 @@ import weakref
 from pathlib import Path
 
 import pytest
-from helpers import append, edit, modsed, same_weights, tones, weights, write_wave
+from helpers import FIXTURES, append, edit, modsed, same_weights, tones, weights, write_wave
 
 from modsed_cli import checkpoint, files
 from modsed_cli.config.project import Project
@@ -28,7 +28,7 @@ TEST_SPLIT = '\n[splits.test]\nrole = "test"\naudio = "test"\nlabels = "test.tsv
 @pytest.fixture
 def old(here):
     """A project of version 1, with the encoder modvae-1 and the run `finished`, and a test split added since."""
-    shutil.copytree(Path(__file__).parent / "fixtures" / "format-1", here, dirs_exist_ok=True)
+    shutil.copytree(FIXTURES / "format-1", here, dirs_exist_ok=True)
     events = [(0.2, 0.9, "hum"), (1.1, 1.7, '<b>&"')]
     write_wave(here / "test" / "t.wav", tones(events, 2, seed=7))
     rows = ["filename\tonset\toffset\tevent_label", *(f"t.wav\t{on}\t{off}\t{label}" for on, off, label in events)]

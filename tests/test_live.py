@@ -7,13 +7,12 @@ import signal
 import subprocess
 import sys
 import tracemalloc
-from pathlib import Path
 
 import av
 import numpy as np
 import pytest
 import soundfile
-from helpers import COMMAND, RATE, modsed, random_events, tones, write_wave
+from helpers import COMMAND, FIXTURES, RATE, modsed, random_events, tones, write_wave
 from hypothesis import given
 from hypothesis import strategies as st
 from onnx_reader import boxes, stretches
@@ -31,7 +30,7 @@ from modsed_cli.inference.live import Listener
 from modsed_cli.inference.selection import Selection, Tidier
 from modsed_cli.models.heads import HEADS, head_for
 
-RUN = Path(__file__).parent / "fixtures" / "format-1" / "work" / "runs" / "finished"
+RUN = FIXTURES / "format-1" / "work" / "runs" / "finished"
 WAVE = tones(random_events(np.random.default_rng(0), 12), 12)
 DECODING = untuned([[8]] * 3, Postprocess())
 

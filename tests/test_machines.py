@@ -2,11 +2,10 @@
 
 import shutil
 import sys
-from pathlib import Path
 
 import pytest
 import torch
-from helpers import modsed, new_project, same_weights, weights
+from helpers import FIXTURES, modsed, new_project, same_weights, weights
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
@@ -23,7 +22,7 @@ from modsed_cli.training.job import Job, Options
 from modsed_cli.training.stepper import Stepper
 from modsed_cli.training.trial import FastKernels, fast_path_fault
 
-FIXTURE = Path(__file__).parent / "fixtures" / "format-1"
+FIXTURE = FIXTURES / "format-1"
 RUN, WAVE = FIXTURE / "work" / "runs" / "finished", FIXTURE / "strong" / "strong_0.wav"
 FAST, KERNELS = Runtime(devices.CPU), FastKernels(gated=True, cells=(8,), cpu_bf16=False)
 

@@ -4,16 +4,15 @@ import json
 import shutil
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
-from helpers import append, modsed, tones, write_wave
+from helpers import FIXTURES, append, modsed, tones, write_wave
 
 from modsed_cli import files, outputs
 from modsed_cli.data.labels.events import Event
 from modsed_cli.outputs import record
 
-RUN = Path(__file__).parent / "fixtures" / "format-1" / "work" / "runs" / "finished"
+RUN = FIXTURES / "format-1" / "work" / "runs" / "finished"
 
 
 @pytest.fixture(autouse=True)

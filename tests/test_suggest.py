@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from helpers import RATE, modsed, write_wave
+from helpers import FIXTURES, RATE, modsed, write_wave
 
 from modsed_cli.data.labels.pairing import pair
 from modsed_cli.inference.run import Run
@@ -13,7 +13,7 @@ from modsed_cli.suggesting.picking import Stretch, pick, shortlist, timbre_of
 from modsed_cli.suggesting.stage import suggest
 from modsed_cli.surveys.recordings import Recording
 
-STORED = Path(__file__).parent / "fixtures/format-1/work/runs/finished"
+STORED = FIXTURES / "format-1/work/runs/finished"
 SURE, UNSURE = 0.99, 0.8
 
 

@@ -9,7 +9,7 @@ import matplotlib
 import numpy as np
 import pytest
 import soundfile
-from helpers import AWKWARD, RATE, append, edit, modsed, tones, write_wave
+from helpers import AWKWARD, FIXTURES, RATE, append, edit, modsed, tones, write_wave
 
 import modsed_cli
 from modsed_cli.config.decoding import TALLIED, Decoding, Tally, consensus, untuned
@@ -29,7 +29,7 @@ from modsed_cli.surveys.detections import Survey, Surveyed
 from modsed_cli.surveys.recordings import distinct_names
 from modsed_cli.surveys.summary import summarise
 
-RUN = Path(__file__).parent / "fixtures" / "format-1" / "work" / "runs" / "finished"
+RUN = FIXTURES / "format-1" / "work" / "runs" / "finished"
 # A recording across 06:00, a silent hour, a gap, and another site.
 NAMES = ["north/20240501_055958.wav", "north/20240501_070000.wav", "south/S4A_20240501_090000.wav"]
 EVENTS = {4: [Event(0.5, 1, "hum", 0.9), Event(1.5, 3, "hum", 0.6)], 3: [], 2: [Event(1, 1.5, AWKWARD, 0.7)]}
