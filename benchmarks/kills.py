@@ -17,11 +17,11 @@ from pathlib import Path
 
 from workloads import write_clips
 
-from modsed_cli import checkpoint
 from modsed_cli.cli import main
 from modsed_cli.config.project import Project
 from modsed_cli.data.logmel import LogMel
 from modsed_cli.data.store import Store
+from modsed_cli.storage import checkpoints
 
 for module in ("modsed_cli.training.finetune", "modsed_cli.inference.detection", "torch._dynamo"):
     importlib.import_module(module)
@@ -66,8 +66,8 @@ def contents(stage):
     if stage == "found":
         return {path.name: path.read_text() for path in folder.glob("*.txt")}
     for state in folder.glob("*/state.safetensors"):
-        checkpoint.load(state, "training-state")
-    models = {path.parent.name: checkpoint.load(path, KINDS[stage]) for path in folder.glob("*/model.safetensors")}
+        checkpoints.load(state, "training-state")
+    models = {path.parent.name: checkpoints.load(path, KINDS[stage]) for path in folder.glob("*/model.safetensors")}
     return {
         name: (header, {key: t.numpy().tobytes() for key, t in tensors.items()})
         for name, (header, tensors) in models.items()

@@ -14,7 +14,7 @@ from pathlib import Path
 import numpy as np
 import soundfile
 
-from modsed_cli import files
+from modsed_cli.core import files
 from modsed_cli.data.labels.writers import tsv_text
 from modsed_cli.project_setup.manifests import manifest_text
 

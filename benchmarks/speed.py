@@ -18,7 +18,7 @@ from typing import NamedTuple
 
 import workloads
 
-from modsed_cli.caller import command_line
+from modsed_cli.core.caller import command_line
 
 
 class Case(NamedTuple):

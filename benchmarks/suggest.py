@@ -21,13 +21,13 @@ from pathlib import Path
 import soundfile
 from real_recordings import LABELS_ONLY, cell, event_figures
 
-from modsed_cli import files
 from modsed_cli.config.project import Project
+from modsed_cli.core import files
+from modsed_cli.core.spans import joined, length, overlap
 from modsed_cli.data.corpus import Corpus
 from modsed_cli.data.labels.events import Listing
 from modsed_cli.data.labels.pairing import pair
 from modsed_cli.data.labels.writers import Labelled, render
-from modsed_cli.data.spans import joined, length, overlap
 from modsed_cli.inference.run import Run
 from modsed_cli.project_setup.front_end import choose_settings
 from modsed_cli.project_setup.groups import plain_rule

@@ -15,7 +15,7 @@ import numpy as np
 import soundfile
 
 from modsed_cli.config.project import Project
-from modsed_cli.errors import ModsedError
+from modsed_cli.core.errors import ModsedError
 
 RATE, CLIPS, CLASSES = 16_000, 600, "abcdefghij"
 
@@ -64,7 +64,7 @@ def corpus_for(folder, preset, **finetune):
 
 def task_and_job(folder, preset, stage, path, memory_gb=None):
     from modsed_cli.experiments.cost import trial_task
-    from modsed_cli.identity import Identity
+    from modsed_cli.storage.identity import Identity
     from modsed_cli.training.job import Job, Options
 
     job = Job(folder, "", Identity("", ""), 0, Options.here(plain=path == "plain", memory_gb=memory_gb))
@@ -215,10 +215,10 @@ def detect(folder, path):
     import torch
 
     import modsed_cli
-    from modsed_cli.checkpoint import DetectorCheckpoint, DetectorHeader
     from modsed_cli.config.architecture import Architecture
     from modsed_cli.config.decoding import untuned
     from modsed_cli.config.settings import Settings
+    from modsed_cli.models.checkpoints import DetectorCheckpoint, DetectorHeader
     from modsed_cli.models.detector import Detector
 
     paper, model, hour = Settings(), folder / "paper.safetensors", folder / "hour.wav"

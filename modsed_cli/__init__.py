@@ -4,7 +4,7 @@ from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from modsed_cli.errors import ModsedError
+from modsed_cli.core.errors import ModsedError
 
 if TYPE_CHECKING:
     from modsed_cli.data.features import features as features

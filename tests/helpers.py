@@ -12,8 +12,8 @@ import numpy as np
 import pytest
 import soundfile
 
-from modsed_cli import checkpoint
 from modsed_cli.cli import main
+from modsed_cli.storage import checkpoints
 
 FIXTURES = Path(__file__).parent / "fixtures"
 SHARED = Path(__file__).resolve().parents[2] / "shared" / "data"
@@ -139,7 +139,7 @@ def edit(path, old, new):
 
 
 def weights(folder, kind="detector"):
-    return checkpoint.load(Path(folder) / "model.safetensors", kind)[1]
+    return checkpoints.load(Path(folder) / "model.safetensors", kind)[1]
 
 
 def same_weights(one, other):

@@ -260,7 +260,7 @@ def test_a_name_that_no_table_can_hold(tmp_path):
 
 def test_files_that_are_passed_over_are_named(tmp_path, monkeypatch):
     notes = []
-    monkeypatch.setattr("modsed_cli.notes.log.warning", notes.append)
+    monkeypatch.setattr("modsed_cli.core.logs.log.warning", notes.append)
     for name in ["a.wav", "a.txt", "a.png", "modsed.toml", "z.w4v", *(f"{number}.dat" for number in range(20))]:
         (tmp_path / name).touch()
     (tmp_path / "gone.wav").symlink_to(tmp_path / "unmounted" / "gone.wav")

@@ -9,8 +9,9 @@ import safetensors.torch
 import torch
 from helpers import modsed, new_project, same_weights, spawn, weights
 
-from modsed_cli import checkpoint, files
+from modsed_cli.core import files
 from modsed_cli.inference import detection
+from modsed_cli.storage import checkpoints
 from modsed_cli.training.mean_teacher import MeanTeacherTask
 
 
@@ -57,7 +58,7 @@ def test_a_loss_that_is_not_finite_keeps_the_last_good_checkpoint(project, monke
 
     monkeypatch.setattr(MeanTeacherTask, "plan", poisoned)
     assert "not finite" in modsed("finetune", "--name", "a", "--steps", 20, status=1).err
-    header, tensors = checkpoint.load(project / "work/runs/a/state.safetensors", "training-state")
+    header, tensors = checkpoints.load(project / "work/runs/a/state.safetensors", "training-state")
     assert header["record"]["step"] == 10 and all(tensor.isfinite().all() for tensor in tensors.values())
     assert "best-so-far" in modsed("score", "--run", "a", status=1).err
     assert modsed("score", "--json", "--run", "work/runs/a/best-so-far.safetensors").json["clips"] == 12
@@ -147,9 +148,9 @@ def test_a_second_command_says_what_it_waits_for(project):
 
 
 def rewrite_header(path, change):
-    header, tensors = checkpoint.load(path, "detector")
+    header, tensors = checkpoints.load(path, "detector")
     change(header["architecture"])
-    checkpoint.save(path, "detector", header, tensors)
+    checkpoints.save(path, "detector", header, tensors)
 
 
 @pytest.mark.parametrize(

@@ -12,10 +12,10 @@ from helpers import AWKWARD, RATE, append, modsed, random_events, tones, write_w
 from onnx_reader import read_events
 
 import modsed_cli
-from modsed_cli.checkpoint import DetectorCheckpoint
 from modsed_cli.config.settings import Postprocess
 from modsed_cli.data.labels.pairing import pair
 from modsed_cli.data.score_files import read_score_file
+from modsed_cli.models.checkpoints import DetectorCheckpoint
 
 FRAME = 0.064
 

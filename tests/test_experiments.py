@@ -6,7 +6,7 @@ import pytest
 from helpers import modsed, new_project
 
 from modsed_cli.config.project import Project
-from modsed_cli.errors import ModsedError
+from modsed_cli.core.errors import ModsedError
 from modsed_cli.experiments import grid, runner
 from modsed_cli.experiments.plan import plan
 from modsed_cli.experiments.results import RowResult, difference_interval, summary_rows

@@ -7,8 +7,9 @@ from helpers import RATE
 from hypothesis import given
 from hypothesis import strategies as st
 
-from modsed_cli.config.grid import FrameGrid, mirrored, runs
+from modsed_cli.config.grid import FrameGrid, mirrored
 from modsed_cli.config.settings import Features, Sizes
+from modsed_cli.core.spans import true_spans
 from modsed_cli.data.audio import Sound
 from modsed_cli.data.logmel import LogMel
 from modsed_cli.inference.windows import stitch
@@ -59,7 +60,7 @@ def test_labels_to_frames_and_back(lengths):
     events = np.cumsum(lengths)[: len(lengths) // 2 * 2].reshape(-1, 2)
     painted = PAPER.paint([(onset, offset, 1, 1) for onset, offset in events], 0, 2)
     assert not painted[:, 0].any()
-    np.testing.assert_allclose(PAPER.edges(156, 10)[runs(painted[:, 1] > 0)], events, atol=0.0321)
+    np.testing.assert_allclose(PAPER.edges(156, 10)[true_spans(painted[:, 1] > 0)], events, atol=0.0321)
 
 
 @given(st.floats(0, 9), st.floats(0.001, 0.06), st.integers(0, 10**6))

@@ -12,13 +12,15 @@ from pathlib import Path
 import pytest
 from helpers import FIXTURES, append, edit, modsed, same_weights, tones, weights, write_wave
 
-from modsed_cli import checkpoint, files
 from modsed_cli.config.project import Project
+from modsed_cli.core import files
+from modsed_cli.core.hashes import hash_file
 from modsed_cli.data.corpus import Corpus
 from modsed_cli.experiments import cost, grid, runner, worker
 from modsed_cli.experiments.plan import plan
-from modsed_cli.identity import Identity
 from modsed_cli.models.runtime import Runtime
+from modsed_cli.storage import checkpoints
+from modsed_cli.storage.identity import Identity
 from modsed_cli.training import pretrain
 from modsed_cli.training.job import Job, Options
 
@@ -179,7 +181,7 @@ def test_workers_save_when_a_grid_is_stopped(old, monkeypatch):
 
 
 def test_a_copied_project_hashes_each_recording_once(old, tmp_path_factory, monkeypatch):
-    copy, hashed, fingerprint = tmp_path_factory.mktemp("elsewhere") / "copy", [], files.fingerprint
+    copy, hashed, fingerprint = tmp_path_factory.mktemp("elsewhere") / "copy", [], hash_file
     shutil.copytree(old, copy)
     monkeypatch.setattr(files, "fingerprint", lambda path: hashed.append(path.name) or fingerprint(path))
     for command in (["features"], ["features"], ["pretrain", "--fc", "1"]):
@@ -205,7 +207,7 @@ def test_audio_on_another_drive(old, monkeypatch):
 @pytest.mark.skipif(sys.platform != "linux", reason="reads the process's memory map")
 def test_a_loaded_state_does_not_hold_its_file(old):
     path = old / "work" / "runs" / "stopped" / "state.safetensors"
-    _, tensors = checkpoint.load(path, "training-state")
+    _, tensors = checkpoints.load(path, "training-state")
     assert tensors and str(path) not in Path("/proc/self/maps").read_text()
 
 

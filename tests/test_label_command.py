@@ -10,11 +10,11 @@ import pytest
 import soundfile
 from helpers import modsed
 
-from modsed_cli import outputs
 from modsed_cli.data.labels.events import Event
 from modsed_cli.data.labels.readers import read_labels
 from modsed_cli.data.labels.writers import ENDINGS, Labelled, render
 from modsed_cli.data.score_files import read_score_file, score_text
+from modsed_cli.storage import outputs
 
 TRACK = "0\t4\t_labelled\n0.100125\t0.102375\tbat\n\\\t2000\t3500\n1\t1.3\towl\n1.3\t1.9\towl\n2\t3\t_ignore\n"
 SHOWN = """filename\tonset\toffset\tevent_label

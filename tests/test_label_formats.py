@@ -7,10 +7,10 @@ import openpyxl
 import pytest
 import scipy.io
 
+from modsed_cli.core.errors import ModsedError
 from modsed_cli.data.labels.columns import Columns
 from modsed_cli.data.labels.pairing import pair
 from modsed_cli.data.labels.readers import read_durations, read_labels, read_names
-from modsed_cli.errors import ModsedError
 
 RAVEN = "Selection\tView\tChannel\tBegin Time (s)\tEnd Time (s)\t"
 BIRDNET = RAVEN + "Low Freq (Hz)\tHigh Freq (Hz)\tCommon Name\tSpecies Code\tConfidence\tBegin Path\tFile Offset (s)\n"

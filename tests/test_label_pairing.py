@@ -2,9 +2,9 @@
 
 import pytest
 
-from modsed_cli import outputs
+from modsed_cli.core.errors import ModsedError
 from modsed_cli.data.labels.pairing import pair
-from modsed_cli.errors import ModsedError
+from modsed_cli.storage import outputs
 
 OWL = "1\t2\towl\n"
 TABLE = "filename,onset,offset,event_label\n{},1,2,owl\n"

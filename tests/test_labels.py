@@ -11,12 +11,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from modsed_cli.config import limits
+from modsed_cli.core.errors import ModsedError
 from modsed_cli.data.labels.columns import Columns
 from modsed_cli.data.labels.events import Event, Listing, count_overruns, distinct_labels, merged
 from modsed_cli.data.labels.pairing import pair
 from modsed_cli.data.labels.readers import read_labels
 from modsed_cli.data.labels.writers import ENDINGS, Labelled, render
-from modsed_cli.errors import ModsedError
 
 HEADER = "filename\tonset\toffset\tevent_label\n"
 RAVEN = "Selection\tView\tChannel\tBegin Time (s)\tEnd Time (s)\t"

@@ -12,10 +12,10 @@ from modsed_cli.config.project import Project
 from modsed_cli.config.settings import Features, Pretrain, Sizes
 from modsed_cli.data.corpus import Corpus
 from modsed_cli.experiments.cost import trial_task
-from modsed_cli.identity import Identity
 from modsed_cli.models.encoder import states_of
 from modsed_cli.models.modvae import ModVae
 from modsed_cli.models.runtime import Runtime
+from modsed_cli.storage.identity import Identity
 from modsed_cli.training.job import Job, Options
 from modsed_cli.training.processes import Processes
 from modsed_cli.training.stepper import Stepper

@@ -8,8 +8,8 @@ import pytest
 from helpers import SHARED, append, modsed, needs_shared
 
 from modsed_cli.config.decoding import untuned
-from modsed_cli.config.grid import runs
 from modsed_cli.config.settings import Postprocess
+from modsed_cli.core.spans import true_spans
 from modsed_cli.data.labels.events import Event, Listing, merged
 from modsed_cli.evaluation.comparison import Comparison
 from modsed_cli.evaluation.metrics import evaluate
@@ -59,7 +59,7 @@ def test_every_figure_matches_the_reference_tools(seed):
         found = [
             Event(*span, label)
             for at, label in enumerate(CLASSES)
-            for span in clip.edges[runs(clip.scores[:, at] > 0.5)].tolist()
+            for span in clip.edges[true_spans(clip.scores[:, at] > 0.5)].tolist()
         ]
         true = [event._replace(offset=min(event.offset, clip.seconds)) for event in clip.events]
         lists = (

@@ -8,9 +8,10 @@ import sys
 import pytest
 from helpers import FIXTURES, append, modsed, tones, write_wave
 
-from modsed_cli import files, outputs
+from modsed_cli.core import files
+from modsed_cli.core.hashes import short_hash
 from modsed_cli.data.labels.events import Event
-from modsed_cli.outputs import record
+from modsed_cli.storage import outputs
 
 RUN = FIXTURES / "format-1" / "work" / "runs" / "finished"
 
@@ -67,7 +68,7 @@ def test_the_record_outlasts_crashes_and_a_move(tmp_path, monkeypatch):
     with monkeypatch.context() as crashing, pytest.raises(SystemExit):
         crashing.setattr(files, "commit", lambda *_: sys.exit())
         outputs.write(tmp_path / "old" / "a.txt", "two", detection=True)
-    append(tmp_path / "old" / record.FILE_NAME, '\n{"version": 1, "file": "a.t')
+    append(tmp_path / "old" / outputs.RECORD_NAME, '\n{"version": 1, "file": "a.t')
     path = (tmp_path / "old").rename(tmp_path / "new") / "a.txt"
     assert path.read_text() == "one" and outputs.is_untouched_detection(path)
     outputs.write(path, "three")
@@ -76,11 +77,13 @@ def test_the_record_outlasts_crashes_and_a_move(tmp_path, monkeypatch):
 
 
 def test_a_file_that_is_written_often_does_not_swell_the_record(tmp_path, monkeypatch):
-    monkeypatch.setattr(record, "TIDY_ABOVE_BYTES", 0)
+    monkeypatch.setattr(outputs, "TIDY_ABOVE_BYTES", 0)
     outputs.write(tmp_path / "once", "")
     for number in range(50):
         outputs.write(tmp_path / "often", str(number))
-    assert len((tmp_path / record.FILE_NAME).read_text().split("\n")) < 10 and outputs.is_untouched(tmp_path / "once")
+    assert len((tmp_path / outputs.RECORD_NAME).read_text().split("\n")) < 10 and outputs.is_untouched(
+        tmp_path / "once"
+    )
 
 
 def test_of_two_commands_at_once_only_one_gets_each_file(tmp_path):
@@ -106,7 +109,7 @@ def test_of_two_commands_at_once_only_one_gets_each_file(tmp_path):
 def test_files_from_before_there_was_a_record(tmp_path):
     for name in ("modsed.toml", "found/site/a.png", "found/site/a.txt", "found/site/b.txt", "work/runs/a/notes.txt"):
         files.write(tmp_path / name, name)
-    lines = [{"file": f"site/{name}.txt", "fingerprint": files.short_hash(b"found/site/a.txt")} for name in "ab"]
+    lines = [{"file": f"site/{name}.txt", "fingerprint": short_hash(b"found/site/a.txt")} for name in "ab"]
     files.write(tmp_path / "found" / ".modsed-detect.jsonl", "".join("\n" + json.dumps(line) for line in lines))
     assert [outputs.is_untouched_detection(tmp_path / f"found/site/{name}.txt") for name in "ab"] == [True, False]
     in_run = [f"work/runs/a/{name}" for name in ("report.html", "model.onnx", "test/scores/a.tsv")]

@@ -12,12 +12,12 @@ from helpers import RATE, SHARED, add_split, append, edit, modsed, needs_shared,
 from hypothesis import given
 from hypothesis import strategies as st
 
-from modsed_cli import files
 from modsed_cli.config.project import Project
+from modsed_cli.core import files
+from modsed_cli.core.hashes import hash_file
 from modsed_cli.data.corpus import Corpus
 from modsed_cli.data.folds import hold_out
 from modsed_cli.data.splits import read_splits
-from modsed_cli.files import fingerprint
 
 
 @pytest.fixture
@@ -155,7 +155,7 @@ def test_a_run_has_heard_the_copies_of_what_it_trained_on(small):
     append(small / "test.tsv", "x.ogg\t\t\t\n")
     training[0].path.unlink()
     tested = read_splits(Project.open(small), ["test"])
-    assert [each.name for each in tested if each.was_heard(fingerprint(each.path), trained_on)] == ["x.ogg"]
+    assert [each.name for each in tested if each.was_heard(hash_file(each.path), trained_on)] == ["x.ogg"]
 
 
 def test_fold_lists_that_are_empty_or_name_strangers(small):

@@ -43,7 +43,7 @@ def test_the_manuals_examples_run_quietly_and_change_nothing_global(here, monkey
     monkeypatch.setattr(logging, "basicConfig", lambda **_: None)
     printed, retuned, before = [], [], global_state()
     libc = SimpleNamespace(mallopt=lambda *setting: retuned.append(setting))
-    monkeypatch.setattr("modsed_cli.machine.ctypes", SimpleNamespace(CDLL=lambda _: libc))
+    monkeypatch.setattr("modsed_cli.core.machine.ctypes", SimpleNamespace(CDLL=lambda _: libc))
     names = {"print": lambda *values: printed.append(values)}
     for example in re.findall(r"```python\n(.*?)```", (ROOT / "docs" / "python.md").read_text("utf-8"), re.DOTALL):
         exec(example, names)

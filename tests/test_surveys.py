@@ -14,10 +14,10 @@ from helpers import AWKWARD, FIXTURES, RATE, append, edit, modsed, tones, write_
 import modsed_cli
 from modsed_cli.config.decoding import TALLIED, Decoding, Tally, consensus, untuned
 from modsed_cli.config.settings import Postprocess
+from modsed_cli.core.files import file_name
 from modsed_cli.data.labels.events import Event
 from modsed_cli.data.labels.writers import Labelled
 from modsed_cli.evaluation.scored import ScoredClip
-from modsed_cli.file_names import file_name
 from modsed_cli.inference import detection, workers
 from modsed_cli.inference.request import Request
 from modsed_cli.inference.run import Run

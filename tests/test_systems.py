@@ -8,11 +8,11 @@ from pathlib import Path
 import pytest
 from helpers import modsed, new_project, tones, write_wave
 
-from modsed_cli import files, notes
 from modsed_cli.config.project import Project
+from modsed_cli.core import files, logs
+from modsed_cli.core.errors import ModsedError, UsageError
 from modsed_cli.data.audio import find_audio
-from modsed_cli.errors import ModsedError, UsageError
-from modsed_cli.workspace import run_folder
+from modsed_cli.storage.workspace import run_folder
 
 
 def refuse(*_):
@@ -42,7 +42,7 @@ def test_names_that_windows_refuses(here, monkeypatch):
     (here / "table.tsv").write_text("filename\tonset\toffset\tevent_label\n12:30.wav\t0\t1\towl\nnul.wav\t0\t1\towl\n")
     modsed("labels", "table.tsv", "--format", "audacity", "--out", "posix")
     assert run_folder(project, "rate:2").name == "rate:2" and (here / "posix" / "12:30.txt").exists()
-    monkeypatch.setattr("modsed_cli.file_names.sys", type("Windows", (), {"platform": "win32"}))
+    monkeypatch.setattr("modsed_cli.core.files.sys", type("Windows", (), {"platform": "win32"}))
     modsed("labels", "table.tsv", "--format", "audacity", "--out", "windows")
     assert sorted(path.name for path in (here / "windows").glob("*.txt")) == ["%6Eul.txt", "12%3A30.txt"]
     for name in ("D:run", "aux", "run."):
@@ -80,9 +80,9 @@ print(sum(len(corpus.store.read(each.entry)) > 0 for each in corpus.recordings))
 
 def test_only_slow_work_says_what_it_is(monkeypatch):
     said = queue.Queue()
-    monkeypatch.setattr(notes.log, "info", said.put)
-    with notes.if_slow("quick"):
+    monkeypatch.setattr(logs.log, "info", said.put)
+    with logs.if_slow("quick"):
         pass
-    monkeypatch.setattr(notes, "QUIET_SECONDS", 0)
-    with notes.if_slow("slow"):
+    monkeypatch.setattr(logs, "QUIET_SECONDS", 0)
+    with logs.if_slow("slow"):
         assert said.get(timeout=60) == "slow"

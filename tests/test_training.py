@@ -17,12 +17,12 @@ from scipy import ndimage
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 import modsed_cli
-from modsed_cli import checkpoint
 from modsed_cli.config.project import Project
 from modsed_cli.data.corpus import Corpus
 from modsed_cli.experiments.cost import trial_task
-from modsed_cli.identity import Identity
 from modsed_cli.models.runtime import Runtime
+from modsed_cli.storage import checkpoints
+from modsed_cli.storage.identity import Identity
 from modsed_cli.training.job import Job, Options
 from modsed_cli.training.processes import Processes
 
@@ -187,7 +187,7 @@ def test_a_finished_run_is_kept_and_new_labels_make_a_new_one(project):
 
 def test_streaming_from_disk_gives_the_same_weights(project, monkeypatch):
     resident = finetuned("--name", "resident")
-    monkeypatch.setattr("modsed_cli.machine.spare_memory", lambda _: 0)
+    monkeypatch.setattr("modsed_cli.core.machine.spare_memory", lambda _: 0)
     assert "streamed" in modsed("finetune", "--name", "streamed").err
     assert same_weights(weights(resident), weights("work/runs/streamed"))
 
@@ -197,9 +197,9 @@ def test_the_probe_reports_each_encoder(project):
     assert [encoder["fc"] for encoder in result["encoders"]] == [0.8, 2.4, 4]
     # Means three times as large have nine times the energy: here those of the second encoder's low half.
     path = project / "work" / "encoders" / "modvae-2.4" / "model.safetensors"
-    header, tensors = checkpoint.load(path, "encoder")
+    header, tensors = checkpoints.load(path, "encoder")
     tensors["weights.encoder.means.weight"][:4] *= 3
-    checkpoint.save(path, "encoder", header, tensors)
+    checkpoints.save(path, "encoder", header, tensors)
     scaled = modsed("ripple-probe", "--json").json["encoders"]
     for before, after, gain in zip(result["encoders"], scaled, (1, 9, 1), strict=True):
         assert min(before["low"] + before["high"]) > 0

@@ -7,7 +7,7 @@ import pytest
 import torch
 from helpers import modsed, new_project
 
-from modsed_cli import machine
+from modsed_cli.core import machine
 from modsed_cli.models import turns
 
 

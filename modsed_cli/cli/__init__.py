@@ -7,7 +7,6 @@ import sys
 
 import typer
 
-from modsed_cli.caller import command_line
 from modsed_cli.cli import (
     demo,
     detect,
@@ -27,8 +26,9 @@ from modsed_cli.cli import (
     synth,
 )
 from modsed_cli.cli.console import showing_notes
-from modsed_cli.errors import ModsedError, UsageError
-from modsed_cli.notes import log
+from modsed_cli.core.caller import command_line
+from modsed_cli.core.errors import ModsedError, UsageError
+from modsed_cli.core.logs import log
 
 TORCH_OUT_OF_MEMORY = "out of memory|can't allocate memory"  # on a GPU, and on a CPU
 

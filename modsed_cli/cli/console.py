@@ -9,7 +9,7 @@ from datetime import timedelta
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
 
-from modsed_cli.notes import QUIET_SECONDS, displayed_by, log
+from modsed_cli.core.logs import QUIET_SECONDS, displayed_by, log
 
 stderr = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
 LOG_LINE_SECONDS = 20

@@ -16,9 +16,9 @@ from modsed_cli.cli.survey_options import (
     TimePattern,
     Timezone,
 )
-from modsed_cli.errors import UsageError
-from modsed_cli.notes import log
-from modsed_cli.outputs.target import target_of
+from modsed_cli.core.errors import UsageError
+from modsed_cli.core.logs import log
+from modsed_cli.storage.outputs import target_of
 from modsed_cli.surveys.clock import clock_from
 
 if TYPE_CHECKING:

@@ -2,7 +2,7 @@ from typer import Exit
 
 import modsed_cli
 from modsed_cli.cli.options import HERE, Assignments, Memory, ProjectFolder, open_project
-from modsed_cli.notes import log
+from modsed_cli.core.logs import log
 
 
 def features(project: ProjectFolder = HERE, memory: Memory = None, assignments: Assignments = None) -> None:

@@ -16,14 +16,14 @@ from modsed_cli.cli.options import (
     numbers,
     open_project,
 )
-from modsed_cli.config.settings import Band, HeadName, Init, ModelName, Recipe
+from modsed_cli.config.settings import HeadName, Init, LatentBand, ModelName, Recipe
 
 
 def finetune(
     lags: Annotated[str | None, Option(metavar="FRAMES,...", help="A TCL lag for each encoder, or none.")] = None,
     fc: Annotated[str | None, Option(metavar="HZ,...", help="The encoders; by default those pretrained.")] = None,
     init: Annotated[Init | None, Option(help="What the encoders start from; by default the recipe's.")] = None,
-    band: Annotated[Band | None, Option(help="Which half of each latent is used.")] = None,
+    band: Annotated[LatentBand | None, Option(help="Which half of each latent is used.")] = None,
     model: Annotated[ModelName | None, Option(help="By default the recipe's; baseline is DCASE's CRNN.")] = None,
     recipe: Annotated[Recipe | None, Option(help="auto follows your data; best is the paper's with additions.")] = None,
     head: Annotated[HeadName | None, Option(help="events counts repeats; frames is the papers'.")] = None,

@@ -15,7 +15,7 @@ from modsed_cli.cli.label_options import (
 )
 from modsed_cli.cli.survey_options import Replace
 from modsed_cli.data.labels.writers import Format
-from modsed_cli.outputs.target import target_of
+from modsed_cli.storage.outputs import target_of
 
 
 def labels(

@@ -1,7 +1,7 @@
 import modsed_cli
 from modsed_cli.cli.options import HERE, AsJson, ProjectFolder, print_json
 from modsed_cli.config.project import Project
-from modsed_cli.notes import log
+from modsed_cli.core.logs import log
 
 
 def modulation_spectrum(as_json: AsJson = False, project: ProjectFolder = HERE) -> None:

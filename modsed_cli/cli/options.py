@@ -8,9 +8,9 @@ from typing import Annotated, Any
 from typer import Option
 
 from modsed_cli.config.project import Project
-from modsed_cli.config.schema import Tables, nearest
-from modsed_cli.config.settings import Preset, Settings, Smoothing
-from modsed_cli.errors import UsageError
+from modsed_cli.config.schema import Tables
+from modsed_cli.config.settings import Method, Preset, Settings
+from modsed_cli.core.errors import UsageError, nearest
 
 HERE = Path()
 ProjectFolder = Annotated[Path, Option("--project", metavar="DIR", help="The folder with modsed.toml.")]
@@ -34,7 +34,7 @@ Steps = Annotated[int | None, Option(min=1, help="Training steps, in place of th
 Seed = Annotated[int | None, Option(min=0, help="The random seed; 0 by default.")]
 PresetChoice = Annotated[Preset | None, Option("--preset", help="By default paper with a GPU, and small without.")]
 Postprocessing = Annotated[
-    Smoothing | None, Option("--postprocess", help="How scores become events; by default the run's own way.")
+    Method | None, Option("--postprocess", help="How scores become events; by default the run's own way.")
 ]
 
 

@@ -5,7 +5,7 @@ from typer import Option
 import modsed_cli
 from modsed_cli.cli.options import HERE, AsJson, Device, ProjectFolder, print_json
 from modsed_cli.config.project import Project
-from modsed_cli.notes import log
+from modsed_cli.core.logs import log
 
 
 def ripple_probe(

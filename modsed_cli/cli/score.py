@@ -17,9 +17,9 @@ from modsed_cli.cli.options import (
     Runs,
     print_json,
 )
+from modsed_cli.core.errors import UsageError
+from modsed_cli.core.logs import log
 from modsed_cli.data.labels.columns import Columns
-from modsed_cli.errors import UsageError
-from modsed_cli.notes import log
 
 if TYPE_CHECKING:
     from modsed_cli.evaluation.metrics import Metrics

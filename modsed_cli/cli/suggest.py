@@ -5,8 +5,8 @@ from typer import Argument, Exit, Option
 
 import modsed_cli
 from modsed_cli.cli.options import HERE, Device, ProjectFolder, Runs
-from modsed_cli.errors import UsageError
-from modsed_cli.notes import log
+from modsed_cli.core.errors import UsageError
+from modsed_cli.core.logs import log
 
 if TYPE_CHECKING:
     from modsed_cli.suggesting.stage import Suggestions

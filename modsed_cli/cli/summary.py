@@ -8,7 +8,7 @@ from typer import Argument, Option
 
 import modsed_cli
 from modsed_cli.cli.survey_options import RecorderTimezone, Replace, TimePattern, Timezone
-from modsed_cli.notes import log
+from modsed_cli.core.logs import log
 
 if TYPE_CHECKING:
     from modsed_cli.surveys.summary import Summary

@@ -6,7 +6,7 @@ from typer import Argument, Exit, Option
 import modsed_cli
 from modsed_cli.cli.options import HERE, PresetChoice, numbers
 from modsed_cli.config import limits
-from modsed_cli.errors import UsageError
+from modsed_cli.core.errors import UsageError
 
 
 def synth(

@@ -1,18 +1,41 @@
-"""What a checkpoint must say for its network to be built again."""
+"""The models that `--model` names, and what a checkpoint must hold for its network to be built again."""
 
+from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Annotated, Any, Literal
 
 import numpy as np
 from pydantic import Field
 
 from modsed_cli.config import limits
-from modsed_cli.config.blueprints import BLUEPRINTS, Blueprint
 from modsed_cli.config.grid import FrameGrid
 from modsed_cli.config.schema import StrictModel
-from modsed_cli.config.settings import Band, Features, HeadName, ModelName, Positive, Sizes, Width
+from modsed_cli.config.settings import Features, HeadName, LatentBand, ModelName, Positive, Sizes, Width
 
 Family = Literal["whisper", "wav2vec2", "ast", "timm"]
 Compression = Literal["log", "linear", "pcen"]
+
+
+@dataclass(frozen=True)
+class ModelSpec:
+    branches: tuple[str, ...]
+    join: str = "gru"
+    join_needs: tuple[str, ...] = ()  # branches that stay when a pretrained model replaces the others
+    cells: Callable[[Sizes], int] = lambda sizes: sizes.cells  # of the GRU join, each way
+    layers: int = 1
+    takes_encoders: bool = False  # ModVAE encoders, and STRF as one more
+    linear_mels: bool = False
+    attention: bool = False  # DCASE's output layers, in place of the soft-label systems'
+
+
+MODELS: dict[ModelName, ModelSpec] = {
+    "multi-crnn": ModelSpec((), takes_encoders=True, attention=True),
+    "baseline": ModelSpec(("gated",), layers=2, attention=True),
+    "tb-strfnet": ModelSpec(("strf", "plain"), cells=lambda sizes: sizes.strf_cells, layers=2),
+    "plain-branch": ModelSpec(("plain",), cells=lambda sizes: sizes.strf_cells, layers=2),
+    "task4b-baseline": ModelSpec(("task4b",), cells=lambda _: 32, linear_mels=True),
+    "pyramid": ModelSpec(("residual",), "pyramid", ("spectrum",), takes_encoders=True, attention=True),
+}
 
 
 class LayerShape(StrictModel):
@@ -61,7 +84,7 @@ class Architecture(StrictModel):
     model: ModelName = "multi-crnn"
     head: HeadName = "frames"
     encoders: int = Field(3, ge=0, le=16)
-    band: Band = "both"
+    band: LatentBand = "both"
     strf: bool = False
     dynamic_conv: bool = False
     pcen: bool = False
@@ -75,8 +98,8 @@ class Architecture(StrictModel):
         return FrameGrid(self.features, self.sizes)
 
     @property
-    def blueprint(self) -> Blueprint:
-        return BLUEPRINTS[self.model]
+    def blueprint(self) -> ModelSpec:
+        return MODELS[self.model]
 
     @property
     def branches(self) -> list[str]:

@@ -8,7 +8,7 @@ import numpy as np
 from pydantic import Field, NonNegativeInt
 
 from modsed_cli.config.schema import StrictModel
-from modsed_cli.config.settings import Amount, Postprocess, Share, Smoothing
+from modsed_cli.config.settings import Amount, Method, Postprocess, Share
 
 TALLIED = np.arange(1, 20) / 20  # the thresholds at which validation's detections are counted
 PerThreshold = Annotated[tuple[NonNegativeInt, ...], Field(min_length=len(TALLIED), max_length=len(TALLIED))]
@@ -40,7 +40,7 @@ class ClassDecoding(StrictModel):
     onset_threshold: Share = 0.4
     shortest_frames: Amount = 1
     bridge_frames: Amount = 0
-    tallies: dict[Smoothing, Tally] = Field(default_factory=dict)
+    tallies: dict[Method, Tally] = Field(default_factory=dict)
 
 
 class Decoding(StrictModel):
@@ -48,11 +48,11 @@ class Decoding(StrictModel):
     classes: tuple[ClassDecoding, ...]
 
     @property
-    def detection_method(self) -> Smoothing:
+    def detection_method(self) -> Method:
         """Detection always uses what was tuned for each class."""
         return "tuned" if self.postprocess.method == "median" else self.postprocess.method
 
-    def thresholds(self, method: Smoothing) -> list[float]:
+    def thresholds(self, method: Method) -> list[float]:
         """The papers' median filter goes with one fixed threshold."""
         field = {"tuned": "median_threshold", "boxes": "box_threshold", "events": "event_threshold"}.get(method)
         return [getattr(each, field) if field else 0.5 for each in self.classes]

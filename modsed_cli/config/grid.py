@@ -5,11 +5,15 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
+import librosa
 import numpy as np
 
 from modsed_cli.config import limits
 from modsed_cli.config.settings import Features, Sizes
-from modsed_cli.errors import ModsedError
+from modsed_cli.core.errors import ModsedError
+
+# DCASE's floor would cut into quiet recordings, and so make their gain matter.
+DECIBEL_RANGES = {"absolute": (-50, 80), "relative": (-160, 200)}
 
 
 @dataclass(frozen=True)
@@ -92,6 +96,14 @@ def mirrored(index: Any, length: Any) -> Any:
     return phase - (phase // length) * (2 * (phase - length) + 1)
 
 
-def runs(active: np.ndarray) -> np.ndarray:
-    """The (start, stop) rows of each stretch of True."""
-    return np.flatnonzero(np.diff(active, prepend=False, append=False)).reshape(-1, 2)
+def band_edges_hz(features: Features) -> np.ndarray:
+    """n_mels + 2 frequencies: band b rises from edge b, peaks at b + 1 and ends at b + 2."""
+    htk = features.mel_scale == "htk"
+    return librosa.mel_frequencies(features.n_mels + 2, fmin=features.f_min, fmax=features.top_hz, htk=htk)
+
+
+def bands_per_octave(features: Features) -> float:
+    """Mel bands are not even in octaves; this is their density at the middle band."""
+    middle = features.n_mels // 2
+    below, above = band_edges_hz(features)[middle : middle + 2]
+    return float(1 / np.log2(above / below))

@@ -1,9 +1,9 @@
 """Presets and recipes, and how they combine with the project file and flags."""
 
-from modsed_cli.config.blueprints import BLUEPRINTS
+from modsed_cli.config.architecture import MODELS
 from modsed_cli.config.schema import Tables, parse
 from modsed_cli.config.settings import Settings
-from modsed_cli.errors import ModsedError
+from modsed_cli.core.errors import ModsedError
 
 PRESETS: dict[str, Tables] = {
     "paper": {},
@@ -106,7 +106,7 @@ def resolve(preset: str, *layers: Tables, source: object, failure: type[ModsedEr
         "best": [
             BEST,
             BEST_BY_PRESET.get(preset, {}),
-            {} if BLUEPRINTS[settings.finetune.model].takes_encoders else {"finetune": {"strf": False}},
+            {} if MODELS[settings.finetune.model].takes_encoders else {"finetune": {"strf": False}},
         ],
         "auto": [AUTO],
     }[settings.finetune.recipe]

@@ -7,12 +7,12 @@ from typing import Annotated, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from modsed_cli.caller import command, option, settings_source
 from modsed_cli.config import limits, presets
 from modsed_cli.config.grid import FrameGrid
 from modsed_cli.config.schema import StrictModel, Tables, parse, read_toml
 from modsed_cli.config.settings import Amount, Preset, Settings
-from modsed_cli.errors import ModsedError, UsageError
+from modsed_cli.core.caller import command, option, settings_source
+from modsed_cli.core.errors import ModsedError, UsageError
 
 FILE_NAME = "modsed.toml"
 VERSION = 2

@@ -1,24 +1,16 @@
 """Strict TOML tables, with errors that name the key and the nearest known one."""
 
-import difflib
-import hashlib
-import json
 import tomllib
-from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, TypeVar
 
 import tomlkit
 from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
 
-from modsed_cli.errors import ModsedError
-from modsed_cli.files import read_text
+from modsed_cli.core.errors import ModsedError, nearest
+from modsed_cli.core.files import read_text
 
 Tables = dict[str, Any]
-
-
-def nearest(word: str, known: Iterable[str]) -> str:
-    return difflib.get_close_matches(word, list(known), n=1, cutoff=0)[0]
 
 
 class StrictModel(BaseModel):
@@ -61,7 +53,3 @@ def read_toml(path: Path) -> Tables:
 
 def toml_value(value: object) -> str:
     return tomlkit.item(value).as_string()
-
-
-def digest(content: object) -> str:
-    return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()[:12]

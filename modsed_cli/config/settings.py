@@ -17,13 +17,13 @@ Seed = Annotated[int, Field(ge=0, lt=2**32)]
 
 ModelName = Literal["multi-crnn", "baseline", "tb-strfnet", "plain-branch", "task4b-baseline", "pyramid"]
 HeadName = Literal["frames", "events"]
-Band = Literal["both", "low", "high"]
+LatentBand = Literal["both", "low", "high"]
 Init = Literal["modvae", "vae", "random"]
 Prior = Literal["modulation", "standard"]
 Objective = Literal["filtered", "literal"]
 Recipe = Literal["paper", "best", "auto"]
 Preset = Literal["paper", "small"]
-Smoothing = Literal["median", "tuned", "boxes", "events"]
+Method = Literal["median", "tuned", "boxes", "events"]
 
 
 class Features(StrictModel):
@@ -91,7 +91,7 @@ class Finetune(StrictModel):
     head: HeadName = "frames"
     init: Init = "modvae"
     fc: Annotated[tuple[Positive, ...], Field(min_length=1, max_length=16)] | None = None
-    band: Band = "both"
+    band: LatentBand = "both"
     lags: tuple[Count, ...] = ()
     tcl_alphas: tuple[Amount, Amount] = (0.1, 0.03)
     strf: bool = False
@@ -142,7 +142,7 @@ class Finetune(StrictModel):
 
 
 class Postprocess(StrictModel):
-    method: Smoothing = "median"
+    method: Method = "median"
     median_frames: int = Field(7, ge=1, le=1001)
 
     @model_validator(mode="after")

@@ -6,12 +6,12 @@ from typing import TypeVar
 
 import numpy as np
 
-from modsed_cli.config.mel_scale import band_edges_hz
+from modsed_cli.config.grid import band_edges_hz
 from modsed_cli.config.settings import Features
+from modsed_cli.core.logs import if_slow
 from modsed_cli.data.labels.events import Event, Listing
 from modsed_cli.data.splits import Stored
 from modsed_cli.data.store import Store
-from modsed_cli.notes import if_slow
 
 Band = tuple[float, float]
 T = TypeVar("T")

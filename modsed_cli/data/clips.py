@@ -10,8 +10,8 @@ from torch import Tensor
 
 from modsed_cli.config.architecture import Embedding
 from modsed_cli.config.grid import FrameGrid
+from modsed_cli.core.spans import shared
 from modsed_cli.data.feature_rows import FeatureRows
-from modsed_cli.data.spans import shared
 from modsed_cli.data.splits import Stored
 from modsed_cli.data.store import Entry, Store
 

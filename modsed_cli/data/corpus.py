@@ -7,20 +7,20 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Self
 
-from modsed_cli.caller import command
 from modsed_cli.config.project import LABELLED, Project, Role
-from modsed_cli.config.schema import digest
+from modsed_cli.core.caller import command
+from modsed_cli.core.errors import ModsedError, some
+from modsed_cli.core.hashes import digest
+from modsed_cli.core.logs import if_slow, log
+from modsed_cli.core.spans import shared
 from modsed_cli.data.copies import copies, linked
 from modsed_cli.data.extraction import Extraction, extract, workers_within
 from modsed_cli.data.folds import hold_out, read_fold
 from modsed_cli.data.labels.events import count_overruns
 from modsed_cli.data.logmel import LogMel, log_mel_identity
 from modsed_cli.data.sketches import read_sketches, sketch_all
-from modsed_cli.data.spans import shared
 from modsed_cli.data.splits import Recording, Stored, classes_of, read_splits
 from modsed_cli.data.store import Entry, Store
-from modsed_cli.errors import ModsedError, some
-from modsed_cli.notes import if_slow, log
 
 HELD_OUT_SHARE = 0.1
 AUDIOSET_NAME = re.compile(r"Y?[\w-]{11}_\d+\.\d{3}_\d+\.\d{3}")  # a video and a time span: the name is the sound

@@ -6,12 +6,12 @@ from pathlib import Path
 from threading import Event
 from typing import NamedTuple
 
-from modsed_cli import machine
+from modsed_cli.core import machine
+from modsed_cli.core.errors import some
+from modsed_cli.core.files import owning
+from modsed_cli.core.logs import log, progress
 from modsed_cli.data.audio.layout import parts_of
 from modsed_cli.data.store import Entry, Extractor, Store
-from modsed_cli.errors import some
-from modsed_cli.files import owning
-from modsed_cli.notes import log, progress
 
 SHARD_FILES, SHARD_AUDIO_BYTES = 250, 2**28
 WORKER_BYTES = 100 * 2**20

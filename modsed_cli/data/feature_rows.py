@@ -6,9 +6,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from modsed_cli.core.logs import progress
 from modsed_cli.data.splits import Stored
 from modsed_cli.data.store import Entry, Store
-from modsed_cli.notes import progress
 
 READ_ROWS = 2**16
 

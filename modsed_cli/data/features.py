@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 from modsed_cli.config.project import Project, ProjectLike
 from modsed_cli.config.schema import Tables
+from modsed_cli.core.logs import Hook, reports_progress
 from modsed_cli.data.corpus import Corpus
-from modsed_cli.notes import Hook, reports_progress
 
 
 class Computed(NamedTuple):

@@ -6,11 +6,11 @@ from pathlib import Path
 from typing import NamedTuple
 
 from modsed_cli.config.project import Project
+from modsed_cli.core.errors import ModsedError
+from modsed_cli.core.hashes import short_hash
 from modsed_cli.data.labels.matching import NameIndex
 from modsed_cli.data.labels.readers import read_names
 from modsed_cli.data.splits import Recording
-from modsed_cli.errors import ModsedError
-from modsed_cli.files import short_hash
 
 
 class Fold(NamedTuple):

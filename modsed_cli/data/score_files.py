@@ -8,11 +8,11 @@ from typing import NamedTuple
 import numpy as np
 
 from modsed_cli.config import limits
+from modsed_cli.core.errors import ModsedError
 from modsed_cli.data.labels.cells import clean, to_number
 from modsed_cli.data.labels.headings import unit_of
 from modsed_cli.data.labels.table import read_limited, read_table
 from modsed_cli.data.labels.writers import tsv_text
-from modsed_cli.errors import ModsedError
 
 
 class ScoreFile(NamedTuple):

@@ -7,8 +7,12 @@ from dataclasses import dataclass, field, fields, replace
 from functools import cache
 from pathlib import Path
 
-from modsed_cli.caller import command
 from modsed_cli.config.project import LABELLED, Project, Role, Split
+from modsed_cli.core.caller import command
+from modsed_cli.core.errors import ModsedError, some
+from modsed_cli.core.hashes import short_hash
+from modsed_cli.core.logs import if_slow, log
+from modsed_cli.core.spans import Span, joined, shared
 from modsed_cli.data.audio import Sound, find_audio
 from modsed_cli.data.copies import KnownCopies
 from modsed_cli.data.labels.columns import Columns
@@ -16,11 +20,7 @@ from modsed_cli.data.labels.events import Listing, distinct_labels, require_know
 from modsed_cli.data.labels.matching import NameIndex
 from modsed_cli.data.labels.pairing import Pairing, pair
 from modsed_cli.data.labels.table import clean
-from modsed_cli.data.spans import Span, joined, shared
 from modsed_cli.data.store import Entry
-from modsed_cli.errors import ModsedError, some
-from modsed_cli.files import short_hash
-from modsed_cli.notes import if_slow, log
 
 LONGEST_SPAN = 7 * 24 * 3600  # bounds the marks of a span that is typed as [60, 1e9]
 

@@ -12,16 +12,16 @@ from typing import Any, NamedTuple, Protocol
 import h5py
 import numpy as np
 
-from modsed_cli.caller import command
-from modsed_cli.config.schema import digest
+from modsed_cli.core.caller import command
+from modsed_cli.core.errors import ModsedError
+from modsed_cli.core.files import replacing
+from modsed_cli.core.hashes import digest, short_hash, stamp
+from modsed_cli.core.logs import progress
+from modsed_cli.core.machine import open_files_allowed
 from modsed_cli.data.audio import BadAudio, Sound, pieces
-from modsed_cli.data.fingerprints import Fingerprints
 from modsed_cli.data.hdf5 import DeferringFile, RowWriter
-from modsed_cli.errors import ModsedError
-from modsed_cli.files import replacing, short_hash, stamp
-from modsed_cli.identity import Identity, Status, status
-from modsed_cli.machine import open_files_allowed
-from modsed_cli.notes import progress
+from modsed_cli.storage.file_hashes import FileHashes
+from modsed_cli.storage.identity import Identity, Status, status
 
 FORMAT, VERSION = "modsed-features", 2
 HASHED_ROWS = 8192
@@ -68,7 +68,7 @@ class Store:
         self.entries.sort(key=lambda entry: entry.version)  # so that a newer reading of a file wins
         self._by_stamp = {(entry.source, *entry.stamp): entry for entry in self.entries}
         self._by_source = {entry.source: entry for entry in self.entries}
-        self._fingerprints = Fingerprints(folder.parent)
+        self._fingerprints = FileHashes(folder.parent)
         self._by_fingerprint = {entry.fingerprint: entry for entry in self.entries}
         self._sizes = {entry.stamp[0] for entry in self.entries}
 

@@ -3,16 +3,16 @@
 from collections.abc import Callable
 from typing import Literal
 
-from modsed_cli.caller import command, option
-from modsed_cli.checkpoint import DetectorCheckpoint
 from modsed_cli.config.project import Project
+from modsed_cli.core.caller import command, option
+from modsed_cli.core.errors import ModsedError, some
+from modsed_cli.core.logs import log
 from modsed_cli.data.corpus import Corpus
-from modsed_cli.data.fingerprints import Fingerprints
 from modsed_cli.data.folds import read_fold
 from modsed_cli.data.splits import Recording, read_splits
-from modsed_cli.errors import ModsedError, some
 from modsed_cli.inference.run import Run
-from modsed_cli.notes import log
+from modsed_cli.models.checkpoints import DetectorCheckpoint
+from modsed_cli.storage.file_hashes import FileHashes
 
 HeldOutSplit = Literal["test", "validation"]
 
@@ -66,7 +66,7 @@ def held_out(project: Project, run: Run, part: HeldOutSplit) -> dict[Recording, 
             f"Label more recordings and run {command('init', source='FOLDER')} again, "
             "or add a test split to modsed.toml."
         )
-    known = Fingerprints(project.work)
+    known = FileHashes(project.work)
     models = {each: run.only(_never_heard(each, folds, known.of(each.path))) for each, folds in recordings.items()}
     if heard := [each.name for each, model in models.items() if model is None]:
         raise ModsedError(

@@ -4,11 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from modsed_cli.config.grid import mirrored
-from modsed_cli.config.mel_scale import band_edges_hz
+from modsed_cli.config.grid import band_edges_hz, mirrored
+from modsed_cli.core.errors import ModsedError
 from modsed_cli.data.corpus import Corpus
 from modsed_cli.data.splits import Stored
-from modsed_cli.errors import ModsedError
 
 WINDOW_FRAMES = 32  # output frames: about 2 s at the paper's rate
 OCTAVES, BANDS_PER_OCTAVE = 5, 12

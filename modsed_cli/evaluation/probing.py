@@ -7,14 +7,14 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from modsed_cli import workspace
-from modsed_cli.checkpoint import DetectorCheckpoint, EncoderCheckpoint
 from modsed_cli.config.project import Project
 from modsed_cli.evaluation.ripples import Response, probe, probe_pretrained, untrained_control
+from modsed_cli.models.checkpoints import DetectorCheckpoint, EncoderCheckpoint
 from modsed_cli.models.detector import Detector
 from modsed_cli.models.devices import CPU
 from modsed_cli.models.encoder import Encoder, states_of
 from modsed_cli.models.strf import StrfConv
+from modsed_cli.storage import workspace
 
 
 class Probed(NamedTuple):

@@ -5,20 +5,20 @@ from pathlib import Path
 
 import numpy as np
 
-from modsed_cli.caller import option
-from modsed_cli.config.grid import runs
+from modsed_cli.core.caller import option
+from modsed_cli.core.errors import ModsedError, some
+from modsed_cli.core.files import walk
+from modsed_cli.core.logs import log, progress
+from modsed_cli.core.spans import true_spans
 from modsed_cli.data.labels.columns import Columns
 from modsed_cli.data.labels.events import Event, count_overruns, distinct_labels, require_known
 from modsed_cli.data.labels.matching import NameIndex
 from modsed_cli.data.labels.pairing import pair
 from modsed_cli.data.labels.readers import read_durations
 from modsed_cli.data.score_files import read_score_file
-from modsed_cli.errors import ModsedError, some
 from modsed_cli.evaluation.comparison import Comparison
 from modsed_cli.evaluation.metrics import THRESHOLD
 from modsed_cli.evaluation.scored import ScoredClip
-from modsed_cli.files import walk
-from modsed_cli.notes import log, progress
 
 
 def detections(clip: ScoredClip, classes: list[str]) -> list[Event]:
@@ -27,7 +27,7 @@ def detections(clip: ScoredClip, classes: list[str]) -> list[Event]:
     return [
         Event(onset, offset, classes[column])
         for column in np.flatnonzero(active.any(0))
-        for onset, offset in clip.edges[runs(active[:, column])].tolist()
+        for onset, offset in clip.edges[true_spans(active[:, column])].tolist()
     ]
 
 

@@ -9,20 +9,20 @@ from pathlib import Path, PurePosixPath
 
 import numpy as np
 
-from modsed_cli import files
 from modsed_cli.config.project import Project
-from modsed_cli.config.settings import Smoothing
+from modsed_cli.config.settings import Method
+from modsed_cli.core import files
+from modsed_cli.core.errors import ModsedError
+from modsed_cli.core.logs import log, progress
 from modsed_cli.data.audio import BadAudio
 from modsed_cli.data.labels.events import count_overruns, distinct_labels, require_known
 from modsed_cli.data.labels.writers import tsv_text
 from modsed_cli.data.score_files import score_text
-from modsed_cli.errors import ModsedError
 from modsed_cli.evaluation.comparison import Comparison
 from modsed_cli.evaluation.held_out import HeldOutSplit, held_out
 from modsed_cli.evaluation.scored import ScoredClip
 from modsed_cli.inference.run import Run
 from modsed_cli.models.turns import turn
-from modsed_cli.notes import log, progress
 
 __all__ = ["HeldOutSplit", "Scoring", "results_folder", "score_run", "write_score_files"]
 
@@ -41,7 +41,7 @@ class Scoring:
         return [part for each in self.recordings for part in each.parts]
 
 
-def score_run(project: Project, run: Run, part: HeldOutSplit = "test", smoothing: Smoothing | None = None) -> Scoring:
+def score_run(project: Project, run: Run, part: HeldOutSplit = "test", smoothing: Method | None = None) -> Scoring:
     """The detections are those of `detect`, with `smoothing` as its --postprocess."""
     run.use_cached_embeddings(project.work / "features")
     models = held_out(project, run, part)

@@ -4,16 +4,16 @@ import json
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
-from modsed_cli import outputs
-from modsed_cli.caller import option, require_choice
 from modsed_cli.config.project import Project
-from modsed_cli.config.settings import Smoothing
+from modsed_cli.config.settings import Method
+from modsed_cli.core.caller import option, require_choice
+from modsed_cli.core.errors import UsageError
+from modsed_cli.core.logs import Hook, log, reports_progress
 from modsed_cli.data.labels.columns import Columns
-from modsed_cli.errors import UsageError
 from modsed_cli.evaluation.metrics import Metrics, evaluate
 from modsed_cli.evaluation.score_folder import read_score_folder
-from modsed_cli.notes import Hook, log, reports_progress
 from modsed_cli.reporting import canvas, score_figures
+from modsed_cli.storage import outputs
 
 if TYPE_CHECKING:
     from modsed_cli.evaluation.held_out import HeldOutSplit
@@ -34,7 +34,7 @@ def score(
     run: "RunLike" = None,
     *,
     split: "HeldOutSplit | None" = None,
-    postprocess: Smoothing | None = None,
+    postprocess: Method | None = None,
     drop_empty: bool = False,
     out: str | Path | None = None,
     force: bool = False,
@@ -51,7 +51,7 @@ def score(
     from modsed_cli.training.staleness import staleness
 
     require_choice("split", split, HeldOutSplit)
-    require_choice("postprocess", postprocess, Smoothing)
+    require_choice("postprocess", postprocess, Method)
     if out:
         _check(Path(out), force)
     opened = Project.open(Path(project))

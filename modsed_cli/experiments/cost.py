@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 from modsed_cli.data.corpus import Corpus
 from modsed_cli.experiments.plan import Training
-from modsed_cli.identity import Identity
 from modsed_cli.models.runtime import Runtime
+from modsed_cli.storage.identity import Identity
 from modsed_cli.training import finetune, pretrain
 from modsed_cli.training.job import Job, Options
 from modsed_cli.training.stepper import EAGER_STEPS, Stepper

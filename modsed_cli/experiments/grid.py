@@ -6,11 +6,11 @@ from typing import Literal
 
 from pydantic import Field, field_validator
 
-from modsed_cli.caller import option, settings_source
 from modsed_cli.config.project import Project
-from modsed_cli.config.schema import StrictModel, Tables, nearest, parse, read_toml
-from modsed_cli.config.settings import Seed, Smoothing
-from modsed_cli.errors import ModsedError, UsageError
+from modsed_cli.config.schema import StrictModel, Tables, parse, read_toml
+from modsed_cli.config.settings import Method, Seed
+from modsed_cli.core.caller import option, settings_source
+from modsed_cli.core.errors import ModsedError, UsageError, nearest
 from modsed_cli.evaluation.metrics import FIGURES
 from modsed_cli.training import initialisation
 
@@ -29,7 +29,7 @@ class Row(StrictModel):
     name: str
     pretrain: Tables = Field(default_factory=dict)
     finetune: Tables = Field(default_factory=dict)
-    postprocess: Smoothing | None = None
+    postprocess: Method | None = None
     seeds: tuple[Seed, ...] | None = Field(None, min_length=1)
     ensemble: bool = False  # the seeds' scores are averaged into one system
     paper: dict[str, float] = Field(default_factory=dict)

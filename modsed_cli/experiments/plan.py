@@ -7,14 +7,15 @@ from itertools import count
 from pathlib import Path
 from typing import Literal
 
-from modsed_cli import checkpoint, workspace
 from modsed_cli.config.architecture import Embedding
 from modsed_cli.config.project import Project
-from modsed_cli.config.schema import digest, parse
+from modsed_cli.config.schema import parse
 from modsed_cli.config.settings import Objective
+from modsed_cli.core.hashes import digest
 from modsed_cli.data.corpus import Corpus, Division
 from modsed_cli.experiments.grid import Grid
-from modsed_cli.identity import Identity
+from modsed_cli.storage import checkpoints, workspace
+from modsed_cli.storage.identity import Identity
 from modsed_cli.training import finetune, pretrain
 from modsed_cli.training.job import status_of, stored_identity
 
@@ -113,7 +114,7 @@ def _run_stem(project: Project, divisions: Divisions) -> str:
 def _run_identities(corpus: Corpus, divisions: Divisions, data: Mapping[int | None, str], folder: Path) -> ByFold:
     """A pretrained model is slow to load, so it is taken as the run in `folder` describes it."""
     settings, first = corpus.project.settings, workspace.in_fold(folder, corpus.project.folds[0])
-    described = checkpoint.header_of(first / workspace.MODEL).get("architecture", {}).get("embedding")
+    described = checkpoints.header_of(first / workspace.MODEL).get("architecture", {}).get("embedding")
     embedding = parse(Embedding, described, first) if described else None
     wanted = finetune.settings_digest(
         settings, finetune.architecture(corpus, next(iter(divisions.values())), embedding)

@@ -9,11 +9,12 @@ from statistics import fmean, median, stdev
 
 from scipy import stats
 
-from modsed_cli import files
 from modsed_cli.config.project import Project
 from modsed_cli.config.settings import Objective
+from modsed_cli.core import files
+from modsed_cli.core.errors import ModsedError
+from modsed_cli.core.logs import log
 from modsed_cli.data.labels.writers import csv_text
-from modsed_cli.errors import ModsedError
 from modsed_cli.evaluation.held_out import HeldOutSplit
 from modsed_cli.evaluation.metrics import FIGURES, Metrics, evaluate
 from modsed_cli.evaluation.metrics.base import Value, mean
@@ -22,7 +23,6 @@ from modsed_cli.experiments.grid import Grid, Row
 from modsed_cli.experiments.plan import Plan
 from modsed_cli.inference.run import Run
 from modsed_cli.models.runtime import Runtime
-from modsed_cli.notes import log
 from modsed_cli.reporting import findings, tables
 from modsed_cli.reporting.canvas import save
 from modsed_cli.reporting.score_figures import class_bars

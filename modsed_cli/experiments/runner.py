@@ -10,12 +10,12 @@ from typing import NamedTuple
 
 import torch
 
-from modsed_cli import machine
-from modsed_cli.errors import ModsedError
+from modsed_cli.core import machine
+from modsed_cli.core.errors import ModsedError
+from modsed_cli.core.logs import log, progress
 from modsed_cli.experiments import worker
 from modsed_cli.experiments.plan import Training
 from modsed_cli.models.devices import fault_of
-from modsed_cli.notes import log, progress
 
 
 class Slot(NamedTuple):

@@ -7,17 +7,17 @@ from typing import NamedTuple
 
 import torch
 
-from modsed_cli.caller import option, require_choice, require_within
 from modsed_cli.config.project import Project, ProjectLike
 from modsed_cli.config.schema import Tables
+from modsed_cli.core.caller import option, require_choice, require_within
+from modsed_cli.core.errors import ModsedError
+from modsed_cli.core.logs import Hook, log, reports_progress
 from modsed_cli.data.corpus import Corpus
-from modsed_cli.errors import ModsedError
 from modsed_cli.evaluation.score_run import HeldOutSplit
 from modsed_cli.experiments import cost, results, runner
 from modsed_cli.experiments.grid import read_grid
 from modsed_cli.experiments.plan import plan
 from modsed_cli.models.runtime import Runtime
-from modsed_cli.notes import Hook, log, reports_progress
 from modsed_cli.reporting.tables import TextTable
 from modsed_cli.training.job import restoring_globals
 

@@ -8,13 +8,14 @@ from pathlib import Path
 from tempfile import SpooledTemporaryFile
 from typing import TextIO
 
-from modsed_cli import files, outputs
+from modsed_cli.core.hashes import hash_file
+from modsed_cli.core.logs import log
 from modsed_cli.data.labels.events import Event
 from modsed_cli.data.labels.writers import ENDINGS, Labelled, text_parts
 from modsed_cli.inference.request import Request
 from modsed_cli.inference.run import Run
-from modsed_cli.notes import log
-from modsed_cli.outputs import copies
+from modsed_cli.storage import outputs
+from modsed_cli.storage.detection_hashes import DetectionText
 from modsed_cli.surveys.coverage import Heard
 from modsed_cli.surveys.recordings import Recording
 
@@ -30,7 +31,7 @@ def boxed(event: Event, run: Run, top_hz: float) -> Event:
 
 def deliver(target: Path | TextIO, found: Iterable[Marked], request: Request, force: bool, named: bool = False) -> None:
     """Writes labels as they come, so that they are known as model-labelled until somebody edits them."""
-    found, text, telling = iter(found), copies.Text(), False
+    found, text, telling = iter(found), DetectionText(), False
     if not (first := next(found, None)):
         return
     sources, coverage = [], []
@@ -84,7 +85,7 @@ class Destination:
         """The fingerprints of the score files and the plots, as far as they are asked for."""
         kinds = (self.request.scores, ".tsv"), (self.request.plots, ".png")
         paths = [self._file(*kind, channel) for channel in channels for kind in kinds]
-        return [files.fingerprint(path) if path.is_file() else None for path in paths if path]
+        return [hash_file(path) if path.is_file() else None for path in paths if path]
 
     def write_labels(self, found: Labelled) -> None:
         if self._labels:

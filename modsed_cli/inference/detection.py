@@ -10,21 +10,21 @@ from typing import Any, TextIO
 
 import numpy as np
 
-from modsed_cli import files, outputs
-from modsed_cli.caller import option
-from modsed_cli.config.schema import digest
+from modsed_cli.core.caller import option
+from modsed_cli.core.errors import UsageError
+from modsed_cli.core.hashes import digest, hash_file
+from modsed_cli.core.logs import log, progress
 from modsed_cli.data.audio import BadAudio, Sound, is_audio
 from modsed_cli.data.labels.events import Event
 from modsed_cli.data.labels.writers import ONE_RECORDING_A_FILE, Labelled
 from modsed_cli.data.score_files import score_text
 from modsed_cli.data.spool import Spool
-from modsed_cli.errors import UsageError
 from modsed_cli.inference.destination import Destination, Marked, boxed, deliver
 from modsed_cli.inference.request import Request
 from modsed_cli.inference.run import Run
 from modsed_cli.inference.workers import in_order
-from modsed_cli.notes import log, progress
-from modsed_cli.outputs.journal import Journal, journal_for
+from modsed_cli.storage import outputs
+from modsed_cli.storage.journal import Journal, journal_for
 from modsed_cli.surveys.clips import Cutter
 from modsed_cli.surveys.recordings import Recording, find_recordings
 
@@ -127,7 +127,7 @@ def _hearings(
     outcome: Outcome,
 ) -> Iterator[tuple[Destination, Hearing]]:
     """Merging, clock times and the format come later, so they can change without hearing anything again."""
-    choices = digest([list(map(files.fingerprint, run.files)), request.channel, limits, request.selection.smoothing])
+    choices = digest([list(map(hash_file, run.files)), request.channel, limits, request.selection.smoothing])
     writes = request.out or request.scores or request.plots or request.clips
 
     def key(destination: Destination) -> str:

@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 from itertools import zip_longest
 from typing import TextIO
 
+from modsed_cli.core.logs import Hook
 from modsed_cli.data.audio import Sound
 from modsed_cli.data.audio.pipe import Pipe
 from modsed_cli.data.audio.stream import NAME, Stream
@@ -18,8 +19,7 @@ from modsed_cli.inference.request import Channel, Request
 from modsed_cli.inference.run import Run
 from modsed_cli.inference.selection import Selection, Tidier
 from modsed_cli.models.heads.base import as_events
-from modsed_cli.notes import Hook
-from modsed_cli.outputs import copies
+from modsed_cli.storage.detection_hashes import DetectionText
 
 
 class Listener:
@@ -72,7 +72,7 @@ def write_live(listener: Listener, request: Request, output: TextIO) -> None:
     if request.clock_column and pipe.began:
         start = datetime.fromtimestamp(pipe.began, UTC).astimezone(request.clock.zone)
     recording = Labelled(NAME, math.inf, min(listener.stream.rate / 2, run.grid.features.top_hz), (), start=start)
-    text, any_event = copies.Text(), False
+    text, any_event = DetectionText(), False
 
     def events() -> Iterator[Event]:
         nonlocal any_event

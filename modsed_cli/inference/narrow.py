@@ -6,8 +6,7 @@ from itertools import chain
 import numpy as np
 from scipy.ndimage import median_filter
 
-from modsed_cli.config.grid import FrameGrid
-from modsed_cli.config.mel_scale import band_edges_hz
+from modsed_cli.config.grid import FrameGrid, band_edges_hz
 from modsed_cli.data.audio import Sound
 from modsed_cli.data.class_bands import Band
 

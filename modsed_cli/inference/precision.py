@@ -3,10 +3,10 @@
 import numpy as np
 
 from modsed_cli.config.decoding import TALLIED, Tally
-from modsed_cli.config.settings import Smoothing
-from modsed_cli.errors import ModsedError, some
+from modsed_cli.config.settings import Method
+from modsed_cli.core.errors import ModsedError, some
+from modsed_cli.core.logs import log
 from modsed_cli.inference.run import Run
-from modsed_cli.notes import log
 
 FEWEST_DETECTIONS = 5  # fewer above a threshold show nothing about its precision
 FEWEST_TO_JUDGE = 10  # a class with fewer at any threshold cannot be said to fall short
@@ -22,7 +22,7 @@ def threshold_for(tally: Tally, precision: float, usual: float) -> float | None:
     return min(enough)[-1] if enough else None
 
 
-def thresholds_for(run: Run, method: Smoothing, precision: float, labels: list[str]) -> dict[str, float]:
+def thresholds_for(run: Run, method: Method, precision: float, labels: list[str]) -> dict[str, float]:
     """A class that cannot reach the precision is left out, and a note says so."""
     usual = dict(zip(run.classes, run.decoding.thresholds(method), strict=True))
     tallies = {label: each.tallies for label, each in zip(run.classes, run.decoding.classes, strict=True)}

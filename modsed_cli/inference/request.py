@@ -4,12 +4,12 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
+from modsed_cli.core.errors import UsageError
+from modsed_cli.core.logs import log
 from modsed_cli.data.labels.labelled import Layout
 from modsed_cli.data.labels.writers import Format
-from modsed_cli.errors import UsageError
 from modsed_cli.inference.run import Run
 from modsed_cli.inference.selection import Selection
-from modsed_cli.notes import log
 from modsed_cli.surveys.clips import Clips
 from modsed_cli.surveys.clock import Clock
 

@@ -11,23 +11,23 @@ from typing import Self
 import numpy as np
 import torch
 
-from modsed_cli import workspace
-from modsed_cli.caller import command
-from modsed_cli.checkpoint import DetectorCheckpoint
 from modsed_cli.config.architecture import Architecture, Embedding
 from modsed_cli.config.decoding import consensus
-from modsed_cli.config.settings import Features, Smoothing
+from modsed_cli.config.settings import Features, Method
+from modsed_cli.core.caller import command
+from modsed_cli.core.errors import ModsedError, some
+from modsed_cli.core.logs import log
 from modsed_cli.data.audio import Sound
 from modsed_cli.data.labels.events import Event
 from modsed_cli.data.store import Store
-from modsed_cli.errors import ModsedError, some
 from modsed_cli.inference import narrow
 from modsed_cli.inference.inputs import rows_of
 from modsed_cli.inference.windows import BlockReader, stream_scores
+from modsed_cli.models.checkpoints import DetectorCheckpoint
 from modsed_cli.models.heads import HEADS, head_for
 from modsed_cli.models.heads.base import Decoder, as_events
 from modsed_cli.models.runtime import Runtime
-from modsed_cli.notes import log
+from modsed_cli.storage import workspace
 
 BLOCK_FRAMES = 1024
 CPU_BATCH_VALUES = 2**24  # in the first block's output
@@ -117,11 +117,11 @@ class Run:
         self.embedding_stores = {embedding: Store(folder, embedding.identity) for embedding in wanted}
 
     @property
-    def scoring_smoothing(self) -> Smoothing:
+    def scoring_smoothing(self) -> Method:
         return self.decoding.postprocess.method
 
     @property
-    def detection_smoothing(self) -> Smoothing:
+    def detection_smoothing(self) -> Method:
         return self.decoding.detection_method
 
     def scores(self, audio: Audio, rate: int | None = None, *, channel: int | None = None) -> FrameScores:
@@ -137,11 +137,11 @@ class Run:
         sound = _sound(audio, rate, channel)
         return self.events(self.score_blocks(sound), lambda: sound.seconds, threshold=threshold)
 
-    def smoothed(self, found: FrameScores, method: Smoothing) -> np.ndarray:
+    def smoothed(self, found: FrameScores, method: Method) -> np.ndarray:
         """[frame, class]: the scores that DCASE's metrics judge."""
         return head_for(method, self.head).smooth(found.planes, self.decoding, method)
 
-    def decode(self, found: FrameScores, method: Smoothing | None = None) -> list[Event]:
+    def decode(self, found: FrameScores, method: Method | None = None) -> list[Event]:
         """The events that `detect` gives for these scores."""
         return self.events([found.planes], lambda: float(found.edges[-1]), method)
 
@@ -149,7 +149,7 @@ class Run:
         self,
         blocks: Iterable[np.ndarray],
         seconds: Callable[[], float],
-        method: Smoothing | None = None,
+        method: Method | None = None,
         threshold: float | Sequence[float] | None = None,
     ) -> list[Event]:
         """From blocks of planes. The recording's length is asked for once they have all come."""
@@ -159,7 +159,7 @@ class Run:
             frames += len(block)
         return as_events(found + decoder.finish(), self.classes, self.grid.rate, frames, seconds())
 
-    def decoder(self, method: Smoothing | None = None, threshold: float | Sequence[float] | None = None) -> Decoder:
+    def decoder(self, method: Method | None = None, threshold: float | Sequence[float] | None = None) -> Decoder:
         """For one recording. `threshold` replaces the tuned ones: one for all classes, or one for each."""
         method = method or self.detection_smoothing
         limits = np.broadcast_to(

@@ -6,10 +6,9 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from modsed_cli.config.schema import nearest
-from modsed_cli.config.settings import Smoothing
+from modsed_cli.config.settings import Method
+from modsed_cli.core.errors import UsageError, nearest
 from modsed_cli.data.labels.events import TOUCHING, Event
-from modsed_cli.errors import UsageError
 from modsed_cli.inference.precision import thresholds_for
 from modsed_cli.inference.run import Run
 from modsed_cli.models.heads import head_for
@@ -25,7 +24,7 @@ class Selection:
     precision: float | None = None
     merge_gap: float | None = None  # seconds
     min_seconds: float = 0  # after merging
-    smoothing: Smoothing | None = None
+    smoothing: Method | None = None
 
     def limits(self, run: Run) -> list[float]:
         """Each class's threshold, which is infinite for one that is left out."""

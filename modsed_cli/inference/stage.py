@@ -5,18 +5,18 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import IO, TextIO
 
-from modsed_cli.caller import option, require_choice, require_within
-from modsed_cli.config.settings import Smoothing
+from modsed_cli.config.settings import Method
+from modsed_cli.core.caller import option, require_choice, require_within
+from modsed_cli.core.errors import UsageError
+from modsed_cli.core.logs import Hook, log, reports_progress
 from modsed_cli.data.audio.pipe import Pipe
 from modsed_cli.data.labels.writers import FORMAT_BY_ENDING, Format
-from modsed_cli.errors import UsageError
 from modsed_cli.inference.detection import Outcome, detect_all
 from modsed_cli.inference.live import Listener
 from modsed_cli.inference.request import Channel, Request, wants_clock
 from modsed_cli.inference.run import Run, RunLike
 from modsed_cli.inference.selection import Selection
-from modsed_cli.notes import Hook, log, reports_progress
-from modsed_cli.outputs.target import target_of
+from modsed_cli.storage.outputs import target_of
 from modsed_cli.surveys.clips import Clips
 from modsed_cli.surveys.clock import clock_from
 
@@ -36,7 +36,7 @@ def detect(
     precision: float | None = None,
     merge_gap: float | None = None,
     min_duration: float = 0,
-    postprocess: Smoothing | None = None,
+    postprocess: Method | None = None,
     confidence: bool = False,
     clock: bool = False,
     time_pattern: str | None = None,
@@ -106,7 +106,7 @@ def detect_live(
     precision: float | None = None,
     merge_gap: float | None = None,
     min_duration: float = 0,
-    postprocess: Smoothing | None = None,
+    postprocess: Method | None = None,
     project: str | Path = ".",
     plain: bool = False,
     device: str | None = None,
@@ -131,11 +131,11 @@ def _selection(
     precision: float | None,
     merge_gap: float | None,
     min_duration: float,
-    postprocess: Smoothing | None,
+    postprocess: Method | None,
 ) -> Selection:
     if channel not in (None, "each") and not (isinstance(channel, int) and channel >= 1):
         raise UsageError(f"{option('channel')} takes a number from 1 up, or each; not '{channel}'.")
-    require_choice("postprocess", postprocess, Smoothing)
+    require_choice("postprocess", postprocess, Method)
     for each in (threshold, *(class_thresholds or {}).values()):
         require_within(0, 1, threshold=each)
     require_within(0, 1, precision=precision)

@@ -20,12 +20,12 @@ from typing import Any, TypeVar
 
 import torch
 
-from modsed_cli import caller, machine
-from modsed_cli.errors import ModsedError
+from modsed_cli.core import caller, machine
+from modsed_cli.core.errors import ModsedError
+from modsed_cli.core.logs import log
 from modsed_cli.inference.run import Run
 from modsed_cli.models.runtime import Runtime
 from modsed_cli.models.turns import turn
-from modsed_cli.notes import log
 
 Job = TypeVar("Job")
 Result = TypeVar("Result")

@@ -9,8 +9,8 @@ from typing import Any
 
 import torch
 
-from modsed_cli.errors import ModsedError, UsageError
-from modsed_cli.notes import log
+from modsed_cli.core.errors import ModsedError, UsageError
+from modsed_cli.core.logs import log
 
 CPU = torch.device("cpu")
 

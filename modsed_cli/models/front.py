@@ -8,8 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from modsed_cli.config.architecture import Compression
-from modsed_cli.config.grid import FrameGrid
-from modsed_cli.config.mel_scale import DECIBEL_RANGES
+from modsed_cli.config.grid import DECIBEL_RANGES, FrameGrid
 
 PCEN_SECONDS = (0.1, 0.5, 2.5)
 BACKGROUND_SHARE, BACKGROUND_FRAMES = 0.2, 64

@@ -15,13 +15,13 @@ import torch
 from torch import nn
 from torch.nn.utils import fuse_conv_bn_eval
 
-from modsed_cli.machine import reuse_freed_memory
+from modsed_cli.core.logs import log
+from modsed_cli.core.machine import reuse_freed_memory
 from modsed_cli.models.convolution import Block, ConvStack, GatedBlock, is_wide
 from modsed_cli.models.devices import choose_device, true_float32
 from modsed_cli.models.kernels.shared_memory import scan_fits
 from modsed_cli.models.recurrent import BiGRU
 from modsed_cli.models.units import Unit
-from modsed_cli.notes import log
 
 M = TypeVar("M", bound=nn.Module)
 

@@ -15,8 +15,8 @@ from pathlib import Path
 import torch
 from filelock import FileLock, Timeout
 
-from modsed_cli import caller, machine
-from modsed_cli.config.schema import digest
+from modsed_cli.core import caller, machine
+from modsed_cli.core.hashes import digest
 
 TURN_SECONDS = 0.5
 PATIENCE_SECONDS = 20  # the other command may have been suspended

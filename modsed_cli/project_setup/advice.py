@@ -3,11 +3,11 @@
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 
-from modsed_cli.caller import option
 from modsed_cli.config.settings import Features
+from modsed_cli.core.caller import option
+from modsed_cli.core.errors import some
+from modsed_cli.core.logs import log
 from modsed_cli.data.labels.events import Listing
-from modsed_cli.errors import some
-from modsed_cli.notes import log
 from modsed_cli.project_setup.cuts import labels_stop_early
 from modsed_cli.project_setup.members import Member
 from modsed_cli.project_setup.sides import Sides

@@ -7,8 +7,8 @@ from itertools import pairwise
 
 import numpy as np
 
+from modsed_cli.core.spans import Span, joined, length, shared, without
 from modsed_cli.data.labels.events import Listing
-from modsed_cli.data.spans import Span, joined, length, shared, without
 from modsed_cli.project_setup.shares import Side
 
 GAP_SECONDS = 1  # at least this much between two sides is heard by neither

@@ -6,9 +6,9 @@ from pathlib import Path
 import numpy as np
 import soundfile
 
-from modsed_cli import files
 from modsed_cli.config.project import FILE_NAME, Project
-from modsed_cli.errors import ModsedError
+from modsed_cli.core import files
+from modsed_cli.core.errors import ModsedError
 from modsed_cli.project_setup.mixer import Mixing
 from modsed_cli.project_setup.project_file import project_text
 from modsed_cli.project_setup.synthesis import synthesise

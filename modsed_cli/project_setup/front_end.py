@@ -9,9 +9,9 @@ from typing import NamedTuple
 import numpy as np
 
 from modsed_cli.config.settings import Preset, Pretrain
+from modsed_cli.core.logs import if_slow
 from modsed_cli.data.class_bands import Band
 from modsed_cli.data.labels.events import Listing
-from modsed_cli.notes import if_slow
 from modsed_cli.project_setup.spectra import measure
 
 CLIP_FRAMES = 256

@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Self
 
-from modsed_cli import files
-from modsed_cli.errors import ModsedError
+from modsed_cli.core import files
+from modsed_cli.core.errors import ModsedError
 
 FILE_NAME, VERSION = ".modsed-recordings.json", 1
 

@@ -1,7 +1,7 @@
 """The preset of a new project, where none is asked for."""
 
 from modsed_cli.config.settings import Preset
-from modsed_cli.notes import log
+from modsed_cli.core.logs import log
 
 
 def preset_for_this_machine() -> Preset:

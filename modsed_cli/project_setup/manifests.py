@@ -6,11 +6,11 @@ from typing import Any
 
 import tomlkit
 
-from modsed_cli import files
-from modsed_cli.caller import option
 from modsed_cli.config.project import FILE_NAME
-from modsed_cli.errors import ModsedError, UsageError, some
-from modsed_cli.notes import log
+from modsed_cli.core import files
+from modsed_cli.core.caller import option
+from modsed_cli.core.errors import ModsedError, UsageError, some
+from modsed_cli.core.logs import log
 from modsed_cli.project_setup.project_file import fill
 
 PATH_KEYS = "audio", "labels", "train", "validation", "test"

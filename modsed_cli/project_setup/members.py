@@ -5,15 +5,15 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from modsed_cli.config.project import Project, Role
+from modsed_cli.core.errors import ModsedError
+from modsed_cli.core.logs import log
+from modsed_cli.core.spans import Span
 from modsed_cli.data.audio import find_audio
 from modsed_cli.data.labels.events import Listing
 from modsed_cli.data.labels.matching import NameIndex
 from modsed_cli.data.logmel import log_mel_identity
-from modsed_cli.data.spans import Span
 from modsed_cli.data.splits import Folders, read_split
 from modsed_cli.data.store import Store
-from modsed_cli.errors import ModsedError
-from modsed_cli.notes import log
 from modsed_cli.project_setup.ledger import Ledger
 from modsed_cli.project_setup.shares import Side
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from modsed_cli.config.grid import runs
+from modsed_cli.core.spans import true_spans
 from modsed_cli.data.audio import BadAudio, Sound
 from modsed_cli.data.labels.events import Event, merged
 
@@ -44,7 +44,7 @@ def sounding(wave: np.ndarray, mixing: Mixing) -> np.ndarray:
     """The (start, stop) samples of the stretches that are near the sound's peak level."""
     step = max(round(LEVEL_SECONDS * mixing.rate), 1)
     power = np.add.reduceat(wave.astype(float) ** 2, np.arange(0, len(wave), step))
-    spans = (runs(power > power.max() * 10 ** (-ACTIVE_WITHIN_DB / 10)) * step).clip(max=len(wave))
+    spans = (true_spans(power > power.max() * 10 ** (-ACTIVE_WITHIN_DB / 10)) * step).clip(max=len(wave))
     pauses = spans[1:, 0] - spans[:-1, 1] >= mixing.min_gap * mixing.rate
     return np.column_stack([spans[np.append(True, pauses), 0], spans[np.append(pauses, True), 1]])
 

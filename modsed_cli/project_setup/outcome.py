@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from modsed_cli.caller import option
-from modsed_cli.errors import some
+from modsed_cli.core.caller import option
+from modsed_cli.core.errors import some
 from modsed_cli.project_setup.front_end import Choice
 from modsed_cli.project_setup.groups import describe, group_of
 from modsed_cli.project_setup.members import Member

@@ -7,19 +7,19 @@ from typing import Any
 
 import tomlkit
 
-from modsed_cli import files
-from modsed_cli.caller import option
 from modsed_cli.config.project import FILE_NAME, VERSION, Project, ProjectFile, Split
 from modsed_cli.config.schema import Tables, parse
 from modsed_cli.config.settings import Preset
+from modsed_cli.core import files
+from modsed_cli.core.caller import option
+from modsed_cli.core.errors import ModsedError, UsageError, some
+from modsed_cli.core.logs import if_slow, log
+from modsed_cli.core.spans import joined
 from modsed_cli.data.copies import copies, linked
 from modsed_cli.data.labels.events import Listing, distinct_labels
 from modsed_cli.data.labels.table import clean
 from modsed_cli.data.sketches import Sketch, stored_sketches
-from modsed_cli.data.spans import joined
 from modsed_cli.data.splits import restricted
-from modsed_cli.errors import ModsedError, UsageError, some
-from modsed_cli.notes import if_slow, log
 from modsed_cli.project_setup import advice
 from modsed_cli.project_setup.front_end import choose_settings
 from modsed_cli.project_setup.groups import describe, group_of, plain_rule

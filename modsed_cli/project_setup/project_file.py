@@ -8,10 +8,10 @@ from typing import Any
 import tomlkit
 from tomlkit.items import Array, Table
 
-from modsed_cli import files
 from modsed_cli.config.project import VERSION
 from modsed_cli.config.schema import Tables
-from modsed_cli.notes import log
+from modsed_cli.core import files
+from modsed_cli.core.logs import log
 
 LINE_WIDTH = 100
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from modsed_cli.files import short_hash
+from modsed_cli.core.hashes import short_hash
 
 Side = Literal["training", "validation", "test"]
 SHARE = 0.1  # of the labelled time, for each held-out side

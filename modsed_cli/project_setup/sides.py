@@ -5,11 +5,11 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from modsed_cli.core.logs import if_slow
+from modsed_cli.core.spans import Span, length, without
 from modsed_cli.data.copies import linked
 from modsed_cli.data.labels.events import Listing
-from modsed_cli.data.spans import Span, length, without
 from modsed_cli.data.splits import restricted
-from modsed_cli.notes import if_slow
 from modsed_cli.project_setup.cuts import Cutter
 from modsed_cli.project_setup.groups import group_of
 from modsed_cli.project_setup.members import Member

@@ -8,10 +8,10 @@ from pathlib import Path
 
 import numpy as np
 
-from modsed_cli import files
+from modsed_cli.core.errors import ModsedError
+from modsed_cli.core.hashes import hash_file
+from modsed_cli.core.logs import log
 from modsed_cli.data.audio import BadAudio, find_audio
-from modsed_cli.errors import ModsedError
-from modsed_cli.notes import log
 from modsed_cli.project_setup.mixer import Background, load
 
 HELD_OUT_SHARE = 0.15
@@ -50,7 +50,7 @@ class Soundbank:
         for place, index in enumerate(np.random.default_rng(self.seed).permutation(len(sources))):
             split = "test" if place < held else "validation" if place < 2 * held else "train"
             for path in sources[index]:
-                if self._by_content.setdefault(files.fingerprint(path), split) == split:
+                if self._by_content.setdefault(hash_file(path), split) == split:
                     divided[split].append(path)
                     self.split_of[path] = split
         return divided

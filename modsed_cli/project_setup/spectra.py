@@ -9,11 +9,11 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from scipy import fft
 
-from modsed_cli import machine
+from modsed_cli.core import machine
+from modsed_cli.core.logs import progress
 from modsed_cli.data.audio import Sound
 from modsed_cli.data.class_bands import Band, clearest, covered, excess_db, labelled_band, spread, standing_out
 from modsed_cli.data.labels.events import Event, Listing
-from modsed_cli.notes import progress
 
 MOST_EVENTS, FEWEST_PER_CLASS = 240, 4
 CONTEXT_FRAMES, EVENT_FRAMES = 120, 400

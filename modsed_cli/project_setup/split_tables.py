@@ -10,7 +10,7 @@ import tomlkit
 
 from modsed_cli.config.project import Role
 from modsed_cli.config.schema import Tables
-from modsed_cli.data.spans import Span
+from modsed_cli.core.spans import Span
 from modsed_cli.project_setup.members import Member, Place
 from modsed_cli.project_setup.project_file import add_split, discard, extend, fill, list_under
 from modsed_cli.project_setup.shares import Side

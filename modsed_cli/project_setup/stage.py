@@ -4,11 +4,11 @@ import re
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from modsed_cli.caller import option, require_choice
 from modsed_cli.config.project import FILE_NAME
 from modsed_cli.config.settings import Preset
-from modsed_cli.errors import UsageError
-from modsed_cli.notes import Hook, reports_progress
+from modsed_cli.core.caller import option, require_choice
+from modsed_cli.core.errors import UsageError
+from modsed_cli.core.logs import Hook, reports_progress
 from modsed_cli.project_setup.machine_preset import preset_for_this_machine
 from modsed_cli.project_setup.manifests import free_project_file, manifest_text
 from modsed_cli.project_setup.project_file import replace_keeping_a_copy

@@ -7,14 +7,14 @@ from pathlib import Path
 
 from modsed_cli.config.project import Split
 from modsed_cli.config.schema import Tables
+from modsed_cli.core.errors import ModsedError, some
+from modsed_cli.core.logs import log
 from modsed_cli.data.audio import find_audio
 from modsed_cli.data.labels.events import Listing, count_overruns, distinct_labels
 from modsed_cli.data.labels.pairing import pair
 from modsed_cli.data.sketches import Sketch, read_sketches, sketch_all
 from modsed_cli.data.splits import columns_of
 from modsed_cli.data.store import Entry
-from modsed_cli.errors import ModsedError, some
-from modsed_cli.notes import log
 
 
 @dataclass

@@ -10,23 +10,24 @@ from typing import NamedTuple
 import numpy as np
 import soundfile
 
-from modsed_cli import files, machine, outputs
-from modsed_cli.caller import require_choice, require_within
 from modsed_cli.config import limits
 from modsed_cli.config.presets import merge
 from modsed_cli.config.project import FILE_NAME
 from modsed_cli.config.settings import Preset
+from modsed_cli.core import files, machine
+from modsed_cli.core.caller import require_choice, require_within
+from modsed_cli.core.errors import ModsedError, some
+from modsed_cli.core.logs import Hook, log, progress, reports_progress
 from modsed_cli.data.labels.events import Listing
 from modsed_cli.data.labels.table import clean
 from modsed_cli.data.labels.writers import Labelled, render, tsv_text
-from modsed_cli.errors import ModsedError, some
-from modsed_cli.notes import Hook, log, progress, reports_progress
 from modsed_cli.project_setup.front_end import choose_settings
 from modsed_cli.project_setup.machine_preset import preset_for_this_machine
 from modsed_cli.project_setup.manifests import free_project_file
 from modsed_cli.project_setup.mixer import Mixing, mix
 from modsed_cli.project_setup.project_file import project_text, replace_keeping_a_copy
 from modsed_cli.project_setup.soundbank import HELD_OUT_SHARE, ROLES, Soundbank
+from modsed_cli.storage import outputs
 
 SOURCES = "sources.tsv"
 SYNTH = "synth"  # the source of all that it writes

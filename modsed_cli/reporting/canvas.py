@@ -11,9 +11,9 @@ from matplotlib.figure import Figure
 from matplotlib.legend import Legend
 from matplotlib.text import Text
 
-from modsed_cli import files
-from modsed_cli.config.mel_scale import band_edges_hz
+from modsed_cli.config.grid import band_edges_hz
 from modsed_cli.config.settings import Features
+from modsed_cli.core import files
 
 BLUE, ORANGE, GREY = "#1f6fb4", "#e0701a", "#8a8a8a"
 

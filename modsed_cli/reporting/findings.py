@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 
-from modsed_cli.errors import some
+from modsed_cli.core.errors import some
 from modsed_cli.evaluation.metrics import Metrics, figures_of
 from modsed_cli.evaluation.metrics.base import Figure, Value
 from modsed_cli.evaluation.metrics.event_f1 import ENOUGH_EVENTS

@@ -8,21 +8,22 @@ from typing import NamedTuple
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from matplotlib.figure import Figure
 
-from modsed_cli import files, outputs, workspace
-from modsed_cli.caller import require_choice
-from modsed_cli.checkpoint import DetectorCheckpoint
 from modsed_cli.config import limits
 from modsed_cli.config.project import Project
+from modsed_cli.core import files
+from modsed_cli.core.caller import require_choice
+from modsed_cli.core.logs import Hook, reports_progress
 from modsed_cli.evaluation import mistakes, probing
 from modsed_cli.evaluation.held_out import HeldOutSplit, default_split
 from modsed_cli.evaluation.metrics import evaluate
 from modsed_cli.evaluation.score_run import results_folder, score_run
 from modsed_cli.inference.run import Run, RunLike
+from modsed_cli.models.checkpoints import DetectorCheckpoint
 from modsed_cli.models.strf import StrfConv
-from modsed_cli.notes import Hook, reports_progress
 from modsed_cli.reporting import findings, score_figures, selectivity_figures
 from modsed_cli.reporting.canvas import png
 from modsed_cli.reporting.excerpts import excerpts, slowdown
+from modsed_cli.storage import outputs, workspace
 
 EXAMPLES = 6
 

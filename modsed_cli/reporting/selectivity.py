@@ -5,20 +5,21 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
-from modsed_cli import files, workspace
-from modsed_cli.caller import command
-from modsed_cli.checkpoint import DetectorCheckpoint
 from modsed_cli.config.project import Project, ProjectLike
+from modsed_cli.core import files
+from modsed_cli.core.caller import command
+from modsed_cli.core.errors import ModsedError
+from modsed_cli.core.logs import Hook, if_slow, reports_progress
 from modsed_cli.data.corpus import Corpus
-from modsed_cli.errors import ModsedError
 from modsed_cli.evaluation import probing
 from modsed_cli.evaluation.modulation import Profile, profiles
 from modsed_cli.evaluation.ripples import Response
+from modsed_cli.models.checkpoints import DetectorCheckpoint
 from modsed_cli.models.devices import choose_device
 from modsed_cli.models.strf import StrfConv
-from modsed_cli.notes import Hook, if_slow, reports_progress
 from modsed_cli.reporting import selectivity_figures as figures
 from modsed_cli.reporting.canvas import save
+from modsed_cli.storage import workspace
 
 
 @dataclass(frozen=True)

@@ -6,17 +6,18 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from modsed_cli import files, outputs
 from modsed_cli.config.project import Project
+from modsed_cli.core import files
+from modsed_cli.core.spans import Span, without
 from modsed_cli.data import splits
 from modsed_cli.data.audio import Sound
-from modsed_cli.data.fingerprints import Fingerprints
 from modsed_cli.data.labels.columns import NO_COLUMNS
 from modsed_cli.data.labels.events import LABELLED, Listing
 from modsed_cli.data.labels.pairing import pair
 from modsed_cli.data.labels.readers import has_label_ending
-from modsed_cli.data.spans import Span, without
 from modsed_cli.project_setup.groups import group_of
+from modsed_cli.storage import outputs
+from modsed_cli.storage.file_hashes import FileHashes
 from modsed_cli.surveys.recordings import Recording
 
 ALL = [(0.0, math.inf)]
@@ -44,7 +45,7 @@ def _entries(project: Project, listed: Sequence[splits.Recording], paths: list[P
     """For each file, the project's entries for it or for one with the same bytes. Only files of one size are hashed."""
     sizes = {path: path.stat().st_size for path in {*paths, *(each.path for each in listed)}}
     in_both = {sizes[path] for path in paths} & {sizes[each.path] for each in listed}
-    fingerprint, by_bytes = Fingerprints(project.work).of, defaultdict(list)
+    fingerprint, by_bytes = FileHashes(project.work).of, defaultdict(list)
     for each in listed:
         if sizes[each.path] in in_both:
             by_bytes[fingerprint(each.path)].append(each)

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from modsed_cli.core.spans import Span
 from modsed_cli.data.labels.events import Event
-from modsed_cli.data.spans import Span
 from modsed_cli.surveys.recordings import Recording
 
 JUDGES = 2000  # the most stretches that say how well a choice stands for them

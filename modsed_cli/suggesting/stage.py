@@ -7,14 +7,13 @@ from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
-from modsed_cli import notes
-from modsed_cli.caller import option, require_choice
 from modsed_cli.config.project import FILE_NAME, Project, ProjectLike
-from modsed_cli.data import spans
-from modsed_cli.errors import ModsedError, UsageError
+from modsed_cli.core import logs, spans
+from modsed_cli.core.caller import option, require_choice
+from modsed_cli.core.errors import ModsedError, UsageError
+from modsed_cli.core.logs import Advance, Hook, log, reports_progress
 from modsed_cli.inference.run import Run, RunLike
 from modsed_cli.inference.workers import in_order
-from modsed_cli.notes import Advance, Hook, log, reports_progress
 from modsed_cli.suggesting.hearing import hear
 from modsed_cli.suggesting.open_time import OpenTime
 from modsed_cli.suggesting.picking import Stretch, pick, shortlist
@@ -88,7 +87,7 @@ def suggest(
             yield from heard.stretches
             advance()
 
-    with notes.progress("suggest", len(time.open)) as advance:
+    with logs.progress("suggest", len(time.open)) as advance:
         kept, examples = shortlist(candidates(advance), room), time.examples or detected
     result.stretches = pick(kept, [examples[label] for label in run.classes], seconds)
     if tracks:

@@ -7,14 +7,15 @@ from itertools import count
 from pathlib import Path
 from typing import Literal
 
-from modsed_cli import files, outputs
+from modsed_cli.core import files
+from modsed_cli.core.errors import ModsedError
+from modsed_cli.core.spans import Span, joined, shared
 from modsed_cli.data.labels.events import LABELLED, Event
 from modsed_cli.data.labels.writers import Labelled, render
-from modsed_cli.data.spans import Span, joined, shared
-from modsed_cli.errors import ModsedError
 from modsed_cli.inference.destination import boxed
 from modsed_cli.inference.run import Run
-from modsed_cli.outputs import copies
+from modsed_cli.storage import outputs
+from modsed_cli.storage.detection_hashes import DetectionText
 from modsed_cli.suggesting.picking import Stretch
 from modsed_cli.surveys.recordings import Recording
 
@@ -59,7 +60,7 @@ def write_tracks(
     for each in suggested:
         by_recording[each.recording].append(each)
     for recording, stretches in by_recording.items():
-        text, path = copies.Text(), _free_path(folder, recording, kind, label_names)
+        text, path = DetectionText(), _free_path(folder, recording, kind, label_names)
         content = text.add(_text(run, stretches, kind))
         text.remember()
         outputs.write(path, content, source=f"suggestions for {recording.name}", detection=True)

@@ -12,14 +12,14 @@ import numpy as np
 import soxr
 from scipy.io import wavfile
 
-from modsed_cli import files, outputs
-from modsed_cli.config.schema import digest
+from modsed_cli.core.files import file_name
+from modsed_cli.core.hashes import digest, hash_file
+from modsed_cli.core.logs import log
 from modsed_cli.data.audio import BadAudio, Sound
 from modsed_cli.data.audio.decoding import Block
 from modsed_cli.data.labels.events import Event
-from modsed_cli.file_names import file_name
-from modsed_cli.notes import log
-from modsed_cli.outputs.journal import Journal
+from modsed_cli.storage import outputs
+from modsed_cli.storage.journal import Journal
 from modsed_cli.surveys.recordings import CLIPS_MARKER, Recording
 
 
@@ -74,7 +74,7 @@ class Cutter:
         for event in sorted(events):
             path = self._path(recording, event)
             key = digest([path.name, event.label, marks[:1], padding])
-            if path.is_file() and self._journal.get(key) == files.fingerprint(path):
+            if path.is_file() and self._journal.get(key) == hash_file(path):
                 self.cut += 1
             else:
                 missing.append((event, path, key))
@@ -100,7 +100,7 @@ class Cutter:
             log.error(str(error))
             self.failed += 1
         else:
-            self._journal.put(key, files.fingerprint(path), durable=False)
+            self._journal.put(key, hash_file(path), durable=False)
             self.cut += 1
 
 

@@ -5,8 +5,7 @@ from datetime import datetime, tzinfo
 from pathlib import Path
 from zoneinfo import ZoneInfo, available_timezones
 
-from modsed_cli.config.schema import nearest
-from modsed_cli.errors import UsageError
+from modsed_cli.core.errors import UsageError, nearest
 from modsed_cli.surveys import stamps
 
 

@@ -3,8 +3,8 @@
 from pathlib import Path
 from typing import NamedTuple
 
-from modsed_cli import outputs
 from modsed_cli.data.labels.labelled import Labelled
+from modsed_cli.storage import outputs
 
 
 class Heard(NamedTuple):

@@ -8,6 +8,9 @@ from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from pathlib import Path, PurePosixPath
 
+from modsed_cli.core.errors import ModsedError, some
+from modsed_cli.core.files import read_text, walk
+from modsed_cli.core.logs import log, progress
 from modsed_cli.data.audio import BadAudio, Sound, is_audio
 from modsed_cli.data.labels.cells import clean
 from modsed_cli.data.labels.events import Event, Listing
@@ -15,9 +18,6 @@ from modsed_cli.data.labels.formats import raven
 from modsed_cli.data.labels.label_file import LabelFile, NotLabels, Reading
 from modsed_cli.data.labels.matching import NameIndex, split_name
 from modsed_cli.data.labels.readers import has_label_ending, read_file
-from modsed_cli.errors import ModsedError, some
-from modsed_cli.files import read_text, walk
-from modsed_cli.notes import log, progress
 from modsed_cli.surveys.clock import Clock
 from modsed_cli.surveys.coverage import heard_for
 from modsed_cli.surveys.recordings import distinct_names

@@ -6,9 +6,9 @@ from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
+from modsed_cli.core.errors import ModsedError
 from modsed_cli.data.audio import find_audio
 from modsed_cli.data.score_files import stems
-from modsed_cli.errors import ModsedError
 
 CLIPS_MARKER = ".modsed-clips"  # in a folder of clips, which are not to be counted again as recordings
 

@@ -5,7 +5,7 @@ from contextlib import suppress
 from datetime import UTC, datetime, timedelta, timezone
 from pathlib import Path, PurePosixPath
 
-from modsed_cli.errors import UsageError
+from modsed_cli.core.errors import UsageError
 
 # AudioMoth's 20240501_053000, Song Meter's SITE_20240501_053000 and SITE_20240501$053000, and ISO-like spellings.
 IN_A_NAME = re.compile(
@@ -17,8 +17,9 @@ AUDIOMOTH_COMMENT = re.compile(rb"Recorded at (\d\d:\d\d:\d\d \d\d/\d\d/\d{4}) \
 GUANO_TIME = re.compile(rb"^\s*Timestamp\s*:\s*(\d[ -~]+)", re.MULTILINE)
 OFFSET = re.compile(r"(?:UTC|GMT)?(?:([-+])(\d\d?)(?::?([0-5]\d))?)?", re.IGNORECASE)
 CODES = {"Y": r"\d{4}", "j": r"\d{3}", "f": r"\d{1,6}", "z": r"(?:Z|[-+]\d\d:?\d\d)", "%": "%"}
-CODES |= dict.fromkeys("ymdHIMS", r"\d\d?") | dict.fromkeys("bBp", r"[^\W\d_]+")
 MOST_CHUNKS, LONGEST_CHUNK = 64, 2**16
+
+CODES |= dict.fromkeys("ymdHIMS", r"\d\d?") | dict.fromkeys("bBp", r"[^\W\d_]+")
 
 
 def offset_zone(text: str) -> timezone | None:

@@ -8,8 +8,8 @@ from itertools import pairwise
 from pathlib import Path, PurePosixPath
 from typing import Literal
 
-from modsed_cli.caller import option
-from modsed_cli.errors import ModsedError
+from modsed_cli.core.caller import option
+from modsed_cli.core.errors import ModsedError
 from modsed_cli.surveys.detections import Survey, Surveyed
 
 By = Literal["class", "hour", "hour-of-day", "day", "file", "folder"]

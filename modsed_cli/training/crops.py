@@ -87,7 +87,7 @@ def draw_splices(random: np.random.Generator, crops: int, tagged: slice, frames:
     donor, spliced = np.arange(crops), np.zeros((crops, frames), bool)
     donor[tagged] = np.roll(donor[tagged], 1)
     for row in spliced[tagged]:
-        length = random.integers(LONGEST_SPLICE * frames)
+        length = random.integers(int(LONGEST_SPLICE * frames))
         start = random.integers(-length, frames)
         row[max(start, 0) : start + length] = True
     return {"donor": donor, "spliced": spliced}

@@ -7,19 +7,19 @@ import torch
 
 from modsed_cli.config.architecture import Embedding
 from modsed_cli.config.grid import FrameGrid
+from modsed_cli.core.errors import ModsedError, some
+from modsed_cli.core.logs import log
 from modsed_cli.data.class_bands import class_bands
 from modsed_cli.data.corpus import Corpus
 from modsed_cli.data.extraction import extract
 from modsed_cli.data.splits import Stored
 from modsed_cli.data.store import Extractor
-from modsed_cli.errors import ModsedError, some
 from modsed_cli.inference.narrow import out_of_reach
 from modsed_cli.models.pretrained import AUDIO_FAMILIES, family_of, image, sources
 from modsed_cli.models.pretrained.base import RATE, AudioModel
 from modsed_cli.models.pretrained.embedder import Embedder
 from modsed_cli.models.pretrained.last_layer import LastLayerEmbedder
 from modsed_cli.models.runtime import Runtime
-from modsed_cli.notes import log
 
 ROW_SECONDS = 0.04, 0.08  # the shortest and the longest: finer rows only fill the disk
 

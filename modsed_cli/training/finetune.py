@@ -6,24 +6,27 @@ from pathlib import Path
 
 import torch
 
-from modsed_cli import files, workspace
-from modsed_cli.caller import option
-from modsed_cli.checkpoint import DetectorCheckpoint, DetectorHeader, EncoderCheckpoint, Tensors, build_within_limit
 from modsed_cli.config.architecture import Architecture, Embedding
 from modsed_cli.config.decoding import Decoding, untuned
 from modsed_cli.config.project import LABELLED, Project, ProjectLike
-from modsed_cli.config.schema import Tables, digest
+from modsed_cli.config.schema import Tables
 from modsed_cli.config.settings import Settings
+from modsed_cli.core import files
+from modsed_cli.core.caller import option
+from modsed_cli.core.errors import ModsedError, UsageError
+from modsed_cli.core.hashes import digest
+from modsed_cli.core.logs import Hook, if_slow, log, reports_progress
 from modsed_cli.data.class_bands import class_bands
 from modsed_cli.data.clips import ClipReader
 from modsed_cli.data.corpus import Corpus, Division
 from modsed_cli.data.folds import hold_out
 from modsed_cli.data.labels.events import Listing
 from modsed_cli.data.store import Store
-from modsed_cli.errors import ModsedError, UsageError
-from modsed_cli.identity import Identity
+from modsed_cli.models.checkpoints import DetectorCheckpoint, DetectorHeader, EncoderCheckpoint, build_within_limit
 from modsed_cli.models.detector import Detector
-from modsed_cli.notes import Hook, if_slow, log, reports_progress
+from modsed_cli.storage import workspace
+from modsed_cli.storage.checkpoints import Tensors
+from modsed_cli.storage.identity import Identity
 from modsed_cli.training import embedding, initialisation, verdict
 from modsed_cli.training.crop_task import CropTask
 from modsed_cli.training.detector_task import DetectorTask

@@ -3,13 +3,13 @@
 from collections.abc import Mapping
 from pathlib import Path
 
-from modsed_cli import workspace
-from modsed_cli.caller import command, option
-from modsed_cli.checkpoint import EncoderCheckpoint
-from modsed_cli.config.blueprints import BLUEPRINTS
+from modsed_cli.config.architecture import MODELS
 from modsed_cli.config.project import Project
-from modsed_cli.errors import ModsedError, UsageError
+from modsed_cli.core.caller import command, option
+from modsed_cli.core.errors import ModsedError, UsageError
+from modsed_cli.models.checkpoints import EncoderCheckpoint
 from modsed_cli.models.detector import Detector
+from modsed_cli.storage import workspace
 from modsed_cli.training.pretrain import ENCODER_SIZES, require_under_nyquist
 
 
@@ -34,7 +34,7 @@ def with_cutoffs(project: Project, follow_pretrained: bool = True) -> Project:
                 f"{option('lags')} needs learned encoders, which {option('embeddings_only', True)} leaves out."
             )
         return project.overridden({"finetune": {"fc": None, "init": "random", "strf": False}})
-    if not BLUEPRINTS[settings.model].takes_encoders:
+    if not MODELS[settings.model].takes_encoders:
         for keyword, given in {
             "lags": settings.lags,
             "band": settings.band != "both",
@@ -46,7 +46,7 @@ def with_cutoffs(project: Project, follow_pretrained: bool = True) -> Project:
                     f"{settings.model} has none."
                 )
         return project.overridden({"finetune": {"fc": None, "init": "random"}})
-    if BLUEPRINTS[settings.model].branches and settings.init == "random" and not (settings.fc or settings.lags):
+    if MODELS[settings.model].branches and settings.init == "random" and not (settings.fc or settings.lags):
         return project  # a model with branches of its own takes encoders only if they are asked for
     cutoffs = settings.fc or project.settings.pretrain.fc
     found = workspace.pretrained_cutoffs(project, settings.init)

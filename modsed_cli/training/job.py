@@ -12,17 +12,16 @@ from typing import Self
 
 import torch
 
-from modsed_cli import caller, checkpoint, files, machine
-from modsed_cli.caller import option
 from modsed_cli.config.settings import Settings
+from modsed_cli.core import caller, files, machine
+from modsed_cli.core.caller import option
+from modsed_cli.core.errors import ModsedError
+from modsed_cli.core.logs import log
 from modsed_cli.data.clips import ClipReader
-from modsed_cli.errors import ModsedError
-from modsed_cli.identity import Identity, Status, status
 from modsed_cli.models.runtime import Runtime
-from modsed_cli.notes import log
-from modsed_cli.training.processes import Processes
-from modsed_cli.training.trial import FastKernels, fast_path_fault
-from modsed_cli.workspace import (
+from modsed_cli.storage import checkpoints
+from modsed_cli.storage.identity import Identity, Status, status
+from modsed_cli.storage.workspace import (
     BEST_SO_FAR,
     HISTORY,
     LEARNED_NOTHING,
@@ -33,6 +32,8 @@ from modsed_cli.workspace import (
     TENSORBOARD,
     in_fold,
 )
+from modsed_cli.training.processes import Processes
+from modsed_cli.training.trial import FastKernels, fast_path_fault
 
 MOST_RESIDENT_BYTES = 1.6 * machine.GB  # beyond this, the system's file cache does about as well
 STEP_BYTES = 0.7 * machine.GB  # set aside for a step's own tensors and the libraries that it loads
@@ -98,7 +99,7 @@ class Options:
 
 def stored_identity(folder: Path) -> Identity | None:
     """That of a folder's model or, if it has none yet, of its unfinished training."""
-    return checkpoint.identity_of(folder / MODEL) or checkpoint.identity_of(folder / STATE)
+    return checkpoints.identity_of(folder / MODEL) or checkpoints.identity_of(folder / STATE)
 
 
 def status_of(folder: Path, wanted: Mapping[int | None, Identity]) -> Status:
@@ -152,7 +153,7 @@ class Job:
             (place / name).unlink(missing_ok=True)
 
     def _difference(self, name: str, kind: str) -> str:
-        header, _ = checkpoint.load(self.folder / name, kind)
+        header, _ = checkpoints.load(self.folder / name, kind)
         return status(Identity.in_header(header), self.identity).difference
 
     def _inspect(self, kind: str) -> tuple[bool, bool]:

@@ -12,18 +12,20 @@ from pathlib import Path
 
 import torch
 
-from modsed_cli import checkpoint, files, machine
-from modsed_cli.caller import option
-from modsed_cli.checkpoint import Tensors, prefixed, under
-from modsed_cli.errors import ModsedError
-from modsed_cli.migration import current_record
+from modsed_cli.core import files, machine
+from modsed_cli.core.caller import option
+from modsed_cli.core.errors import ModsedError
+from modsed_cli.core.hashes import short_hash
+from modsed_cli.core.logs import if_slow, log, progress
 from modsed_cli.models.turns import turn
-from modsed_cli.notes import if_slow, log, progress
+from modsed_cli.storage import checkpoints
+from modsed_cli.storage.checkpoints import Tensors, prefixed, under
+from modsed_cli.storage.migration import current_record
+from modsed_cli.storage.workspace import HISTORY, STATE, TENSORBOARD
 from modsed_cli.training.job import Job
 from modsed_cli.training.stepper import EAGER_STEPS, Stepper
 from modsed_cli.training.task import Task
 from modsed_cli.training.tensorboard import ScalarLog
-from modsed_cli.workspace import HISTORY, STATE, TENSORBOARD
 
 SAVE_SECONDS = 30
 CHECK_STEPS = {"cpu": 5, "mps": 10, "cuda": 50}  # looking at the loss makes the host wait for the device
@@ -61,7 +63,7 @@ class Loop:
         self.record, self.best = Record(), Tensors()
         self.state_path: Path = job.folder / STATE
         if job.resumes:
-            header, tensors = checkpoint.load(self.state_path, "training-state")
+            header, tensors = checkpoints.load(self.state_path, "training-state")
             self.stepper.restore(tensors)
             self.record, self.best = Record(**current_record(header["record"])), under("best", tensors)
             log.info(f"{job.title}: carrying on from step {self.record.step}.")
@@ -104,7 +106,7 @@ class Loop:
         return self.best
 
     def _seed(self) -> int:
-        return files.short_hash(f"{self.job.seed} {self.record.step} {self.processes.rank}".encode()) % 2**63
+        return short_hash(f"{self.job.seed} {self.record.step} {self.processes.rank}".encode()) % 2**63
 
     def _charge(self, account: str) -> None:
         now = time.monotonic()
@@ -154,7 +156,7 @@ class Loop:
         self._require_finite_weights()
         record = vars(self.record)
         tensors = self.stepper.state() | prefixed("best", self.best)
-        checkpoint.save(self.state_path, "training-state", self.job.identity.as_header() | {"record": record}, tensors)
+        checkpoints.save(self.state_path, "training-state", self.job.identity.as_header() | {"record": record}, tensors)
         files.write(self.job.folder / HISTORY, json.dumps(record))
         self.saved_at = time.monotonic()
 

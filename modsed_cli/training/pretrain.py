@@ -5,19 +5,20 @@ from pathlib import Path
 
 import torch
 
-from modsed_cli import files, workspace
-from modsed_cli.caller import option
-from modsed_cli.checkpoint import EncoderCheckpoint, EncoderHeader, build_within_limit
 from modsed_cli.config.grid import FrameGrid
 from modsed_cli.config.project import Project, ProjectLike
-from modsed_cli.config.schema import Tables, digest
+from modsed_cli.config.schema import Tables
+from modsed_cli.core.caller import option
+from modsed_cli.core.errors import UsageError
+from modsed_cli.core.hashes import digest, short_hash
+from modsed_cli.core.logs import Hook, if_slow, log, reports_progress
 from modsed_cli.data.clips import ClipReader
 from modsed_cli.data.corpus import Corpus, Division
 from modsed_cli.data.folds import hold_out
-from modsed_cli.errors import UsageError
-from modsed_cli.identity import Identity
+from modsed_cli.models.checkpoints import EncoderCheckpoint, EncoderHeader, build_within_limit
 from modsed_cli.models.modvae import ModVae, Pretrained
-from modsed_cli.notes import Hook, if_slow, log, reports_progress
+from modsed_cli.storage import workspace
+from modsed_cli.storage.identity import Identity
 from modsed_cli.training.job import Job, Options, restoring_globals, stored_identity
 from modsed_cli.training.loop import Loop
 from modsed_cli.training.modvae_task import ModVaeTask
@@ -102,7 +103,7 @@ def _pretrain_one(corpus: Corpus, division: Division, fc: float, folder: Path, o
         )
         identity = earlier
     # The cutoff is part of the seed, so that plain VAEs differ from one another too.
-    seed = files.short_hash(f"{settings.seed} {fc:g}".encode()) % 2**32
+    seed = short_hash(f"{settings.seed} {fc:g}".encode()) % 2**32
     job = Job(folder, title, identity, seed, options)
     with job.claimed("encoder", project.settings.model_copy(update={"pretrain": settings})) as needed:
         if not needed:

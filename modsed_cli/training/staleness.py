@@ -5,14 +5,15 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from modsed_cli import checkpoint, files, workspace
-from modsed_cli.caller import command
 from modsed_cli.config.project import Project
 from modsed_cli.config.schema import parse
 from modsed_cli.config.settings import Settings
+from modsed_cli.core import files
+from modsed_cli.core.caller import command
+from modsed_cli.core.errors import ModsedError, some
 from modsed_cli.data.corpus import Corpus
-from modsed_cli.errors import ModsedError, some
-from modsed_cli.identity import Identity, status
+from modsed_cli.storage import checkpoints, workspace
+from modsed_cli.storage.identity import Identity, status
 from modsed_cli.training import finetune
 
 
@@ -41,7 +42,7 @@ def _judge(project: Project, name: str, folders: Mapping[int | None, Path]) -> s
         doubt += f"Run {command('features')} to find out."
         return doubt if corpus.recordings else None
     for fold, folder in folders.items():
-        header = checkpoint.header_of(folder / workspace.MODEL)
+        header = checkpoints.header_of(folder / workspace.MODEL)
         stored, recorded = Identity.in_header(header), header.get("started_from")
         encoders = _own_encoders(project, fold) if recorded is None else recorded
         if encoders is None:
@@ -58,7 +59,7 @@ def _own_encoders(project: Project, fold: int | None) -> Sequence[Identity] | No
     settings = project.settings.finetune
     cutoffs = () if settings.init == "random" else settings.fc or ()
     folders = [workspace.in_fold(workspace.encoder_folder(project, settings.init, fc), fold) for fc in cutoffs]
-    found = [identity for folder in folders if (identity := checkpoint.identity_of(folder / workspace.MODEL))]
+    found = [identity for folder in folders if (identity := checkpoints.identity_of(folder / workspace.MODEL))]
     return found if len(found) == len(folders) else None
 
 

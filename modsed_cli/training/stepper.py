@@ -8,9 +8,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
 
-from modsed_cli.checkpoint import Tensors, prefixed, under
 from modsed_cli.data.clips import Batch
 from modsed_cli.models.runtime import Runtime
+from modsed_cli.storage.checkpoints import Tensors, prefixed, under
 from modsed_cli.training.processes import Processes
 from modsed_cli.training.task import Task
 

@@ -12,16 +12,17 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
-from modsed_cli import files, machine, models
-from modsed_cli.config.schema import digest
+from modsed_cli import models
 from modsed_cli.config.settings import Sizes
+from modsed_cli.core import files, machine
+from modsed_cli.core.errors import ModsedError
+from modsed_cli.core.hashes import digest, hash_file
+from modsed_cli.core.logs import if_slow
 from modsed_cli.data.clips import Batch
-from modsed_cli.errors import ModsedError
 from modsed_cli.models.convolution import ConvStack, GatedBlock, ReluBlock, is_wide
 from modsed_cli.models.recurrent import BiGRU, run_together
 from modsed_cli.models.runtime import Runtime
 from modsed_cli.models.units import Unit, as_image, as_steps, in_time
-from modsed_cli.notes import if_slow
 from modsed_cli.training.processes import Processes
 from modsed_cli.training.stepper import EAGER_STEPS, Stepper
 from modsed_cli.training.task import Task, Validation, schedule
@@ -110,7 +111,7 @@ def _verdict_path(runtime: Runtime, parts: FastKernels) -> Path:
             versions.append(importlib.metadata.version(package))
     card = torch.cuda.get_device_name(device) if device.type == "cuda" else device.type
     hardware = [platform.node(), platform.platform(), torch.backends.cpu.get_cpu_capability(), card, runtime.triton]
-    sources = [files.fingerprint(path) for path in sorted(Path(models.__file__).parent.rglob("*.py"))]
+    sources = [hash_file(path) for path in sorted(Path(models.__file__).parent.rglob("*.py"))]
     return machine.state_folder() / "fast-paths" / f"{digest([VERSION, hardware, versions, sources, parts])}.json"
 
 

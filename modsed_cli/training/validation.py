@@ -7,9 +7,9 @@ from itertools import islice
 import numpy as np
 
 from modsed_cli.config.decoding import Decoding
+from modsed_cli.core.spans import shared
 from modsed_cli.data.clips import Clip, ClipReader, Stretch
 from modsed_cli.data.labels.events import Listing
-from modsed_cli.data.spans import shared
 from modsed_cli.data.splits import Stored
 from modsed_cli.inference.windows import stitch, window_scores
 from modsed_cli.models.detector import Detector

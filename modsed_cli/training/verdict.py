@@ -9,15 +9,15 @@ import numpy as np
 from scipy.stats import rankdata
 
 from modsed_cli.config.decoding import Decoding
+from modsed_cli.core.errors import some
+from modsed_cli.core.logs import log
 from modsed_cli.data.class_bands import covered, spread
 from modsed_cli.data.corpus import Division
 from modsed_cli.data.labels.events import Event
-from modsed_cli.errors import some
 from modsed_cli.evaluation.matching import match, within_known
 from modsed_cli.models.detector import Detector
 from modsed_cli.models.heads import head_for
 from modsed_cli.models.heads.base import Judged, as_events
-from modsed_cli.notes import log
 from modsed_cli.training.detector_task import DetectorTask
 from modsed_cli.training.validation import Validator
 

@@ -2,9 +2,11 @@
 
 from pathlib import Path
 
-from modsed_cli.errors import some
-from modsed_cli.files import walk
-from modsed_cli.notes import log
+from modsed_cli.core.errors import some
+from modsed_cli.core.files import walk
+from modsed_cli.core.logs import log
+
+NEVER_AUDIO_NAMES = {"readme", "license", "licence", "makefile"}
 
 
 def _endings(names: str) -> set[str]:
@@ -15,12 +17,12 @@ ENDINGS = _endings(
     "wav wave bwf w64 rf64 aif aiff aifc caf au snd sph flac wv ape tta ogg oga opus spx mp2 mp3 m4a m4b aac ac3 amr "
     "wma mka weba 3gp 3gpp 3ga 3g2 mp4 m4v mov mkv webm avi wmv mpg mpeg mts m2ts flv ogv"
 )
+
 # Labels, notes, pictures and modsed's results: nobody expects these to be heard.
 NEVER_AUDIO = _endings(
     "txt tsv csv tab json jsonl jams xml xlsx xls ods lab ann rttm textgrid eaf mat toml yaml yml ini db log md rst "
     "tex pdf doc docx html png jpg jpeg svg py sh ipynb onnx safetensors h5"
 )
-NEVER_AUDIO_NAMES = {"readme", "license", "licence", "makefile"}
 
 
 def is_audio(path: Path) -> bool:

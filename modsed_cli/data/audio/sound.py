@@ -7,11 +7,11 @@ from pathlib import Path
 import numpy as np
 
 from modsed_cli.config import limits
+from modsed_cli.core.errors import ModsedError
+from modsed_cli.core.logs import log
 from modsed_cli.data.audio.channels import Downmix
 from modsed_cli.data.audio.decoding import Block, Truncated, Undecodable, block_length, decode
 from modsed_cli.data.audio.resampling import Resampler
-from modsed_cli.errors import ModsedError
-from modsed_cli.notes import log
 
 LOUDEST_SAMPLE = 1e12
 

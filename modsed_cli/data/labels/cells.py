@@ -5,7 +5,7 @@ import re
 import unicodedata
 from typing import NamedTuple
 
-from modsed_cli.errors import ModsedError
+from modsed_cli.core.errors import ModsedError
 
 FORMULA_STARTS = ("=", "+", "-", "@")
 # Audacity and Raven know no quoting, so in their files a visible sign stands for a tab or a line break.

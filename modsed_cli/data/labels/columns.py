@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from modsed_cli.caller import option
+from modsed_cli.core.caller import option
 
 
 @dataclass(frozen=True)

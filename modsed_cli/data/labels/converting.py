@@ -6,16 +6,17 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from modsed_cli import machine, outputs
-from modsed_cli.caller import option
+from modsed_cli.core import machine
+from modsed_cli.core.caller import option
+from modsed_cli.core.errors import ModsedError, some
+from modsed_cli.core.logs import log, progress
 from modsed_cli.data.audio import BadAudio, Sound, find_audio, is_audio
 from modsed_cli.data.labels.columns import Columns
 from modsed_cli.data.labels.events import Listing, count_overruns, distinct_labels
 from modsed_cli.data.labels.pairing import pair
 from modsed_cli.data.labels.settling import POINT_REACH
 from modsed_cli.data.labels.writers import Labelled
-from modsed_cli.errors import ModsedError, some
-from modsed_cli.notes import log, progress
+from modsed_cli.storage import outputs
 
 TOP_HZ_WITHOUT_AUDIO = 24_000
 

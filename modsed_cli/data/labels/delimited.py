@@ -6,8 +6,8 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
+from modsed_cli.core.errors import ModsedError
 from modsed_cli.data.labels.cells import Row, clean, first_times
-from modsed_cli.errors import ModsedError
 
 DELIMITERS = "\t;, "
 _QUOTED_CELL = re.compile(r' *"((?:[^"]|"")*+)" *(?=[\t\n]|\Z)')

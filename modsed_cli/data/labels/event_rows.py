@@ -2,14 +2,14 @@
 
 from collections.abc import Iterable, Iterator
 
-from modsed_cli.caller import option
+from modsed_cli.core.caller import option
+from modsed_cli.core.errors import ModsedError, some
+from modsed_cli.core.logs import log
 from modsed_cli.data.labels.cells import Row, to_number
 from modsed_cli.data.labels.columns import options
 from modsed_cli.data.labels.events import IGNORE, LABELLED, Event, Listing, reserved
 from modsed_cli.data.labels.headings import unit_of
 from modsed_cli.data.labels.label_file import LabelFile
-from modsed_cli.errors import ModsedError, some
-from modsed_cli.notes import log
 
 NO_TIME = {"", "nan", "na", "n/a", "null", "none", "<na>"}
 

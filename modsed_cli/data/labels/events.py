@@ -7,9 +7,8 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from modsed_cli.config import limits
-from modsed_cli.config.schema import nearest
-from modsed_cli.data.spans import Span, without
-from modsed_cli.errors import ModsedError
+from modsed_cli.core.errors import ModsedError, nearest
+from modsed_cli.core.spans import Span, without
 
 TOUCHING = 1e-6
 IGNORE, LABELLED = "_ignore", "_labelled"

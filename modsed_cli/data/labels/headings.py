@@ -5,30 +5,6 @@ from collections.abc import Mapping, Sequence
 from functools import lru_cache
 
 Aliases = Mapping[str, Sequence[str]]
-
-
-def _names(text: str) -> tuple[str, ...]:
-    return tuple(text.split())
-
-
-FILE = _names(
-    "filename file filepath path audiofilename audiofile recording audioid beginfile beginpath audiopath infile "
-    "soundfile soundfiles sourcefile notatedpath wavfile fname segmentid"
-)
-# Earlier names win.
-ALIASES: Aliases = {
-    "file": FILE,
-    "onset": _names("onset begintime starttime start begin onsettime eventonset timestart from tmin xmin"),
-    "offset": _names("offset endtime end stop stoptime offsettime eventoffset timeend to tmax xmax"),
-    "duration": _names("duration deltatime dur"),
-    "label": _names(
-        "eventlabel label annotation class classname species commonname event category scientificname speciescode"
-    ),
-    "tags": _names("eventlabels labels tags classes"),
-    "value": _names("value softlabel confidence probability score"),
-    "low": _names("lowfreq lowfrequency minfreq freqmin fmin low"),
-    "high": _names("highfreq highfrequency maxfreq freqmax fmax high"),
-}
 # In seconds or hertz. Samples and frames have no size that a table tells.
 UNITS = {
     unit: size
@@ -43,6 +19,32 @@ UNITS = {
     }.items()
     for unit in units.split()
 }
+
+
+def _names(text: str) -> tuple[str, ...]:
+    return tuple(text.split())
+
+
+FILE = _names(
+    "filename file filepath path audiofilename audiofile recording audioid beginfile beginpath audiopath infile "
+    "soundfile soundfiles sourcefile notatedpath wavfile fname segmentid"
+)
+
+# Earlier names win.
+ALIASES: Aliases = {
+    "file": FILE,
+    "onset": _names("onset begintime starttime start begin onsettime eventonset timestart from tmin xmin"),
+    "offset": _names("offset endtime end stop stoptime offsettime eventoffset timeend to tmax xmax"),
+    "duration": _names("duration deltatime dur"),
+    "label": _names(
+        "eventlabel label annotation class classname species commonname event category scientificname speciescode"
+    ),
+    "tags": _names("eventlabels labels tags classes"),
+    "value": _names("value softlabel confidence probability score"),
+    "low": _names("lowfreq lowfrequency minfreq freqmin fmin low"),
+    "high": _names("highfreq highfrequency maxfreq freqmax fmax high"),
+}
+
 _KNOWN = {name for names in ALIASES.values() for name in names}
 
 

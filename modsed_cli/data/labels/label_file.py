@@ -5,11 +5,11 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
+from modsed_cli.core.errors import ModsedError
 from modsed_cli.data.labels.cells import Row
 from modsed_cli.data.labels.columns import Columns
 from modsed_cli.data.labels.headings import ALIASES, heading_key, words
 from modsed_cli.data.labels.table import LabelTable, read_table, table_of
-from modsed_cli.errors import ModsedError
 
 
 class NotLabels(ModsedError):

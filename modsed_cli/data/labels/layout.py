@@ -1,13 +1,13 @@
 """Which column of a table with a header means what."""
 
+from modsed_cli.core.errors import ModsedError, some
+from modsed_cli.core.logs import log
 from modsed_cli.data.labels.cells import to_number
 from modsed_cli.data.labels.columns import options
 from modsed_cli.data.labels.headings import ALIASES, heading_key, unit_of, words
 from modsed_cli.data.labels.label_file import LabelFile
 from modsed_cli.data.labels.matching import has_audio_ending
 from modsed_cli.data.labels.table import LabelTable
-from modsed_cli.errors import ModsedError, some
-from modsed_cli.notes import log
 
 # A heading that ends in one of these, such as 'Call Type', names the labels if no usual heading does.
 LABEL_WORDS = {

@@ -8,8 +8,8 @@ from functools import lru_cache
 from pathlib import PurePosixPath
 from typing import Generic, TypeVar
 
+from modsed_cli.core.errors import ModsedError, some
 from modsed_cli.data.audio import ENDINGS
-from modsed_cli.errors import ModsedError, some
 
 T = TypeVar("T")
 PathParts = tuple[str, ...]

@@ -6,8 +6,11 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from modsed_cli import outputs
-from modsed_cli.caller import option
+from modsed_cli.core.caller import option
+from modsed_cli.core.errors import ModsedError, some
+from modsed_cli.core.files import walk
+from modsed_cli.core.logs import log, progress
+from modsed_cli.core.spans import joined, length, shared
 from modsed_cli.data.audio import BadAudio
 from modsed_cli.data.labels import strays
 from modsed_cli.data.labels.columns import NO_COLUMNS, Columns, options
@@ -17,10 +20,7 @@ from modsed_cli.data.labels.matching import PathParts, split_name
 from modsed_cli.data.labels.places import Places, is_only_called_labels, namesakes
 from modsed_cli.data.labels.readers import has_label_ending, read_file
 from modsed_cli.data.labels.settling import settle
-from modsed_cli.data.spans import joined, length, shared
-from modsed_cli.errors import ModsedError, some
-from modsed_cli.files import walk
-from modsed_cli.notes import log, progress
+from modsed_cli.storage import outputs
 
 SLACK = 0.01  # seconds by which two files' stretches may overlap, since editors round times
 

@@ -5,9 +5,9 @@ from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from pathlib import Path, PurePosixPath, PureWindowsPath
 
+from modsed_cli.core.errors import ModsedError, some
 from modsed_cli.data.labels.headings import words
 from modsed_cli.data.labels.matching import NameIndex, PathParts, split_name
-from modsed_cli.errors import ModsedError, some
 
 LABEL_WORD = (
     r"labell?(?:s|ed)?|annot(?:ations?|ated)?|anno?|audacity|raven|praat|birdnet|kaleidoscope|results?|selections?|"

@@ -5,7 +5,8 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-from modsed_cli.caller import option
+from modsed_cli.core.caller import option
+from modsed_cli.core.errors import ModsedError, some
 from modsed_cli.data.labels import spreadsheet
 from modsed_cli.data.labels.cells import is_time
 from modsed_cli.data.labels.columns import NO_COLUMNS, Columns, options
@@ -15,7 +16,6 @@ from modsed_cli.data.labels.headings import FILE, Aliases, unit_of
 from modsed_cli.data.labels.label_file import LabelFile, NotLabels, Reading
 from modsed_cli.data.labels.matching import has_audio_ending
 from modsed_cli.data.labels.table import LabelTable, read_table, table_of
-from modsed_cli.errors import ModsedError, some
 
 LABEL_ENDINGS = {".txt", ".tsv", ".csv", ".tab", ".json", ".lab", ".ann", ".rttm", ".textgrid", *spreadsheet.ENDINGS}
 

@@ -4,15 +4,15 @@ import re
 from collections import Counter
 from pathlib import Path
 
-from modsed_cli import outputs
-from modsed_cli.caller import option
+from modsed_cli.core.caller import option
+from modsed_cli.core.errors import ModsedError, UsageError, some
+from modsed_cli.core.files import local_name
+from modsed_cli.core.logs import log
 from modsed_cli.data.labels.converting import Found
 from modsed_cli.data.labels.events import LABELLED, Event
 from modsed_cli.data.labels.matching import split_name
 from modsed_cli.data.labels.writers import ENDINGS, ONE_RECORDING_A_FILE, Format, Labelled, render
-from modsed_cli.errors import ModsedError, UsageError, some
-from modsed_cli.file_names import local_name
-from modsed_cli.notes import log
+from modsed_cli.storage import outputs
 
 
 def _require_fit(found: Found, kind: Format, soft: bool) -> None:

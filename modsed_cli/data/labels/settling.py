@@ -5,8 +5,8 @@ from collections import Counter
 from collections.abc import Callable
 from itertools import pairwise
 
+from modsed_cli.core.spans import joined, overlap, without
 from modsed_cli.data.labels.events import Event, Listing, merged
-from modsed_cli.data.spans import joined, overlap, without
 
 POINT_REACH = 1.0  # the least seconds, on each side of a point, that its sound may fill
 GRID_SHARE = 0.8  # of a recording's events must be windows; a few may be cut by its end, or corrected

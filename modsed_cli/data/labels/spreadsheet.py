@@ -4,10 +4,10 @@ import datetime
 import warnings
 from pathlib import Path
 
+from modsed_cli.core.errors import ModsedError
 from modsed_cli.data.labels.cells import Row
 from modsed_cli.data.labels.delimited import trimmed
 from modsed_cli.data.labels.table import require_small
-from modsed_cli.errors import ModsedError
 
 ENDINGS = (".xlsx", ".xlsm")
 

@@ -2,16 +2,16 @@
 
 from pathlib import Path
 
-from modsed_cli import outputs
-from modsed_cli.caller import option, require_choice
+from modsed_cli.core.caller import option, require_choice
+from modsed_cli.core.errors import UsageError
+from modsed_cli.core.logs import Hook, log, reports_progress
 from modsed_cli.data.audio import is_audio
 from modsed_cli.data.labels.columns import Columns
 from modsed_cli.data.labels.converting import Found, find_labels
 from modsed_cli.data.labels.saving import file_for_each, one_table
 from modsed_cli.data.labels.writers import FORMAT_BY_ENDING, Format
-from modsed_cli.errors import UsageError
-from modsed_cli.notes import Hook, log, reports_progress
-from modsed_cli.outputs.target import target_of
+from modsed_cli.storage import outputs
+from modsed_cli.storage.outputs import target_of
 
 NOT_WRITTEN = (".xlsx", ".xls", ".textgrid", ".rttm", ".mat")
 

@@ -3,11 +3,11 @@
 import re
 from pathlib import Path
 
-from modsed_cli import outputs
+from modsed_cli.core.errors import ModsedError
 from modsed_cli.data.labels.label_file import KnownOtherFile, LabelFile, NotLabels
 from modsed_cli.data.labels.matching import has_audio_ending
 from modsed_cli.data.labels.places import is_only_called_labels
-from modsed_cli.errors import ModsedError
+from modsed_cli.storage import outputs
 
 # Programs keep labels in these, and modsed does not read them.
 UNREAD_LABELS = {".eaf", ".svl", ".jams", ".phn", ".wrd", ".xls", ".ods", ".numbers", ".trs", ".mlf", ".stm"}

@@ -9,11 +9,11 @@ from itertools import islice
 from pathlib import Path
 
 from modsed_cli.config import limits
+from modsed_cli.core.errors import ModsedError
+from modsed_cli.core.files import read_text
 from modsed_cli.data.labels.cells import Row, clean, first_times, is_time, to_number
 from modsed_cli.data.labels.delimited import DELIMITERS, split_rows
 from modsed_cli.data.labels.headings import UNITS, Aliases, heading_key, named_columns, words
-from modsed_cli.errors import ModsedError
-from modsed_cli.files import read_text
 
 __all__ = ["LabelTable", "clean", "read_limited", "read_table", "require_small", "table_of"]
 

@@ -4,7 +4,8 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import Any, cast
 
-from modsed_cli.errors import ModsedError
+from modsed_cli.core.errors import ModsedError
+from modsed_cli.core.logs import if_slow
 from modsed_cli.evaluation.comparison import Comparison
 from modsed_cli.evaluation.metrics.base import THRESHOLD, Evidence, Figure, Metric, Value, class_scores, truth_of
 from modsed_cli.evaluation.metrics.collar_f1 import CollarF1
@@ -15,7 +16,6 @@ from modsed_cli.evaluation.metrics.psd_scores import PsdScores
 from modsed_cli.evaluation.metrics.segment_f1 import SegmentF1
 from modsed_cli.evaluation.metrics.sequence_error import SequenceError
 from modsed_cli.evaluation.metrics.timing import Timing
-from modsed_cli.notes import if_slow
 
 __all__ = ["FIGURES", "INTERSECTION", "THRESHOLD", "Metrics", "class_scores", "evaluate", "figures_of", "truth_of"]
 

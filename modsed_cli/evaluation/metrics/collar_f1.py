@@ -6,7 +6,7 @@ import numpy as np
 from scipy.sparse import csr_array
 from scipy.sparse.csgraph import maximum_bipartite_matching
 
-from modsed_cli.config.grid import runs
+from modsed_cli.core.spans import true_spans
 from modsed_cli.evaluation.metrics.base import THRESHOLD, Evidence, Figure, Metric, Value, mean, ratio
 from modsed_cli.evaluation.scored import ScoredClip
 
@@ -17,7 +17,7 @@ def _counts(clips: Sequence[ScoredClip], label: str, column: int) -> tuple[int, 
     """Matches, and detections plus true events. A match has both ends within their collars."""
     matches = total = 0
     for clip in clips:
-        found = clip.edges[runs(clip.scores[:, column] > THRESHOLD)]
+        found = clip.edges[true_spans(clip.scores[:, column] > THRESHOLD)]
         true = [event for event in clip.events if event.label == label]
         total += len(found) + len(true)
         pairs = [

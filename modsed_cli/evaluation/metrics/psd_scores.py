@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 
-from modsed_cli import machine
-from modsed_cli.caller import option
-from modsed_cli.errors import ModsedError
+from modsed_cli.core import machine
+from modsed_cli.core.caller import option
+from modsed_cli.core.errors import ModsedError
 from modsed_cli.evaluation import psds
 from modsed_cli.evaluation.metrics.base import Evidence, Figure, Metric, Value, class_scores, truth_of
 from modsed_cli.evaluation.psds import SCENARIOS, Roc

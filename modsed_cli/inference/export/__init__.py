@@ -8,17 +8,18 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from modsed_cli import notes, outputs, workspace
-from modsed_cli.caller import option
 from modsed_cli.config.architecture import Embedding
-from modsed_cli.errors import ModsedError, UsageError
+from modsed_cli.core import logs
+from modsed_cli.core.caller import option
+from modsed_cli.core.errors import ModsedError, UsageError
+from modsed_cli.core.logs import Hook, quietened, reports_progress
 from modsed_cli.inference.export import graphs
 from modsed_cli.inference.run import Run, RunLike
 from modsed_cli.models.pretrained import model_of
 from modsed_cli.models.pretrained.base import RATE
 from modsed_cli.models.pretrained.embedder import Embedder
 from modsed_cli.models.runtime import Runtime
-from modsed_cli.notes import Hook, quietened, reports_progress
+from modsed_cli.storage import outputs, workspace
 
 OPSET = 18
 VERSION = 2
@@ -159,7 +160,7 @@ def export(
         raise UsageError(f"An average of runs needs {option('out', 'FILE')}.")
     target = Path(out or (paths[0] / "model.onnx" if paths[0].is_dir() else paths[0].with_suffix(".onnx")))
     outputs.check(target, force)
-    with notes.progress("export", 1) as advance:
+    with logs.progress("export", 1) as advance:
         outputs.write(target, exported(Run(paths, Runtime(torch.device("cpu"), plain=True))), force)
         advance()
     return target

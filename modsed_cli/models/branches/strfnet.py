@@ -3,7 +3,7 @@
 from torch import nn
 
 from modsed_cli.config.architecture import Architecture
-from modsed_cli.config.mel_scale import bands_per_octave
+from modsed_cli.config.grid import bands_per_octave
 from modsed_cli.models.branches.base import StackBranch
 from modsed_cli.models.convolution import ConvStack, ReluBlock
 from modsed_cli.models.front import channels_of

@@ -1,7 +1,7 @@
 """The heads that a detector can have."""
 
-from modsed_cli.config.settings import HeadName, Smoothing
-from modsed_cli.errors import UsageError
+from modsed_cli.config.settings import HeadName, Method
+from modsed_cli.core.errors import UsageError
 from modsed_cli.models.heads import events, frames
 from modsed_cli.models.heads.base import Head
 
@@ -11,7 +11,7 @@ HEADS: dict[HeadName, type[Head]] = {
 }
 
 
-def head_for(method: Smoothing, own: type[Head]) -> type[Head]:
+def head_for(method: Method, own: type[Head]) -> type[Head]:
     """The head that decodes by `method`. It can read any run whose own head gives all of its planes."""
     name, head = next((name, head) for name, head in HEADS.items() if method in head.METHODS)
     if head.PLANES > own.PLANES:

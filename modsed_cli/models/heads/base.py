@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from modsed_cli.config.architecture import Architecture
 from modsed_cli.config.decoding import Decoding
 from modsed_cli.config.grid import FrameGrid
-from modsed_cli.config.settings import Smoothing
+from modsed_cli.config.settings import Method
 from modsed_cli.data.labels.events import Event, Listing
 from modsed_cli.models.maps import Maps, Widths
 
@@ -76,7 +76,7 @@ class Head(nn.Module):
     """Outputs and targets are planes of [frame, class], side by side. The first plane is each class's score."""
 
     PLANES: ClassVar[int] = 1
-    METHODS: ClassVar[tuple[Smoothing, ...]]  # the values of --postprocess that it decodes
+    METHODS: ClassVar[tuple[Method, ...]]  # the values of --postprocess that it decodes
 
     def __init__(self, design: Architecture, widths: Widths) -> None:
         super().__init__()
@@ -106,19 +106,19 @@ class Head(nn.Module):
         raise NotImplementedError
 
     @staticmethod
-    def decoder(decoding: Decoding, method: Smoothing, limits: Sequence[float]) -> Decoder:
+    def decoder(decoding: Decoding, method: Method, limits: Sequence[float]) -> Decoder:
         """`limits` are the classes' thresholds."""
         raise NotImplementedError
 
     @classmethod
     def decode(
-        cls, blocks: Iterable[np.ndarray], decoding: Decoding, method: Smoothing, threshold: float | None = None
+        cls, blocks: Iterable[np.ndarray], decoding: Decoding, method: Method, threshold: float | None = None
     ) -> list[Found]:
         """The events in a recording's blocks of planes. `threshold` replaces the tuned ones."""
         limits = decoding.thresholds(method) if threshold is None else [threshold] * len(decoding.classes)
         return cls.decoder(decoding, method, limits).all(blocks)
 
     @staticmethod
-    def smooth(planes: np.ndarray, decoding: Decoding, method: Smoothing) -> np.ndarray:
+    def smooth(planes: np.ndarray, decoding: Decoding, method: Method) -> np.ndarray:
         """[frame, class]: scores that give the events at any threshold, for PSDS."""
         raise NotImplementedError

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from modsed_cli.config.decoding import ClassDecoding
-from modsed_cli.config.grid import runs
+from modsed_cli.core.spans import true_spans
 from modsed_cli.models.heads.base import Found
 
 
@@ -45,7 +45,7 @@ class Stretch:
         if self._top and not raised[:1].any():
             yield self._top
             self._top = None
-        for start, stop in runs(raised).tolist():
+        for start, stop in true_spans(raised).tolist():
             at = start + int(onsets[start:stop].argmax())
             if not self._top or onsets[at] > self._top[0]:
                 self._top = onsets[at], position + at
@@ -57,7 +57,7 @@ class Stretch:
         """In the piece up to here, an event lasts while the score is above half of its peak."""
         (piece, sounds), found = self._values[:, :frames], []
         peak = float(piece.max())
-        for start, stop in _bridged(runs(piece > peak / 2).tolist(), self.tuned.bridge_frames):
+        for start, stop in _bridged(true_spans(piece > peak / 2).tolist(), self.tuned.bridge_frames):
             if stop - start >= self.tuned.shortest_frames:
                 # A score is the share of its frame that the event covers, which places an edge within the frame.
                 early = float(piece[max(start - 1, 0) : start + 1].sum()) / peak - 1

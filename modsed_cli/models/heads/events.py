@@ -16,7 +16,7 @@ from torch.nn import functional
 from modsed_cli.config.architecture import Architecture
 from modsed_cli.config.decoding import Decoding
 from modsed_cli.config.grid import FrameGrid
-from modsed_cli.config.settings import Smoothing
+from modsed_cli.config.settings import Method
 from modsed_cli.models.heads import event_tuning, segments
 from modsed_cli.models.heads.base import Decoder, Head, Judged, Output
 from modsed_cli.models.maps import Maps, Widths, held
@@ -114,11 +114,11 @@ class EventsHead(Head):
         return event_tuning.tune(judged, classes, untuned)
 
     @staticmethod
-    def decoder(decoding: Decoding, method: Smoothing, limits: Sequence[float]) -> Decoder:
+    def decoder(decoding: Decoding, method: Method, limits: Sequence[float]) -> Decoder:
         return segments.SegmentDecoder(decoding, limits)
 
     @staticmethod
-    def smooth(planes: np.ndarray, decoding: Decoding, method: Smoothing) -> np.ndarray:
+    def smooth(planes: np.ndarray, decoding: Decoding, method: Method) -> np.ndarray:
         scores = np.zeros((len(planes), len(decoding.classes)), np.float32)
         for start, stop, column, confidence in segments.find([planes], decoding):
             scores[round(start) : round(stop), column] = confidence

@@ -6,8 +6,8 @@ from typing import Protocol
 import numpy as np
 
 from modsed_cli.config.decoding import Decoding
-from modsed_cli.config.grid import runs
-from modsed_cli.config.settings import Smoothing
+from modsed_cli.config.settings import Method
+from modsed_cli.core.spans import true_spans
 from modsed_cli.models.heads.base import Decoder, Found
 from modsed_cli.models.heads.smoothing import median
 
@@ -44,7 +44,7 @@ class MedianFinder:
         on = smooth > self._limit
         if self._start is not None and (not on[0] if len(on) else ended):
             found.append(self._close(self._start, position))
-        for start, stop in runs(on).tolist():
+        for start, stop in true_spans(on).tolist():
             self._start = position + start if self._start is None else self._start
             self._sum += float(smooth[start:stop].sum(dtype=float))
             if ended or stop < len(on):
@@ -61,7 +61,7 @@ class MedianFinder:
 
 
 class FrameDecoder(Decoder):
-    def __init__(self, decoding: Decoding, method: Smoothing, limits: Sequence[float]) -> None:
+    def __init__(self, decoding: Decoding, method: Method, limits: Sequence[float]) -> None:
         self._finders: list[Finder] = []
         for tuned, limit in zip(decoding.classes, limits, strict=True):
             if method == "boxes":

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from modsed_cli.config.architecture import Architecture
 from modsed_cli.config.decoding import Decoding
 from modsed_cli.config.grid import FrameGrid
-from modsed_cli.config.settings import Smoothing
+from modsed_cli.config.settings import Method
 from modsed_cli.models.heads import smoothing
 from modsed_cli.models.heads.base import Decoder, Head, Judged, Output
 from modsed_cli.models.heads.frame_decoding import FrameDecoder
@@ -60,10 +60,10 @@ class FramesHead(Head):
         return tune(scored_clips(judged), classes, untuned)
 
     @staticmethod
-    def decoder(decoding: Decoding, method: Smoothing, limits: Sequence[float]) -> Decoder:
+    def decoder(decoding: Decoding, method: Method, limits: Sequence[float]) -> Decoder:
         return FrameDecoder(decoding, method, limits)
 
     @staticmethod
-    def smooth(planes: np.ndarray, decoding: Decoding, method: Smoothing) -> np.ndarray:
+    def smooth(planes: np.ndarray, decoding: Decoding, method: Method) -> np.ndarray:
         columns = range(len(decoding.classes))
         return np.stack([smoothing.smooth(planes[:, column], decoding, column, method) for column in columns], 1)

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 
 from modsed_cli.config.decoding import Decoding
-from modsed_cli.config.grid import runs
+from modsed_cli.core.spans import true_spans
 from modsed_cli.models.heads.base import Decoder, Found
 from modsed_cli.models.heads.candidates import Candidate, Stretch
 
@@ -32,7 +32,7 @@ class SegmentDecoder(Decoder):
         on, sounds = block[:, :classes] > FAINTEST, block[:, :classes].sum(1)
         self._end([column for column in self._on if not on[0, column]])
         for column in np.flatnonzero(on.any(0)).tolist():
-            for start, stop in runs(on[:, column]).tolist():
+            for start, stop in true_spans(on[:, column]).tolist():
                 stretch = self._on.pop(column, None) or Stretch(self._position + start, column, self._tuned[column])
                 values = block[start:stop, column], block[start:stop, classes + column], sounds[start:stop]
                 self._undecided += stretch.extend(*values, ended=stop < len(block))

@@ -4,7 +4,7 @@ import numpy as np
 from scipy.ndimage import median_filter
 
 from modsed_cli.config.decoding import ClassDecoding, Decoding
-from modsed_cli.config.settings import Smoothing
+from modsed_cli.config.settings import Method
 
 
 def median(scores: np.ndarray, frames: int) -> np.ndarray:
@@ -23,7 +23,7 @@ def smooth_class(scores: np.ndarray, tuned: ClassDecoding, boxes: bool) -> np.nd
     return box_scores(scores, tuned.step_frames, float(tuned.merge_difference), float(tuned.merge_ratio))
 
 
-def smooth(scores: np.ndarray, decoding: Decoding, column: int, method: Smoothing) -> np.ndarray:
+def smooth(scores: np.ndarray, decoding: Decoding, column: int, method: Method) -> np.ndarray:
     """`median` is the papers' one filter for all classes; `tuned` and `boxes` use the class's own settings."""
     if method == "median":
         return median(scores, decoding.postprocess.median_frames)

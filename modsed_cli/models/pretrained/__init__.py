@@ -4,7 +4,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from modsed_cli.config.architecture import Embedding, Family
-from modsed_cli.errors import ModsedError
+from modsed_cli.core.errors import ModsedError
 from modsed_cli.models.pretrained import ast, wav2vec2, whisper
 from modsed_cli.models.pretrained.base import AudioModel
 from modsed_cli.models.pretrained.sources import Source, find

@@ -7,7 +7,7 @@ import torch
 from torch import nn
 
 from modsed_cli.config.architecture import Embedding
-from modsed_cli.errors import ModsedError
+from modsed_cli.core.errors import ModsedError
 from modsed_cli.models.pretrained.sources import Source, library, weights_digest
 
 REDUCTIONS = (4, 8, 16)  # deeper stages cost much, and no longer know when

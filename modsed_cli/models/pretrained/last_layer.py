@@ -6,15 +6,14 @@ import numpy as np
 import torch
 
 from modsed_cli.config.architecture import Embedding
-from modsed_cli.config.schema import digest
+from modsed_cli.core.errors import ModsedError
+from modsed_cli.core.hashes import digest, short_hash
+from modsed_cli.core.logs import log
 from modsed_cli.data.audio import Sound, pieces
-from modsed_cli.errors import ModsedError
-from modsed_cli.files import short_hash
 from modsed_cli.models.devices import true_float32
 from modsed_cli.models.pretrained import family_of
 from modsed_cli.models.pretrained.base import RATE
 from modsed_cli.models.pretrained.sources import Source, find, library, load_transformers, weights_digest
-from modsed_cli.notes import log
 
 AST_SECONDS = 10
 WHISPER_SECONDS, WHISPER_FRAME_RATE, WHISPER_POOL = 30, 50, 4

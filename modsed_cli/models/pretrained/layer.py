@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from modsed_cli.config.architecture import LayerShape
-from modsed_cli.errors import ModsedError
+from modsed_cli.core.errors import ModsedError
 
 ATTENTION_INPUTS = r"q_proj|query", r"k_proj|key", r"v_proj|value"
 

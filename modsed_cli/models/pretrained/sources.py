@@ -10,10 +10,10 @@ from typing import Any, NamedTuple
 
 from torch import Tensor
 
-from modsed_cli.config.schema import digest
-from modsed_cli.errors import ModsedError
-from modsed_cli.files import read_text, short_hash
-from modsed_cli.notes import quietened
+from modsed_cli.core.errors import ModsedError
+from modsed_cli.core.files import read_text
+from modsed_cli.core.hashes import digest, short_hash
+from modsed_cli.core.logs import quietened
 
 WEIGHTS = ["model.safetensors", "model-*.safetensors", "model.safetensors.index.json"]
 SETTINGS = ["config.json", "preprocessor_config.json"]

@@ -1,10 +1,10 @@
 """DCASE's few-shot tables: a column for each class, which says POS, NEG or UNK of each stretch."""
 
+from modsed_cli.core.errors import ModsedError
 from modsed_cli.data.labels.event_rows import EventRows
 from modsed_cli.data.labels.events import IGNORE, Listing
 from modsed_cli.data.labels.label_file import LabelFile
 from modsed_cli.data.labels.layout import find_columns
-from modsed_cli.errors import ModsedError
 
 ANSWERS = {"POS", "NEG", "UNK"}
 

@@ -1,10 +1,10 @@
 """Kaleidoscope's id.csv and cluster.csv, where OFFSET is the time at which an event starts."""
 
+from modsed_cli.core.logs import log
 from modsed_cli.data.labels.event_rows import EventRows
 from modsed_cli.data.labels.events import Listing
 from modsed_cli.data.labels.label_file import LabelFile
 from modsed_cli.data.labels.layout import find_columns, label_column
-from modsed_cli.notes import log
 
 AUTOMATIC = ("autoid", "top1match")
 

@@ -3,13 +3,13 @@
 import json
 import re
 
+from modsed_cli.core.errors import ModsedError
 from modsed_cli.data.labels.cells import Row, clean
 from modsed_cli.data.labels.event_rows import EventRows
 from modsed_cli.data.labels.events import Listing
 from modsed_cli.data.labels.formats.tag_table import tagged
 from modsed_cli.data.labels.label_file import KnownOtherFile, LabelFile
 from modsed_cli.data.labels.table import LabelTable, read_limited
-from modsed_cli.errors import ModsedError
 
 KEYS = ["file", "onset", "offset", "label", "confidence", "low_hz", "high_hz"]
 MEANINGS = ["file", "onset", "offset", "label", "value", "low", "high"]

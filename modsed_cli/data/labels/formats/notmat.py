@@ -2,11 +2,11 @@
 
 import math
 
+from modsed_cli.core.errors import ModsedError
 from modsed_cli.data.labels.event_rows import Listings
 from modsed_cli.data.labels.events import Event, Listing
 from modsed_cli.data.labels.label_file import LabelFile
 from modsed_cli.data.labels.table import require_small
-from modsed_cli.errors import ModsedError
 
 ENDING = ".not.mat"
 NO_LETTER_YET = "-"

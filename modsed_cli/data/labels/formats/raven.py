@@ -4,12 +4,12 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from modsed_cli.caller import option
+from modsed_cli.core.caller import option
+from modsed_cli.core.errors import ModsedError
 from modsed_cli.data.labels.events import Event, Listing
 from modsed_cli.data.labels.formats.event_table import event_rows
 from modsed_cli.data.labels.label_file import LabelFile
 from modsed_cli.data.labels.matching import split_name
-from modsed_cli.errors import ModsedError
 
 ROUNDING = 2e-3
 

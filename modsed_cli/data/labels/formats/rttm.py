@@ -1,11 +1,11 @@
 """RTTM, as used for who spoke when: type, file, channel, onset, duration, word, subtype, speaker."""
 
+from modsed_cli.core.errors import ModsedError
 from modsed_cli.data.labels.delimited import split_rows
 from modsed_cli.data.labels.event_rows import Listings
 from modsed_cli.data.labels.events import IGNORE, Event, Listing
 from modsed_cli.data.labels.label_file import LabelFile
 from modsed_cli.data.labels.table import read_limited
-from modsed_cli.errors import ModsedError
 
 LABEL_FIELDS = {"SPEAKER": 7, "NON-SPEECH": 6, "NON-LEX": 6, "NOSCORE": 7}
 ABOUT_WORDS = {"SPKR-INFO", "SEGMENT", "LEXEME", "NO_RT_METADATA", "FILLER", "EDIT", "IP", "SU", "CB", "A/P"}

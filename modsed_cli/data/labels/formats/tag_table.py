@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable
 
+from modsed_cli.core.errors import ModsedError, some
 from modsed_cli.data.labels.cells import clean, is_time, to_seconds
 from modsed_cli.data.labels.columns import options
 from modsed_cli.data.labels.events import IGNORE, Listing, reserved
@@ -10,7 +11,6 @@ from modsed_cli.data.labels.headings import words
 from modsed_cli.data.labels.label_file import KnownOtherFile, LabelFile
 from modsed_cli.data.labels.layout import find_columns
 from modsed_cli.data.labels.table import LabelTable
-from modsed_cli.errors import ModsedError, some
 
 TIME_WORDS = re.compile(r"time(stamp)?|start\w*|begin\w*|onset|offset|stop|end|pos(ition)?|m?s(ecs?|econds?)?|t\d?")
 RANGE = re.compile(r"\d{1,3}([.,:]\d+)* ?(-|\u2013|to) ?\d+([.,:]\d+)+ ?s?")

@@ -2,13 +2,13 @@
 
 import codecs
 
+from modsed_cli.core.errors import ModsedError, some
 from modsed_cli.data.labels.cells import clean
 from modsed_cli.data.labels.columns import options
 from modsed_cli.data.labels.event_rows import Listings
 from modsed_cli.data.labels.events import Event, Listing
 from modsed_cli.data.labels.label_file import LabelFile
 from modsed_cli.data.labels.table import read_limited, require_small
-from modsed_cli.errors import ModsedError, some
 
 
 def recognises(file: LabelFile) -> bool:

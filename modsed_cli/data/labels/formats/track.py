@@ -3,15 +3,15 @@
 import re
 from collections import defaultdict
 
-from modsed_cli.caller import option
+from modsed_cli.core.caller import option
+from modsed_cli.core.errors import ModsedError
+from modsed_cli.core.logs import log
 from modsed_cli.data.labels.cells import Row, first_times, is_time, to_number
 from modsed_cli.data.labels.columns import options
 from modsed_cli.data.labels.event_rows import EventRows, with_band
 from modsed_cli.data.labels.events import Event, Listing
 from modsed_cli.data.labels.label_file import LabelFile
 from modsed_cli.data.labels.matching import has_audio_ending
-from modsed_cli.errors import ModsedError
-from modsed_cli.notes import log
 
 HTK_UNIT = 1e-7
 BAND = "\\"  # starts the line that gives the frequencies of the label above it

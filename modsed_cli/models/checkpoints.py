@@ -1,89 +1,27 @@
-"""Weights on disk: safetensors with a versioned JSON header and a checksum. Nothing is unpickled."""
+"""Encoders and detectors as checkpoint files."""
 
-import json
-import zlib
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Self, TypeVar
+from typing import Self, TypeVar
 
-import safetensors.torch
 import torch
 from pydantic import Field
-from torch import Tensor, nn
+from torch import nn
 
-from modsed_cli import files
 from modsed_cli.config import limits
 from modsed_cli.config.architecture import Architecture
 from modsed_cli.config.decoding import Decoding
 from modsed_cli.config.grid import FrameGrid
 from modsed_cli.config.schema import StrictModel, parse
 from modsed_cli.config.settings import Amount, Features, Pretrain, Sizes
-from modsed_cli.errors import ModsedError
-from modsed_cli.identity import Identity
-from modsed_cli.migration import renamed_from_version_1
+from modsed_cli.core.errors import ModsedError
 from modsed_cli.models.detector import Detector
 from modsed_cli.models.modvae import Pretrained
+from modsed_cli.storage.checkpoints import Tensors, load, prefixed, save, under
+from modsed_cli.storage.identity import Identity
 
-VERSION = 2
-Tensors = dict[str, Tensor]
 M = TypeVar("M", bound=nn.Module)
-
-
-def _checksum(header: str, tensors: Mapping[str, Tensor]) -> str:
-    crc = zlib.crc32(header.encode())
-    for name in sorted(tensors):
-        crc = zlib.crc32(tensors[name].numpy().tobytes(), zlib.crc32(name.encode(), crc))
-    return f"{crc:08x}"
-
-
-def save(path: Path, kind: str, header: Mapping[str, Any], tensors: Mapping[str, Tensor]) -> None:
-    plain = {name: tensor.detach().cpu().contiguous().clone() for name, tensor in tensors.items()}
-    text = json.dumps(header)
-    metadata = {"format": f"modsed-{kind}", "version": str(VERSION), "header": text, "crc32": _checksum(text, plain)}
-    files.write(path, safetensors.torch.save(plain, metadata))
-
-
-def load(path: Path, kind: str) -> tuple[dict[str, Any], Tensors]:
-    if path.stat().st_size > 24 * limits.PARAMETERS:  # a training state holds six copies of the weights
-        raise ModsedError(f"{path} is too large for a model of at most {limits.PARAMETERS:,} parameters.")
-    try:
-        with safetensors.safe_open(path, "pt") as file:
-            metadata = file.metadata() or {}
-            if metadata.get("format") != f"modsed-{kind}":
-                raise ModsedError(f"{path} is not a modsed {kind} checkpoint.")
-            if int(metadata["version"]) > VERSION:
-                raise ModsedError(f"{path} has format version {metadata['version']}, from a newer modsed. Upgrade.")
-            # Copies, since Windows cannot replace a file while tensors are mapped from it.
-            tensors = {name: file.get_tensor(name).clone() for name in file.keys()}  # noqa: SIM118
-        if _checksum(metadata["header"], tensors) != metadata["crc32"]:
-            raise ValueError("its checksum is wrong")
-        if metadata["version"] == "1":
-            tensors = renamed_from_version_1(tensors)
-        return json.loads(metadata["header"]), tensors
-    except (safetensors.SafetensorError, KeyError, ValueError, TypeError) as error:
-        raise ModsedError(f"{path} is damaged, or not a modsed checkpoint ({error}).") from error
-
-
-def header_of(path: Path) -> dict[str, Any]:
-    """Without the weights, and so unchecked. It is empty if the file cannot be read."""
-    try:
-        with safetensors.safe_open(path, "pt") as file:
-            return json.loads(file.metadata()["header"])
-    except (safetensors.SafetensorError, OSError, KeyError, ValueError, TypeError):
-        return {}
-
-
-def identity_of(path: Path) -> Identity | None:
-    return Identity.in_header(header_of(path)) if path.exists() else None
-
-
-def prefixed(prefix: str, tensors: Mapping[str, Tensor]) -> Tensors:
-    return {f"{prefix}.{name}": tensor for name, tensor in tensors.items()}
-
-
-def under(prefix: str, tensors: Mapping[str, Tensor]) -> Tensors:
-    return {name[len(prefix) + 1 :]: tensor for name, tensor in tensors.items() if name.startswith(f"{prefix}.")}
 
 
 def build_within_limit(build: Callable[[], M], source: object) -> M:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import psutil
 
-from modsed_cli import caller
+from modsed_cli.core import caller
 
 GB = 10**9
 PLENTY_OF_FILES = 2048

@@ -1,18 +1,45 @@
-"""modsed's own files from before every folder had a record."""
+"""Reads what earlier releases stored."""
 
 import os
+import re
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
-from modsed_cli import files
-from modsed_cli.outputs.lines import Lines
+from torch import Tensor
 
+from modsed_cli.core.hashes import hash_file
+from modsed_cli.storage.append_log import AppendLog
+
+DETECTOR = r"^((?:weights|best|(?:task|adam)\.(?:student|teacher))\.)"  # in a model, and in a training's state
 DETECT_JOURNAL = ".modsed-detect.jsonl"
 BESIDE_A_MODEL = ("report.html", "model.onnx")
 
 
-class _DetectJournal(Lines):
+def renamed_from_version_1(tensors: dict[str, Tensor]) -> dict[str, Tensor]:
+    """Version 2 lays a detector's weights out as branches, a join and a head. Their values are the same."""
+    stacks = {match[2] for name in tensors if (match := re.match(DETECTOR + r"branches\.(\d+)", name))}
+    moves = {
+        r"branches\.(\d+)\.": r"branches.\2.cnn.",
+        r"encoders\.": "branches.0.members.",
+        r"embedding\.": f"branches.{len(stacks) or 1}.project.",
+        r"join\.": "join.layers.",
+        r"(hidden|scores|attention)\.": r"head.\2.",
+    }
+
+    def renamed(name: str) -> str:
+        old = next((old for old in moves if re.match(DETECTOR + old, name)), None)
+        return re.sub(DETECTOR + old, r"\1" + moves[old], name) if old else name
+
+    return {renamed(name): tensor for name, tensor in tensors.items()}
+
+
+def current_record(record: dict[str, Any]) -> dict[str, Any]:
+    """A training's record, whose validation scores used to be called merits."""
+    return {"validation_scores" if name == "merits" else name: value for name, value in record.items()}
+
+
+class _DetectJournal(AppendLog):
     """It lies at the top of an --out folder, and lists the label files below."""
 
     def __init__(self, folder: Path) -> None:
@@ -41,8 +68,8 @@ def _journals(path: Path) -> list[tuple[_DetectJournal, str]]:
     return [(journal, path.relative_to(journal.path.parent).as_posix()) for journal in found]
 
 
-def is_detection(path: Path) -> bool:
-    return any((name, files.fingerprint(path)) in journal.written for journal, name in _journals(path))
+def is_unrecorded_detection(path: Path) -> bool:
+    return any((name, hash_file(path)) in journal.written for journal, name in _journals(path))
 
 
 def _is_plot(path: Path) -> bool:
@@ -59,6 +86,6 @@ def _belongs_to_a_run(path: Path) -> bool:
     return False
 
 
-def is_own(path: Path, detection: bool) -> bool:
+def is_unrecorded_output(path: Path, detection: bool) -> bool:
     """`detection`: whether detections are to take its place."""
-    return is_detection(path) or _is_plot(path) or (not detection and _belongs_to_a_run(path))
+    return is_unrecorded_detection(path) or _is_plot(path) or (not detection and _belongs_to_a_run(path))

@@ -11,15 +11,15 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
-from modsed_cli.errors import ModsedError
-from modsed_cli.machine import state_folder
-from modsed_cli.outputs.lines import Lines
+from modsed_cli.core.errors import ModsedError
+from modsed_cli.core.machine import state_folder
+from modsed_cli.storage.append_log import AppendLog
 
 CLOCK_SLACK = 2  # seconds: some file systems round their times
 NAMED_BYTES = 2**20  # a longer text with no telling event is not known again
 
 
-class _Register(Lines):
+class _Register(AppendLog):
     def __init__(self, path: Path) -> None:
         super().__init__(path)
         self.clear()
@@ -40,7 +40,7 @@ def _register() -> _Register:
     return register
 
 
-class Text:
+class DetectionText:
     """Detections, of which only a hash and the opening are held."""
 
     def __init__(self) -> None:
@@ -65,7 +65,7 @@ def _hash(content: bytes, name: str = "") -> str:
     return hashlib.sha256(os.fsencode(name) + b"\0" + content.replace(b"\r\n", b"\n")).hexdigest()[:20]
 
 
-def is_detection(path: Path) -> bool:
+def is_known_detection(path: Path) -> bool:
     """A text that a person could have written counts only if it came later, and lies among other detections."""
     if not (known := _register().first_made):
         return False

@@ -1,7 +1,7 @@
-"""Writing that survives a crash, and taking turns with other commands."""
+"""Files: safe names, writing that survives a crash, and walking folders."""
 
-import hashlib
 import os
+import re
 import sys
 import time
 from collections.abc import Iterator
@@ -10,12 +10,17 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from modsed_cli.errors import ModsedError
-from modsed_cli.notes import log
+from modsed_cli.core.errors import ModsedError
+from modsed_cli.core.hashes import digest, short_hash
+from modsed_cli.core.logs import log
 
 PAUSES = 0.05, 0.2, 0.5, 1.5  # Windows replaces no file while anything reads it, even a virus scanner
 # What systems keep on a memory card or in an archive: unreadable, or deleted recordings.
 SYSTEM_FOLDERS = {"__macosx", "system volume information", "$recycle.bin", "lost+found"}
+# What Windows refuses, drops, or takes for a drive or a device.
+NOT_ON_WINDOWS = r'[\x00-\x1f<>:"/\\|?*]|[. ]$|^(?=(con|prn|aux|nul|com\d|lpt\d)(\.|$)).'
+UNSAFE = rf"{NOT_ON_WINDOWS}|^\.|%"  # also what hides a file, and the sign that stands in for all of those
+LONGEST_NAME_BYTES = 150
 
 
 def is_stream(path: Path) -> bool:
@@ -92,22 +97,6 @@ def owning(folder: Path) -> Iterator[None]:
         lock.release()
 
 
-def short_hash(content: bytes) -> int:
-    return int.from_bytes(hashlib.sha256(content).digest()[:8], signed=True)
-
-
-def fingerprint(path: Path) -> int:
-    """A file's bytes as one int64: equal for copies, whatever their names."""
-    with path.open("rb") as file:
-        return int.from_bytes(hashlib.file_digest(file, "sha256").digest()[:8], signed=True)
-
-
-def stamp(path: Path) -> tuple[int, int, int]:
-    """Changes whenever the file does, and except on Windows even if a tool puts its modification time back."""
-    status = path.stat()
-    return status.st_size, status.st_mtime_ns, status.st_ctime_ns
-
-
 def walk(folder: Path, broken_links: list[Path] | None = None) -> list[Path]:
     """The files below a folder, without hidden ones and modsed's own. A linked folder is entered once."""
     found, seen, pending = [], set(), [folder]
@@ -130,3 +119,20 @@ def walk(folder: Path, broken_links: list[Path] | None = None) -> list[Path]:
                 elif entry.is_symlink() and broken_links is not None:
                     broken_links.append(Path(entry.path))
     return sorted(found)
+
+
+def _escaped(pattern: str, text: str) -> str:
+    return re.sub(pattern, lambda match: f"%{ord(match[0]):02X}", text, flags=re.IGNORECASE)
+
+
+def file_name(text: str) -> str:
+    """Safe on every system. Different texts give different names."""
+    safe = _escaped(UNSAFE, text)
+    if len(safe.encode()) <= LONGEST_NAME_BYTES:
+        return safe
+    return f"{safe.encode()[:LONGEST_NAME_BYTES].decode(errors='ignore')}~{digest(text)}"
+
+
+def local_name(name: str) -> str:
+    """The name itself, wherever this system allows it."""
+    return _escaped(NOT_ON_WINDOWS, name) if sys.platform == "win32" else name

@@ -4,12 +4,12 @@ import re
 import shutil
 from pathlib import Path
 
-from modsed_cli import files
-from modsed_cli.caller import command, option
 from modsed_cli.config.project import Project
 from modsed_cli.config.settings import Prior
-from modsed_cli.errors import ModsedError, UsageError, some
-from modsed_cli.file_names import local_name
+from modsed_cli.core import files
+from modsed_cli.core.caller import command, option
+from modsed_cli.core.errors import ModsedError, UsageError, some
+from modsed_cli.core.files import local_name
 
 MODEL = "model.safetensors"
 BEST_SO_FAR = "best-so-far.safetensors"

@@ -2,6 +2,8 @@
 
 from collections.abc import Iterable
 
+import numpy as np
+
 Span = tuple[float, float]
 
 
@@ -40,3 +42,8 @@ def shared(spans: Iterable[Span], others: Iterable[Span]) -> list[Span]:
 
 def length(spans: Iterable[Span]) -> float:
     return sum(stop - start for start, stop in spans)
+
+
+def true_spans(active: np.ndarray) -> np.ndarray:
+    """The (start, stop) rows of each stretch of True."""
+    return np.flatnonzero(np.diff(active, prepend=False, append=False)).reshape(-1, 2)

@@ -6,12 +6,12 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from modsed_cli.errors import ModsedError
+from modsed_cli.core.errors import ModsedError
 
 VERSION = 1
 
 
-class Lines:
+class AppendLog:
     """Each line is added in one write. One that a crash cut short, or of another version, is passed over."""
 
     def __init__(self, path: Path, version: int | None = VERSION) -> None:

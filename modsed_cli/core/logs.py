@@ -16,8 +16,9 @@ T = TypeVar("T")
 
 QUIET_SECONDS = 5  # before the first word of progress
 log = logging.getLogger("modsed")
-log.addHandler(logging.NullHandler())
 _display: ContextVar[Display | None] = ContextVar("display", default=None)
+
+log.addHandler(logging.NullHandler())
 
 
 @contextmanager

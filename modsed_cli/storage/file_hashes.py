@@ -6,13 +6,13 @@ from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 
-from modsed_cli import files
+from modsed_cli.core.hashes import hash_file, short_hash, stamp
 
 FILE_NAME = ".fingerprints"
 LINE = re.compile(rb"v1 (-?\d+) (-?\d+)\n")  # the format's version, a file's place and stamp, and its fingerprint
 
 
-class Fingerprints:
+class FileHashes:
     """Lines are only ever added, so commands can share the file. A line that a crash cut short is passed over."""
 
     def __init__(self, work: Path) -> None:
@@ -24,9 +24,9 @@ class Fingerprints:
         return {int(key): int(fingerprint) for key, fingerprint in lines}
 
     def of(self, audio: Path) -> int:
-        key = files.short_hash(os.fsencode(audio.resolve()) + str(files.stamp(audio)).encode())
+        key = short_hash(os.fsencode(audio.resolve()) + str(stamp(audio)).encode())
         if key not in self._known:
-            self._known[key] = fingerprint = files.fingerprint(audio)
+            self._known[key] = fingerprint = hash_file(audio)
             with suppress(OSError), self.path.open("ab") as file:  # a read-only project still works
                 file.write(b"v1 %d %d\n" % (key, fingerprint))
         return self._known[key]

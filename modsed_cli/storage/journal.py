@@ -8,8 +8,8 @@ from pathlib import Path
 from tempfile import TemporaryFile
 from typing import IO, Any
 
-from modsed_cli import files
-from modsed_cli.config.schema import digest
+from modsed_cli.core import files
+from modsed_cli.core.hashes import digest, hash_file, short_hash, stamp
 
 FILE_NAME = ".modsed-progress.jsonl"
 VERSION = 2
@@ -47,11 +47,11 @@ class Journal:
         """What tells a recording from its namesakes: its bytes or, while it is still growing, its path and opening."""
         if not (recording.is_file() and os.access(recording, os.R_OK)):
             return []
-        key = digest([str(recording), files.stamp(recording)])
+        key = digest([str(recording), stamp(recording)])
         if not (marks := self.get(key)):
             with recording.open("rb") as file:
                 opening = os.fsencode(recording) + file.read(HEADER_BYTES + OPENING_BYTES)[HEADER_BYTES:]
-            marks = [f"{files.fingerprint(recording):x}", f"{files.short_hash(opening):x}"]
+            marks = [f"{hash_file(recording):x}", f"{short_hash(opening):x}"]
             self.put(key, marks, durable=False)
         return marks
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import get_args
 
-from modsed_cli.errors import UsageError
+from modsed_cli.core.errors import UsageError
 
 FLAG_NAMES = {"source": "from"}  # which Python keeps for itself
 is_command_line = False

@@ -1,5 +1,6 @@
 """Failures that the user can act on. The command line prints them without a traceback."""
 
+import difflib
 from collections.abc import Iterable
 
 
@@ -16,3 +17,7 @@ def some(names: Iterable[object], most: int = 5) -> str:
     listed = [str(name) for name in names]
     rest = f" and {len(listed) - most} more" if len(listed) > most else ""
     return ", ".join(listed[:most]) + rest
+
+
+def nearest(word: str, known: Iterable[str]) -> str:
+    return difflib.get_close_matches(word, list(known), n=1, cutoff=0)[0]

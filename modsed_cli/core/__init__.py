@@ -1,0 +1,1 @@
+"""Plumbing that every other package uses: errors, logging, files and hashes."""

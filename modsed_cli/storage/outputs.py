@@ -1,0 +1,197 @@
+"""The rule for every output: modsed replaces only what it wrote, from the same source, and nobody has edited since.
+
+A `source` says what a result is about. It is a name, such as a run's, or a list of inputs, each given as the marks
+that it is known by. A result may take the place of one that was made from all or some of its own inputs.
+"""
+
+import os
+import threading
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from functools import lru_cache
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from filelock import FileLock
+
+from modsed_cli.core import files
+from modsed_cli.core.caller import option
+from modsed_cli.core.errors import ModsedError
+from modsed_cli.core.hashes import hash_file
+from modsed_cli.storage.append_log import AppendLog
+from modsed_cli.storage.detection_hashes import is_known_detection
+from modsed_cli.storage.migration import is_unrecorded_detection, is_unrecorded_output
+
+RECORD_NAME = ".modsed-outputs.jsonl"
+LOCK_NAME = ".modsed-outputs.lock"
+TIDY_ABOVE_BYTES = 2**20
+_threads = threading.RLock()
+Provenance = str | Sequence[Sequence[str]]
+
+
+class OutputEntry(NamedTuple):
+    file: str
+    fingerprint: int
+    source: list[list[str]]
+    detection: bool
+    about: Sequence[Any] = ()  # what its writer needs to know later, as JSON
+
+
+class OutputRecord(AppendLog):
+    def __init__(self, folder: Path) -> None:
+        super().__init__(folder / RECORD_NAME)
+        self.clear()
+
+    @staticmethod
+    def of(folder: Path) -> "OutputRecord":
+        return _shared(folder.absolute())
+
+    def clear(self) -> None:
+        self._by_name: dict[str, list[OutputEntry]] = defaultdict(list)
+        self._count = 0
+
+    def take(self, line: dict[str, Any]) -> None:
+        entry = OutputEntry(**line)
+        self._by_name[entry.file].append(entry)
+        self._count += 1
+
+    def entries(self, name: str) -> list[OutputEntry]:
+        """Oldest first."""
+        with _threads:
+            self.refresh()
+            return list(self._by_name.get(name, ()))
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        with _threads, FileLock(self.path.with_name(LOCK_NAME)).acquire(poll_interval=0.005):
+            yield
+
+    def add(self, entry: OutputEntry, durable: bool) -> None:
+        if self.entries(entry.file)[-1:] != [entry]:
+            self.append(entry._asdict(), durable)
+
+    def tidy(self) -> None:
+        """Drops old entries from a long record. A file keeps two, since a crash may have left it at the earlier."""
+        if self.size > TIDY_ABOVE_BYTES and self._count > 4 * len(self._by_name):
+            recent = [entry for entries in self._by_name.values() for entry in entries[-2:]]
+            files.write(self.path, b"".join(self.text(entry._asdict()) for entry in recent))
+
+
+_shared = lru_cache(maxsize=256)(OutputRecord)
+
+
+class Kept(ModsedError):
+    """A file was left as it is, since replacing it would lose something."""
+
+
+class OtherSource(Kept):
+    """The file is modsed's own, but about something else."""
+
+
+def _inputs(source: Provenance) -> list[list[str]]:
+    if isinstance(source, str):
+        return [[source]] if source else []
+    return [list(marks) for marks in source]
+
+
+def _target(path: Path) -> Path:
+    return path.resolve() if path.is_symlink() else path
+
+
+def check(path: Path, force: bool = False, *, source: Provenance = "", detection: bool = False) -> None:
+    """Raises `Kept` if `path` may not be written. Call it before long work; writing checks again."""
+    if path.is_dir():
+        raise ModsedError(f"Cannot write {path}: it is a folder.")
+    if force or not path.is_file():
+        return
+    target = _target(path)
+    entries, content = OutputRecord.of(target.parent).entries(target.name), hash_file(target)
+    if entry := next((entry for entry in reversed(entries) if entry.fingerprint == content), None):
+        marks = {mark for known_by in _inputs(source) for mark in known_by}
+        if any(marks.isdisjoint(known_by) for known_by in entry.source):
+            raise OtherSource(
+                f"{path} is kept: it holds results for other recordings or runs. {option('force', True)} replaces it."
+            )
+    elif entries:
+        raise Kept(f"{path} is kept: it was edited after modsed wrote it. {option('force', True)} replaces it.")
+    elif not is_unrecorded_output(target, detection):
+        raise Kept(
+            f"{path} is kept: modsed has no record of writing it as it is now. {option('force', True)} replaces it."
+        )
+
+
+@contextmanager
+def replacing(
+    path: Path,
+    force: bool = False,
+    *,
+    source: Provenance = "",
+    detection: bool = False,
+    about: Sequence[Sequence[object]] = (),
+) -> Iterator[Path]:
+    """Yields a hidden path to write to, which then takes the place of `path` if the rule allows it."""
+    if files.is_stream(path):
+        yield path
+        return
+    target = _target(path)
+    with files.staged(target) as partial:
+        yield partial
+        entry = OutputEntry(target.name, hash_file(partial), _inputs(source), detection, list(map(list, about)))
+        record = OutputRecord.of(target.parent)
+        with record.locked():
+            unchanged = target.is_file() and hash_file(target) == entry.fingerprint
+            try:
+                check(path, force, source=source, detection=detection)
+            except Kept as kept:
+                if unchanged and not isinstance(kept, OtherSource):
+                    return  # it says the same, and it stays its author's
+                raise
+            # First, so that after a crash the old file and the new one are both known. Detections wait for the disk,
+            # since without their entry they would pass for a person's labels.
+            record.add(entry, durable=detection)
+            if not unchanged:
+                files.commit(partial, target)
+            record.tidy()
+
+
+def write(
+    path: Path, content: str | bytes, force: bool = False, *, source: Provenance = "", detection: bool = False
+) -> None:
+    """`detection` marks labels that a model made."""
+    with replacing(path, force, source=source, detection=detection) as partial:
+        partial.write_bytes(content.encode() if isinstance(content, str) else content)
+
+
+def is_untouched(path: Path) -> bool:
+    """Whether modsed wrote this file, and it is still as it was written."""
+    return _entry(path) is not None
+
+
+def is_untouched_detection(path: Path) -> bool:
+    """Whether this file holds model-labelled events, exactly as `detect` wrote or printed them."""
+    if entry := _entry(path):
+        return entry.detection
+    return path.is_file() and (is_unrecorded_detection(_target(path)) or is_known_detection(path))
+
+
+def origin(path: Path) -> OutputEntry | None:
+    """How modsed wrote this file, even if it has been corrected since; not if other detections took its place."""
+    target = _target(path)
+    entries = OutputRecord.of(target.parent).entries(target.name)
+    return _entry(path) or (entries[-1] if entries and not is_known_detection(path) else None)
+
+
+def _entry(path: Path) -> OutputEntry | None:
+    target = _target(path)
+    entries = OutputRecord.of(target.parent).entries(target.name)
+    content = hash_file(target) if entries and target.is_file() else None
+    return next((entry for entry in reversed(entries) if entry.fingerprint == content), None)
+
+
+def target_of(out: str | Path | None) -> tuple[Path | None, bool]:
+    """The path, and whether it is a folder."""
+    if not out or out == "-":
+        return None, False
+    target = Path(out)
+    return target, target.is_dir() or str(out).endswith(("/", os.sep)) or not (target.suffix or target.exists())
