@@ -7,8 +7,8 @@ import sys
 from pathlib import Path
 
 import modsed_cli
+from modsed_cli.audio.finding import find_audio
 from modsed_cli.core.caller import command_line
-from modsed_cli.data.audio import find_audio
 from modsed_cli.evaluation.matching import match
 
 

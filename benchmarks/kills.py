@@ -20,7 +20,7 @@ from workloads import write_clips
 from modsed_cli.cli import main
 from modsed_cli.config.project import Project
 from modsed_cli.data.logmel import LogMel
-from modsed_cli.data.store import Store
+from modsed_cli.data.store import FeatureStore
 from modsed_cli.storage import checkpoints
 
 for module in ("modsed_cli.training.finetune", "modsed_cli.inference.detection", "torch._dynamo"):
@@ -61,7 +61,7 @@ def contents(stage):
     """Opens everything that passes for finished. Reading a checkpoint or a shard verifies its checksums."""
     folder = Path("work") / stage
     if stage == "features":
-        store = Store(folder, LogMel(Project.open(Path()).settings.features).identity)
+        store = FeatureStore(folder, LogMel(Project.open(Path()).settings.features).identity)
         return {entry.source: store.read(entry).tobytes() for entry in store.entries}
     if stage == "found":
         return {path.name: path.read_text() for path in folder.glob("*.txt")}

@@ -14,8 +14,8 @@ from pathlib import Path
 import numpy as np
 import soundfile
 
+from modsed_cli.annotations.writers import tsv_text
 from modsed_cli.core import files
-from modsed_cli.data.labels.writers import tsv_text
 from modsed_cli.project_setup.manifests import manifest_text
 
 FOLDS, RECORDINGS_PER_FOLD, CLIPS_PER_RECORDING, CLIP_SECONDS = 5, 6, 18, 10

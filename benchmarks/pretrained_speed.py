@@ -12,8 +12,8 @@ import transformers
 from workloads import RATE, timed
 
 import modsed_cli
+from modsed_cli.audio.sound import Sound
 from modsed_cli.core.caller import command_line
-from modsed_cli.data.audio import Sound
 
 CLIPS = 18
 

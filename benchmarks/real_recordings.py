@@ -21,7 +21,7 @@ import numpy as np
 from filelock import FileLock
 from label_budgets import all_labels, few, first_half, lay_out, share_of
 
-from modsed_cli.data.labels.pairing import pair
+from modsed_cli.annotations.pairing import pair
 from modsed_cli.evaluation.comparison import Comparison
 from modsed_cli.evaluation.metrics import EventF1, Evidence, SequenceError, Timing
 from modsed_cli.evaluation.scored import ScoredClip
@@ -89,7 +89,7 @@ def modsed(project, *arguments):
 
 def event_figures(test, detections):
     names = sorted(path.name for path in test.glob("*.flac"))
-    truth, found = pair([test], names).listings, pair([detections], names).listings
+    truth, found = pair([test], names).annotations, pair([detections], names).annotations
     classes = sorted({label for each in (*truth.values(), *found.values()) for label in each.labels()})
     whole = ScoredClip("", 1e6, np.array([0, 1e6]), np.zeros((1, len(classes))), [])
     compared = [Comparison.of(whole, truth[name], found[name].events, classes) for name in names]

@@ -21,13 +21,13 @@ from pathlib import Path
 import soundfile
 from real_recordings import LABELS_ONLY, cell, event_figures
 
+from modsed_cli.annotations.events import Annotation
+from modsed_cli.annotations.pairing import pair
+from modsed_cli.annotations.writers import AnnotatedRecording, render
 from modsed_cli.config.project import Project
 from modsed_cli.core import files
 from modsed_cli.core.spans import joined, length, overlap
 from modsed_cli.data.corpus import Corpus
-from modsed_cli.data.labels.events import Listing
-from modsed_cli.data.labels.pairing import pair
-from modsed_cli.data.labels.writers import Labelled, render
 from modsed_cli.inference.run import Run
 from modsed_cli.project_setup.front_end import choose_settings
 from modsed_cli.project_setup.groups import plain_rule
@@ -46,7 +46,7 @@ class Simulation:
     def __init__(self, name, options):
         self.data, self.home, self.options = options.data / name, options.work / name, options
         self.seconds = {path.name: soundfile.info(path).duration for path in sorted(self.data.glob("train/*.flac"))}
-        self.truth = pair([self.data / "train"], list(self.seconds)).listings
+        self.truth = pair([self.data / "train"], list(self.seconds)).annotations
         if not (chosen := self.home / "settings.json").exists():
             settings, recordings = {}, [(self.data / "train" / name, each) for name, each in self.truth.items()]
             for table, key, value, _ in choose_settings(recordings, "small"):
@@ -74,15 +74,17 @@ class Simulation:
 
     def answers(self, stretches, seconds):
         """The true labels of the first stretches that fill this time, and the time that they really cover."""
-        listings, covered = {}, {}
+        annotations, covered = {}, {}
         for name, span in stretches:
             if sum(covered.values()) >= seconds:
                 break
-            spans = joined([span, *(listings[name].labelled if name in listings else ())])
+            spans = joined([span, *(annotations[name].labelled if name in annotations else ())])
             events = [event for event in self.truth[name].events if overlap(event[:2], spans)]
-            listings[name] = Listing(name, "", events, labelled=spans, ignored=self.truth[name].ignored)
-            covered[name] = length(listings[name].known(self.seconds[name]))
-        marked = [Labelled(name, self.seconds[name], 0, each.marks(math.inf)) for name, each in listings.items()]
+            annotations[name] = Annotation(name, "", events, labelled=spans, ignored=self.truth[name].ignored)
+            covered[name] = length(annotations[name].known(self.seconds[name]))
+        marked = [
+            AnnotatedRecording(name, self.seconds[name], 0, each.marks(math.inf)) for name, each in annotations.items()
+        ]
         return render("tsv", marked, exact=True), sum(covered.values())
 
     def stretches(self, arm, seed, pool):
@@ -94,7 +96,7 @@ class Simulation:
         if arm != "suggested":
             return at_random
         start, table = self.run_name("start", seed), self.home / f"{self.run_name('start', seed)}.tsv"
-        known = pair([table], names).listings
+        known = pair([table], names).annotations
         begun = [(name, span) for name, each in known.items() for span in each.labelled]
         left = total - 60 * self.measure("start", seed)["minutes"]
         found = suggest(pool, Run.open(self.home, [start]), minutes=left / 60, project=self.project(pool, table.name))
@@ -116,7 +118,9 @@ class Simulation:
         # Its status is not checked, since a run that learned nothing is a result too. A missing one fails to open.
         subprocess.run([sys.executable, "-m", "modsed_cli", "finetune", *flags], cwd=self.home, stdout=sys.stderr)
         run, detections = Run.open(self.home, [name]), self.home / f"{name}-test.tsv"
-        found = [Labelled(path.name, 0, 0, run.detect(path)) for path in sorted(self.data.glob("test/*.flac"))]
+        found = [
+            AnnotatedRecording(path.name, 0, 0, run.detect(path)) for path in sorted(self.data.glob("test/*.flac"))
+        ]
         files.write(detections, render("tsv", found))
         figures = event_figures(self.data / "test", detections) | {"minutes": seconds / 60, "classes": len(run.classes)}
         files.write(record, json.dumps(figures))

@@ -264,7 +264,7 @@ def scored_clips(clips, classes, levels):
     """Smooth noise that partly follows four events a clip."""
     from scipy.ndimage import gaussian_filter1d
 
-    from modsed_cli.data.labels.events import Event, merged
+    from modsed_cli.annotations.events import Event, merged
     from modsed_cli.evaluation.scored import ScoredClip
 
     random, edges = np.random.default_rng(0), np.linspace(0, 10, 157)

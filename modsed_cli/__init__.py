@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING
 from modsed_cli.core.errors import ModsedError
 
 if TYPE_CHECKING:
-    from modsed_cli.data.features import features as features
-    from modsed_cli.data.labels.stage import labels as labels
+    from modsed_cli.api.features import features as features
+    from modsed_cli.api.labels import labels as labels
     from modsed_cli.evaluation.stage import score as score
     from modsed_cli.evaluation.stage import score_files as score_files
     from modsed_cli.experiments.stage import experiment as experiment
@@ -35,10 +35,10 @@ _STAGES = {
     "detect_live": "inference.stage",
     "experiment": "experiments.stage",
     "export": "inference.export",
-    "features": "data.features",
+    "features": "api.features",
     "finetune": "training.finetune",
     "init": "project_setup.stage",
-    "labels": "data.labels.stage",
+    "labels": "api.labels",
     "modulation_spectrum": "reporting.selectivity",
     "pretrain": "training.pretrain",
     "preview_experiment": "experiments.stage",

@@ -10,8 +10,9 @@ from helpers import RATE, tones, write_wave
 from hypothesis import given
 from hypothesis import strategies as st
 
-from modsed_cli.data.audio import BadAudio, Sound, find_audio
-from modsed_cli.data.audio.channels import Downmix
+from modsed_cli.audio.channels import Downmix
+from modsed_cli.audio.finding import find_audio
+from modsed_cli.audio.sound import BadAudio, Sound
 
 
 def encode(path, wave, rate, video=False, delay=0):

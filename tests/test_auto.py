@@ -205,7 +205,7 @@ def test_a_class_is_drawn_as_the_root_of_its_count(here):
     modsed("features")
     sampler, random = task_of(here).samplers["strong"], np.random.default_rng(0)
     sampler.anywhere = 0
-    rare = sum(sampler.draw(random).stretch.recording.name == "s0.wav" for _ in range(2000))
+    rare = sum(sampler.draw(random).segment.recording.name == "s0.wav" for _ in range(2000))
     assert rare / 2000 == pytest.approx(1 / (1 + 4), abs=0.03)
 
 

@@ -12,9 +12,9 @@ from helpers import AWKWARD, RATE, append, modsed, random_events, tones, write_w
 from onnx_reader import read_events
 
 import modsed_cli
+from modsed_cli.annotations.pairing import pair
+from modsed_cli.annotations.score_files import read_score_file
 from modsed_cli.config.settings import Postprocess
-from modsed_cli.data.labels.pairing import pair
-from modsed_cli.data.score_files import read_score_file
 from modsed_cli.models.checkpoints import DetectorCheckpoint
 
 FRAME = 0.064
@@ -104,12 +104,12 @@ def test_detections_start_a_new_project(project, run, kind):
     modsed("detect", "field", "--format", kind, "--out", "field")
     modsed("init", "--from", "field", "--project", "again", "--model-labels")
     modsed("features", "--project", "again")
-    listings = pair(
+    annotations = pair(
         [project / "field"], [f"site/test_{number}.wav" for number in range(12)], model_labels=True
-    ).listings
-    assert len(listings) == 12
-    for name, listing in listings.items():
-        assert_same_events(listing.events, run.detect(f"field/{name}"), 1e-3)
+    ).annotations
+    assert len(annotations) == 12
+    for name, annotation in annotations.items():
+        assert_same_events(annotation.events, run.detect(f"field/{name}"), 1e-3)
 
 
 def test_corrected_labels_are_never_overwritten(project):

@@ -8,10 +8,10 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
+from modsed_cli.annotations.events import Annotation, Event
 from modsed_cli.config.architecture import Architecture
 from modsed_cli.config.decoding import untuned
 from modsed_cli.config.settings import Features, Postprocess, Sizes
-from modsed_cli.data.labels.events import Event, Listing
 from modsed_cli.models.heads import segments
 from modsed_cli.models.heads.base import Judged, Output
 from modsed_cli.models.heads.events import EventsHead
@@ -76,9 +76,9 @@ def test_tuning_puts_the_threshold_between_hits_and_false_alarms():
     for start in range(0, 4000, 40):
         planes[start : start + 10, 0], planes[start + 20 : start + 30, 0] = 0.9, 0.52
         events.append(Event(start / 100, start / 100 + 0.1, "a"))
-    judged = Judged(40, DESIGN.grid, planes, Listing("", "", events))
+    judged = Judged(40, DESIGN.grid, planes, Annotation("", "", events))
     assert 0.52 < EventsHead.tune([judged], DESIGN.classes, DECODING).classes[0].event_threshold < 0.9
-    few = judged._replace(listing=Listing("", "", events[:5], labelled=[(0, 2)]))
+    few = judged._replace(annotation=Annotation("", "", events[:5], labelled=[(0, 2)]))
     tuned = EventsHead.tune([few], DESIGN.classes, DECODING)
     assert tuned.with_all(tallies={}) == DECODING
     tally = tuned.classes[0].tallies["events"]  # thresholds 0.5 and 0.55 lie on either side of the false alarms

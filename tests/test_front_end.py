@@ -7,10 +7,10 @@ from helpers import RATE
 from hypothesis import given
 from hypothesis import strategies as st
 
+from modsed_cli.audio.sound import Sound
 from modsed_cli.config.grid import FrameGrid, mirrored
 from modsed_cli.config.settings import Features, Sizes
 from modsed_cli.core.spans import true_spans
-from modsed_cli.data.audio import Sound
 from modsed_cli.data.logmel import LogMel
 from modsed_cli.inference.windows import stitch
 

@@ -181,9 +181,9 @@ def test_workers_save_when_a_grid_is_stopped(old, monkeypatch):
 
 
 def test_a_copied_project_hashes_each_recording_once(old, tmp_path_factory, monkeypatch):
-    copy, hashed, fingerprint = tmp_path_factory.mktemp("elsewhere") / "copy", [], hash_file
+    copy, hashed, file_hash = tmp_path_factory.mktemp("elsewhere") / "copy", [], hash_file
     shutil.copytree(old, copy)
-    monkeypatch.setattr(files, "fingerprint", lambda path: hashed.append(path.name) or fingerprint(path))
+    monkeypatch.setattr(files, "fingerprint", lambda path: hashed.append(path.name) or file_hash(path))
     for command in (["features"], ["features"], ["pretrain", "--fc", "1"]):
         modsed(*command, "--project", copy)
     assert sorted(hashed) == ["strong_0.wav", "strong_1.wav", "strong_2.wav", "t.wav"]

@@ -76,7 +76,7 @@ def test_init_with_real_label_files(here):
     for sample in (SHARED / "annotations").glob("*.txt"):
         shutil.copyfile(sample, write_wave(here / "field" / f"{sample.stem}.wav", tones([], 60)).with_suffix(".txt"))
     assert "selection 10" in modsed("init", "--from", "field").err
-    assert sum(len(each.listing.events) for each in read_splits(Project.open(here))) == 9 + 1 + 18
+    assert sum(len(each.annotation.events) for each in read_splits(Project.open(here))) == 9 + 1 + 18
 
 
 @given(st.lists(st.tuples(st.floats(1, 60), st.lists(st.sampled_from("abcdef"), max_size=6)), max_size=60))
@@ -297,17 +297,17 @@ def test_one_long_recording_is_split_in_time(here, labelled_seconds):
         assert all(max(a[0], b[0]) - min(a[1], b[1]) >= 1 for a in one.within for b in other.within)
         assert one.was_heard(7, one.marks(7)) and not other.was_heard(7, one.marks(7))
     for role, share in {"strong": 0.75, "validation": 0.1, "test": 0.1}.items():
-        assert {event[:3] for event in parts[role].listing.events} <= set(events)
-        known = sum(stop - start for start, stop in parts[role].listing.known(300))
+        assert {event[:3] for event in parts[role].annotation.events} <= set(events)
+        known = sum(stop - start for start, stop in parts[role].annotation.known(300))
         assert known / labelled_seconds == pytest.approx(share, rel=0.3)
     assert parts["test"].was_heard(7, {7}) and replace(parts["test"], within=None).was_heard(
         7, parts["strong"].marks(7)
     )
-    division = corpus.divide()
-    assert division.training == [parts["strong"]] and len(division.validation) == 1
+    splits = corpus.divide()
+    assert splits.training == [parts["strong"]] and len(splits.validation) == 1
     assert "unchanged" in init().out
-    shorter = replace(division, training=[replace(parts["strong"], within=parts["strong"].within[1:])])
-    assert all(shorter.digest(labels) != division.digest(labels) for labels in (True, False))
+    shorter = replace(splits, training=[replace(parts["strong"], within=parts["strong"].within[1:])])
+    assert all(shorter.digest(labels) != splits.digest(labels) for labels in (True, False))
 
 
 def test_labels_that_stop_early_are_pointed_out(here):
@@ -339,4 +339,6 @@ def test_named_columns_are_remembered(here):
         record(here / "field", name, labelled=False)
         (here / "field" / f"{name}.csv").write_text("p,q,r,s\nloud,0.7,0.2,hum\n")
         init("field", *(["--onset-column", "r", "--offset-column", "q", "--label-column", "s"] if name == "a" else []))
-    assert [[event[:3] for event in each.listing.events] for each in read_splits(Project.open(here))] == [CALLS[:1]] * 2
+    assert [[event[:3] for event in each.annotation.events] for each in read_splits(Project.open(here))] == [
+        CALLS[:1]
+    ] * 2

@@ -7,10 +7,10 @@ import openpyxl
 import pytest
 import scipy.io
 
+from modsed_cli.annotations.label_file import Columns
+from modsed_cli.annotations.pairing import pair
+from modsed_cli.annotations.readers import read_durations, read_labels, read_names
 from modsed_cli.core.errors import ModsedError
-from modsed_cli.data.labels.columns import Columns
-from modsed_cli.data.labels.pairing import pair
-from modsed_cli.data.labels.readers import read_durations, read_labels, read_names
 
 RAVEN = "Selection\tView\tChannel\tBegin Time (s)\tEnd Time (s)\t"
 BIRDNET = RAVEN + "Low Freq (Hz)\tHigh Freq (Hz)\tCommon Name\tSpecies Code\tConfidence\tBegin Path\tFile Offset (s)\n"
@@ -23,8 +23,8 @@ WREN = {"p.wav": [(1.5, 2.25, "wren")]}
 def found(folder, files, recordings=("p.wav", "q.wav", "r.wav"), **columns):
     for name, content in files.items():
         (folder / name).write_bytes(content if isinstance(content, bytes) else content.encode())
-    listings = pair([folder], recordings, Columns(**columns), seconds=lambda name: 10.0).listings
-    return {name: [mark[:3] for mark in listing.marks(10)] for name, listing in listings.items()}
+    annotations = pair([folder], recordings, Columns(**columns), seconds=lambda name: 10.0).annotations
+    return {name: [mark[:3] for mark in annotation.marks(10)] for name, annotation in annotations.items()}
 
 
 @pytest.mark.parametrize(

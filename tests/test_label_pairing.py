@@ -2,8 +2,8 @@
 
 import pytest
 
+from modsed_cli.annotations.pairing import pair
 from modsed_cli.core.errors import ModsedError
-from modsed_cli.data.labels.pairing import pair
 from modsed_cli.storage import outputs
 
 OWL = "1\t2\towl\n"
@@ -17,12 +17,12 @@ def paired(folder, files, recordings=("a.wav",), **options):
     return pair([folder], recordings, **options)
 
 
-def listing(folder, *rows):
-    return paired(folder, {"a.txt": "".join("{}\t{}\t{}\n".format(*row) for row in rows)}).listings["a.wav"]
+def annotation(folder, *rows):
+    return paired(folder, {"a.txt": "".join("{}\t{}\t{}\n".format(*row) for row in rows)}).annotations["a.wav"]
 
 
-def events(listing):
-    return [event[:3] for event in listing.events]
+def events(annotation):
+    return [event[:3] for event in annotation.events]
 
 
 @pytest.mark.parametrize(
@@ -30,7 +30,7 @@ def events(listing):
     ["a.wav.txt", "a_labels.txt", "a.audacity.txt", "a - Annotations.txt", "a.Table.2.selections.txt", "labels_a.txt"],
 )
 def test_usual_suffixes(tmp_path, name):
-    assert list(paired(tmp_path, {name: OWL, "a.2.txt": "3\t4\tx\n"}).listings) == ["a.wav"]
+    assert list(paired(tmp_path, {name: OWL, "a.2.txt": "3\t4\tx\n"}).annotations) == ["a.wav"]
 
 
 @pytest.mark.parametrize(
@@ -54,7 +54,7 @@ def test_usual_suffixes(tmp_path, name):
 )
 def test_labels_stay_with_their_own_folder(tmp_path, name, text, recordings, expected):
     pairing = paired(tmp_path, {name: text}, recordings)
-    assert (list(pairing.listings), len(pairing.missing)) == (([expected], 0) if expected else ([], 1))
+    assert (list(pairing.annotations), len(pairing.missing)) == (([expected], 0) if expected else ([], 1))
 
 
 def test_a_track_that_is_named_directly_stays_with_its_folder(tmp_path):
@@ -63,7 +63,7 @@ def test_a_track_that_is_named_directly_stays_with_its_folder(tmp_path):
     assert pair([tmp_path / "north/a.txt"], recordings).missing == ["north/a.txt"]
     both = ["north/a.wav", "south/a.wav"]
     paired(tmp_path / "apart", {"labels_south/a.txt": OWL}, both)
-    assert list(pair([tmp_path / "apart/labels_south/a.txt"], both).listings) == ["south/a.wav"]
+    assert list(pair([tmp_path / "apart/labels_south/a.txt"], both).annotations) == ["south/a.wav"]
 
 
 def test_other_files_in_a_folder_are_passed_over(tmp_path):
@@ -103,10 +103,10 @@ def test_labels_that_are_not_understood_stop_the_work_even_beside_good_ones(tmp_
 
 def test_detections_count_once_they_are_corrected_or_asked_for(tmp_path):
     outputs.write(tmp_path / "a.txt", "1.000000\t2.000000\towl\n", detection=True)
-    assert not pair([tmp_path], ["a.wav"]).listings
-    assert pair([tmp_path], ["a.wav"], model_labels=True).listings
-    assert pair([tmp_path / "a.txt"], ["a.wav"]).listings
-    assert paired(tmp_path, {"a.txt": "1.2\t2\towl\n"}).listings
+    assert not pair([tmp_path], ["a.wav"]).annotations
+    assert pair([tmp_path], ["a.wav"], model_labels=True).annotations
+    assert pair([tmp_path / "a.txt"], ["a.wav"]).annotations
+    assert paired(tmp_path, {"a.txt": "1.2\t2\towl\n"}).annotations
 
 
 @pytest.mark.parametrize(
@@ -121,22 +121,22 @@ def test_detections_count_once_they_are_corrected_or_asked_for(tmp_path):
     ],
 )
 def test_repeats_stay_apart_and_windows_are_joined(tmp_path, spans, expected):
-    found = listing(tmp_path, *((*span, "x") for span in spans))
+    found = annotation(tmp_path, *((*span, "x") for span in spans))
     assert [event[:2] for event in found.events] == (expected or spans)
     assert found.merges == len(spans) - len(found.events)
 
 
 def test_metrics_get_merged_events(tmp_path):
-    assert [event[:2] for event in listing(tmp_path, (1, 2, "x"), (2, 3.5, "x")).hard_events()] == [(1, 3.5)]
+    assert [event[:2] for event in annotation(tmp_path, (1, 2, "x"), (2, 3.5, "x")).hard_events()] == [(1, 3.5)]
 
 
 def test_reserved_labels_are_time_and_never_classes(tmp_path):
-    found = listing(tmp_path, (0, 6, "_Labeled"), (2, 4, "_ignore"), (1, 2.5, "kept"), (3, 4.5, "dropped"))
+    found = annotation(tmp_path, (0, 6, "_Labeled"), (2, 4, "_ignore"), (1, 2.5, "kept"), (3, 4.5, "dropped"))
     assert (events(found), list(found.labels())) == ([(1, 2.5, "kept")], ["kept"])
     assert found.known(10) == [(0, 2), (4, 6)]
 
 
 def test_marks_with_no_label_or_length_are_not_background(tmp_path):
-    found = listing(tmp_path, (0, 2, "owl"), (1, 3, ""), (7, 7, "owl"))
+    found = annotation(tmp_path, (0, 2, "owl"), (1, 3, ""), (7, 7, "owl"))
     assert (events(found), found.known(10)) == ([(0, 2, "owl")], [(0, 2), (3, 5), (9, 10)])
-    assert listing(tmp_path, (7, 7, "owl")).known(60) == []
+    assert annotation(tmp_path, (7, 7, "owl")).known(60) == []

@@ -10,13 +10,13 @@ from helpers import SHARED, needs_shared
 from hypothesis import given
 from hypothesis import strategies as st
 
+from modsed_cli.annotations.events import Annotation, Event, count_overruns, distinct_labels, merged
+from modsed_cli.annotations.label_file import Columns
+from modsed_cli.annotations.pairing import pair
+from modsed_cli.annotations.readers import read_labels
+from modsed_cli.annotations.writers import OUTPUT_ENDINGS, AnnotatedRecording, render
 from modsed_cli.config import limits
 from modsed_cli.core.errors import ModsedError
-from modsed_cli.data.labels.columns import Columns
-from modsed_cli.data.labels.events import Event, Listing, count_overruns, distinct_labels, merged
-from modsed_cli.data.labels.pairing import pair
-from modsed_cli.data.labels.readers import read_labels
-from modsed_cli.data.labels.writers import ENDINGS, Labelled, render
 
 HEADER = "filename\tonset\toffset\tevent_label\n"
 RAVEN = "Selection\tView\tChannel\tBegin Time (s)\tEnd Time (s)\t"
@@ -35,8 +35,8 @@ events = st.lists(
 
 def paired(folder, text, recordings=("a.wav", "b.wav"), name="labels.csv", **options):
     (folder / name).write_bytes(text.encode())
-    listings = pair([folder / name], recordings, **options).listings
-    return {key: [event[:3] for event in listing.events] for key, listing in listings.items()}
+    annotations = pair([folder / name], recordings, **options).annotations
+    return {key: [event[:3] for event in annotation.events] for key, annotation in annotations.items()}
 
 
 @given(events, st.sampled_from("\t,;"), st.permutations(range(4)), st.lists(st.booleans(), min_size=9, max_size=9))
@@ -58,11 +58,11 @@ def test_a_table_reads_the_same_however_it_was_saved(tmp_path_factory, events, d
     assert paired(tmp_path_factory.mktemp("table"), "\ufeff" * bom + out.getvalue()) == expected
 
 
-@given(events, st.sampled_from(list(ENDINGS)))
+@given(events, st.sampled_from(list(OUTPUT_ENDINGS)))
 def test_what_is_written_is_read_back(tmp_path_factory, events, kind):
     events = merged(events)
-    text = render(kind, [Labelled("=a.wav", 12, 8000, [event._replace(confidence=0.3) for event in events])])
-    read = paired(tmp_path_factory.mktemp("back"), text, ["=a.wav"], "=a" + ENDINGS[kind])
+    text = render(kind, [AnnotatedRecording("=a.wav", 12, 8000, [event._replace(confidence=0.3) for event in events])])
+    read = paired(tmp_path_factory.mktemp("back"), text, ["=a.wav"], "=a" + OUTPUT_ENDINGS[kind])
     assert read == {"=a.wav": [event[:3] for event in events]}
 
 
@@ -77,7 +77,7 @@ def test_merging_keeps_the_covered_time_and_leaves_gaps(events):
 
 
 def test_crowsetta_reads_both_label_formats(tmp_path):
-    found = [Labelled("a.wav", 9, 8000, [Event(0.5, 1.25, "Mésange", 0.9), Event(2, 3, '<b>&"', 0.6)])]
+    found = [AnnotatedRecording("a.wav", 9, 8000, [Event(0.5, 1.25, "Mésange", 0.9), Event(2, 3, '<b>&"', 0.6)])]
     (tmp_path / "audacity.txt").write_text(render("audacity", found))
     (tmp_path / "raven.txt").write_text(render("raven", found))
     track = crowsetta.formats.seq.AudSeq.from_file(tmp_path / "audacity.txt").to_seq()
@@ -88,7 +88,7 @@ def test_crowsetta_reads_both_label_formats(tmp_path):
 
 
 def test_a_formula_stays_text_in_csv():
-    text = render("csv", [Labelled("=cmd.wav", 1, 1, [Event(0, 1, "@SUM(A1)")])])
+    text = render("csv", [AnnotatedRecording("=cmd.wav", 1, 1, [Event(0, 1, "@SUM(A1)")])])
     assert text.splitlines()[1] == "'=cmd.wav,0.000,1.000,'@SUM(A1),1.000"
 
 
@@ -155,7 +155,7 @@ def test_a_raven_table_over_a_sequence_of_files(tmp_path):
 @pytest.mark.parametrize("text", ["filename\tevent_labels\na\tx,y\nb\t\n", "filename,event_labels\na,x,y\nb\n"])
 def test_weak_tables(tmp_path, text):
     (tmp_path / "weak.csv").write_text(text)
-    assert [list(listing.tags) for listing in read_labels(tmp_path / "weak.csv")] == [["x", "y"], []]
+    assert [list(annotation.tags) for annotation in read_labels(tmp_path / "weak.csv")] == [["x", "y"], []]
 
 
 def test_recordings_of_one_name_never_merge(tmp_path):
@@ -168,8 +168,8 @@ def test_recordings_of_one_name_never_merge(tmp_path):
     for site in ("north", "south"):
         (tmp_path / "tracks" / site).mkdir(parents=True)
         (tmp_path / "tracks" / site / "a.txt").write_text(f"1\t2\t{site}\n")
-    listings = pair([tmp_path / "tracks"], both).listings
-    assert [listings[name].events[0].label for name in both] == ["north", "south"]
+    annotations = pair([tmp_path / "tracks"], both).annotations
+    assert [annotations[name].events[0].label for name in both] == ["north", "south"]
 
 
 @pytest.mark.parametrize(("scale", "cause"), [(1000, "milliseconds"), (44100, "samples")])
@@ -181,12 +181,12 @@ def test_times_in_other_units(scale, cause, onset):
 
 def test_labels_that_differ_in_case():
     with pytest.raises(ModsedError, match=r"'dog' .* and 'Dog'"):
-        distinct_labels([Listing("a", "", tags={"dog": "line 2", "Dog": "line 3"})])
+        distinct_labels([Annotation("a", "", tags={"dog": "line 2", "Dog": "line 3"})])
 
 
 def test_limits(tmp_path):
     with pytest.raises(ModsedError, match="limit"):
-        distinct_labels([Listing("a", "", tags=dict.fromkeys(map(str, np.arange(limits.CLASSES + 1)), ""))])
+        distinct_labels([Annotation("a", "", tags=dict.fromkeys(map(str, np.arange(limits.CLASSES + 1)), ""))])
     with (tmp_path / "huge.tsv").open("wb") as file:
         file.truncate(limits.LABEL_FILE_BYTES + 1)
     with pytest.raises(ModsedError, match="limit"):
@@ -205,4 +205,4 @@ def test_limits(tmp_path):
     ],
 )
 def test_real_label_files(name, count):
-    assert sum(len(listing.events) for listing in read_labels(SHARED / name)) == count
+    assert sum(len(annotation.events) for annotation in read_labels(SHARED / name)) == count

@@ -19,13 +19,13 @@ from onnx_reader import boxes, stretches
 from scipy.ndimage import median_filter
 
 import modsed_cli
+from modsed_cli.annotations.events import Event
+from modsed_cli.audio.blocks import Block
+from modsed_cli.audio.pipe import Pipe
+from modsed_cli.audio.sound import Sound
+from modsed_cli.audio.stream import Stream
 from modsed_cli.config.decoding import untuned
 from modsed_cli.config.settings import Postprocess
-from modsed_cli.data.audio import Sound
-from modsed_cli.data.audio.decoding import Block
-from modsed_cli.data.audio.pipe import Pipe
-from modsed_cli.data.audio.stream import Stream
-from modsed_cli.data.labels.events import Event
 from modsed_cli.inference.live import Listener
 from modsed_cli.inference.selection import Selection, Tidier
 from modsed_cli.models.heads import HEADS, head_for

@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
+from modsed_cli.annotations.events import Event
 from modsed_cli.core.spans import overlap
-from modsed_cli.data.labels.events import Event
 from modsed_cli.evaluation.matching import match, within_known
 from modsed_cli.evaluation.scored import ScoredClip, known_parts
 

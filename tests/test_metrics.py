@@ -7,10 +7,10 @@ import pandas as pd
 import pytest
 from helpers import SHARED, append, modsed, needs_shared
 
+from modsed_cli.annotations.events import Annotation, Event, merged
 from modsed_cli.config.decoding import untuned
 from modsed_cli.config.settings import Postprocess
 from modsed_cli.core.spans import true_spans
-from modsed_cli.data.labels.events import Event, Listing, merged
 from modsed_cli.evaluation.comparison import Comparison
 from modsed_cli.evaluation.metrics import evaluate
 from modsed_cli.evaluation.scored import ScoredClip
@@ -80,7 +80,7 @@ def test_every_figure_matches_the_reference_tools(seed):
         "segment_error_rate": errors.overall_error_rate()["error_rate"],
     }
     assert min(expected.values()) > 0.01
-    recordings = [Comparison.of(clip, Listing("", "", clip.events), [], CLASSES) for clip in clips]
+    recordings = [Comparison.of(clip, Annotation("", "", clip.events), [], CLASSES) for clip in clips]
     for plain in (False, True):
         metrics = evaluate(recordings, CLASSES, plain)
         assert {key: metrics.overall[key] for key in expected} == pytest.approx(expected, abs=1e-9)

@@ -8,9 +8,9 @@ import sys
 import pytest
 from helpers import FIXTURES, append, modsed, tones, write_wave
 
+from modsed_cli.annotations.events import Event
 from modsed_cli.core import files
 from modsed_cli.core.hashes import short_hash
-from modsed_cli.data.labels.events import Event
 from modsed_cli.storage import outputs
 
 RUN = FIXTURES / "format-1" / "work" / "runs" / "finished"

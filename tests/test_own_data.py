@@ -26,7 +26,7 @@ def test_synth_labels_what_it_mixes_and_keeps_sources_apart(here):
     splits_by_pitch = {}
     for each in read_splits(Project.open(here / "one")):
         wave, labelled = soundfile.read(each.path)[0], np.zeros(10 * RATE, bool)
-        for onset, offset, label, *_ in each.listing.events:
+        for onset, offset, label, *_ in each.annotation.events:
             span = slice(round(onset * RATE), round(offset * RATE))
             pitch = np.abs(np.fft.rfft(wave[span], RATE)).argmax()
             assert (pitch > 2000) == (label == "high") and not labelled[span][20:-20].any()

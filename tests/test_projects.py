@@ -16,8 +16,7 @@ from modsed_cli.config.project import Project
 from modsed_cli.core import files
 from modsed_cli.core.hashes import hash_file
 from modsed_cli.data.corpus import Corpus
-from modsed_cli.data.folds import hold_out
-from modsed_cli.data.splits import read_splits
+from modsed_cli.data.splits import hold_out, read_splits
 
 
 @pytest.fixture
@@ -143,14 +142,14 @@ def test_copies_under_other_names_are_left_out_of_training_and_validation(small)
     for source, split in (("validation/validation_0", "strong"), ("test/test_0", "validation")):
         write_wave(small / split / "x.mp3", 0.3 * soundfile.read(small / f"{source}.wav")[0][777:])
         append(small / f"{split}.tsv", "x.mp3\t\t\t\n")
-    division = Corpus.compute(Project.open(small))[0].divide()
-    assert [each.name for each in division.training] == [f"strong_{number}.wav" for number in range(6)]
-    assert [each.name for each in division.validation] == ["validation_0.wav", "validation_1.wav"]
+    splits = Corpus.compute(Project.open(small))[0].divide()
+    assert [each.name for each in splits.training] == [f"strong_{number}.wav" for number in range(6)]
+    assert [each.name for each in splits.validation] == ["validation_0.wav", "validation_1.wav"]
 
 
 def test_a_run_has_heard_the_copies_of_what_it_trained_on(small):
     training = Corpus.compute(Project.open(small))[0].divide().training
-    trained_on = set().union(*(each.marks(each.entry.fingerprint) for each in training))
+    trained_on = set().union(*(each.marks(each.entry.file_hash) for each in training))
     write_wave(small / "test" / "x.ogg", soundfile.read(training[0].path)[0])
     append(small / "test.tsv", "x.ogg\t\t\t\n")
     training[0].path.unlink()
@@ -240,6 +239,6 @@ def test_the_maestro_manifest_with_real_folds_and_labels(here):
     modsed("init", "maestro")
     coarse = {"sample_rate": 200, "window_length": 80, "hop_length": 40, "f_min": 0, "f_max": 100}
     corpus, _ = Corpus.compute(Project.open(here).overridden({"features": coarse}))
-    division = corpus.divide(1)
-    assert (len(corpus.classes), len(division.training), len(division.validation)) == (17, 26, 12)
-    assert sum(len(each.listing.events) for each in corpus.recordings if each.role == "test") == 14176 - 13276
+    splits = corpus.divide(1)
+    assert (len(corpus.classes), len(splits.training), len(splits.validation)) == (17, 26, 12)
+    assert sum(len(each.annotation.events) for each in corpus.recordings if each.role == "test") == 14176 - 13276

@@ -12,8 +12,8 @@ import soundfile
 from helpers import AWKWARD, append, modsed, tones, write_wave
 from playwright.sync_api import sync_playwright
 
+from modsed_cli.annotations.events import Event
 from modsed_cli.config.settings import Features
-from modsed_cli.data.labels.events import Event
 from modsed_cli.evaluation.comparison import Comparison
 from modsed_cli.evaluation.mistakes import Mistake
 from modsed_cli.evaluation.scored import ScoredClip

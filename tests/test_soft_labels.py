@@ -7,9 +7,9 @@ from helpers import RATE, TINY, append, edit, modsed, random_events, tones, weig
 from small_models import save_small_model
 
 import modsed_cli
+from modsed_cli.annotations.score_files import read_score_file
 from modsed_cli.config.project import Project
 from modsed_cli.data.corpus import Corpus
-from modsed_cli.data.score_files import read_score_file
 
 FOLDS = """
 [splits.soft]

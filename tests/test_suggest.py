@@ -7,11 +7,11 @@ import numpy as np
 import pytest
 from helpers import FIXTURES, RATE, modsed, write_wave
 
-from modsed_cli.data.labels.pairing import pair
+from modsed_cli.annotations.pairing import pair
+from modsed_cli.audio.finding import AudioFile
 from modsed_cli.inference.run import Run
 from modsed_cli.suggesting.picking import Stretch, pick, shortlist, timbre_of
 from modsed_cli.suggesting.stage import suggest
-from modsed_cli.surveys.recordings import Recording
 
 STORED = FIXTURES / "format-1/work/runs/finished"
 SURE, UNSURE = 0.99, 0.8
@@ -44,12 +44,12 @@ def suggested(seconds, out="audio/round1", *flags, status=0):
 
 
 def labels():
-    return pair([Path("audio")], [path.name for path in Path("audio").glob("*.wav")]).listings
+    return pair([Path("audio")], [path.name for path in Path("audio").glob("*.wav")]).annotations
 
 
 def stretch(name, *doubts, timbre=(0, 0)):
     return Stretch(
-        Recording(name, name, Path(name)), (0, 1), np.array(doubts), np.array(doubts), np.array(timbre, float)
+        AudioFile(name, name, Path(name)), (0, 1), np.array(doubts), np.array(doubts), np.array(timbre, float)
     )
 
 

@@ -12,11 +12,13 @@ import soundfile
 from helpers import AWKWARD, FIXTURES, RATE, append, edit, modsed, tones, write_wave
 
 import modsed_cli
+from modsed_cli.annotations.events import Event
+from modsed_cli.annotations.writers import AnnotatedRecording
+from modsed_cli.audio.clock import Clock, zone_named
+from modsed_cli.audio.finding import distinct_names
 from modsed_cli.config.decoding import TALLIED, Decoding, Tally, consensus, untuned
 from modsed_cli.config.settings import Postprocess
 from modsed_cli.core.files import file_name
-from modsed_cli.data.labels.events import Event
-from modsed_cli.data.labels.writers import Labelled
 from modsed_cli.evaluation.scored import ScoredClip
 from modsed_cli.inference import detection, workers
 from modsed_cli.inference.request import Request
@@ -24,9 +26,7 @@ from modsed_cli.inference.run import Run
 from modsed_cli.inference.selection import Selection
 from modsed_cli.models.heads import frame_tuning
 from modsed_cli.reporting.summary_figure import plot_summary
-from modsed_cli.surveys.clock import Clock, zone_named
 from modsed_cli.surveys.detections import Survey, Surveyed
-from modsed_cli.surveys.recordings import distinct_names
 from modsed_cli.surveys.summary import summarise
 
 RUN = FIXTURES / "format-1" / "work" / "runs" / "finished"
@@ -122,7 +122,7 @@ def test_times_in_metadata(tmp_path, name, chunk, body, start):
 def test_the_night_when_clocks_go_back():
     paris = zone_named("Europe/Paris")
     start = Clock(zone=paris).start("20241027_013000.wav")
-    assert Labelled("", 0, 0, [], start=start).clock_time(7200) == "2024-10-27T02:30:00.000+01:00"
+    assert AnnotatedRecording("", 0, 0, [], start=start).clock_time(7200) == "2024-10-27T02:30:00.000+01:00"
     survey = Survey([Surveyed("a", [], 2 * 86400, start)])
     assert [group.name[11:] for group in summarise(survey, "hour", paris).groups[1:3]] == ["02:00+02:00", "02:00+01:00"]
     assert summarise(survey, "day", paris).groups[0].recorded == 23.5 * 3600

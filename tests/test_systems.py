@@ -8,10 +8,10 @@ from pathlib import Path
 import pytest
 from helpers import modsed, new_project, tones, write_wave
 
+from modsed_cli.audio.finding import find_audio
 from modsed_cli.config.project import Project
 from modsed_cli.core import files, logs
 from modsed_cli.core.errors import ModsedError, UsageError
-from modsed_cli.data.audio import find_audio
 from modsed_cli.storage.workspace import run_folder
 
 

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 from typer import Argument, Exit, Option
 
 import modsed_cli
+from modsed_cli.audio.clock import clock_from
 from modsed_cli.cli.options import HERE, Device, Plain, Postprocessing, ProjectFolder, Runs
 from modsed_cli.cli.survey_options import (
     RecorderTimezone,
@@ -19,10 +20,9 @@ from modsed_cli.cli.survey_options import (
 from modsed_cli.core.errors import UsageError
 from modsed_cli.core.logs import log
 from modsed_cli.storage.outputs import target_of
-from modsed_cli.surveys.clock import clock_from
 
 if TYPE_CHECKING:
-    from modsed_cli.data.audio.pipe import Pipe
+    from modsed_cli.audio.pipe import Pipe
 
 Format = Literal["tsv", "csv", "json", "audacity", "raven"]
 PerClass = Annotated[int | None, Option(min=1, metavar="N", help="Cut only these N clips of each class.")]
@@ -155,7 +155,7 @@ def _thresholds(texts: list[str]) -> tuple[float | None, dict[str, float]]:
 @contextmanager
 def _standard_input() -> Iterator["Pipe"]:
     """The first Ctrl-C ends the stream, which closes its open events. A second one ends the command."""
-    from modsed_cli.data.audio.pipe import Pipe
+    from modsed_cli.audio.pipe import Pipe
 
     if not sys.stdin or sys.stdin.isatty():
         raise UsageError("Nothing is piped in. Try: ffmpeg -i SOURCE -f wav - | modsed detect -")

@@ -5,6 +5,7 @@ from typing import Annotated
 from typer import Argument, Exit, Option
 
 import modsed_cli
+from modsed_cli.annotations.writers import OutputFormat
 from modsed_cli.cli.label_options import (
     DurationColumn,
     FileColumn,
@@ -14,13 +15,12 @@ from modsed_cli.cli.label_options import (
     OnsetColumn,
 )
 from modsed_cli.cli.survey_options import Replace
-from modsed_cli.data.labels.writers import Format
 from modsed_cli.storage.outputs import target_of
 
 
 def labels(
     source: Annotated[Path, Argument(metavar="FOLDER", help="Recordings with their labels, or one label file.")],
-    kind: Annotated[Format | None, Option("--format", help="By default tsv, or what --out ends in.")] = None,
+    kind: Annotated[OutputFormat | None, Option("--format", help="By default tsv, or what --out ends in.")] = None,
     out: Annotated[str | None, Option(metavar="PATH", help="One table, or a folder for a file per recording.")] = None,
     label_column: LabelColumn = None,
     onset_column: OnsetColumn = None,
@@ -32,7 +32,7 @@ def labels(
     force: Replace = False,
 ) -> None:
     """Show the labels as training would read them, or convert them to another format."""
-    from modsed_cli.data.labels.saving import one_table
+    from modsed_cli.annotations.conversion import one_table
 
     found = modsed_cli.labels(
         source,

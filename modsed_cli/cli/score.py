@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 from typer import Exit, Option
 
 import modsed_cli
+from modsed_cli.annotations.label_file import Columns
 from modsed_cli.cli.label_options import DurationColumn, FileColumn, LabelColumn, OffsetColumn, OnsetColumn
 from modsed_cli.cli.options import (
     HERE,
@@ -19,7 +20,6 @@ from modsed_cli.cli.options import (
 )
 from modsed_cli.core.errors import UsageError
 from modsed_cli.core.logs import log
-from modsed_cli.data.labels.columns import Columns
 
 if TYPE_CHECKING:
     from modsed_cli.evaluation.metrics import Metrics

@@ -29,8 +29,8 @@ def summary(
     force: Replace = False,
 ) -> None:
     """Count detections by class, and by hour, day, file or folder."""
+    from modsed_cli.annotations.writers import csv_text
     from modsed_cli.cli import tables
-    from modsed_cli.data.labels.writers import csv_text
 
     result = modsed_cli.summary(
         detections,

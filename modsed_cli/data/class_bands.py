@@ -6,14 +6,14 @@ from typing import TypeVar
 
 import numpy as np
 
+from modsed_cli.annotations.events import Annotation, Event
 from modsed_cli.config.grid import band_edges_hz
 from modsed_cli.config.settings import Features
 from modsed_cli.core.logs import if_slow
-from modsed_cli.data.labels.events import Event, Listing
-from modsed_cli.data.splits import Stored
-from modsed_cli.data.store import Store
+from modsed_cli.data.splits import StoredRecording
+from modsed_cli.data.store import FeatureStore
 
-Band = tuple[float, float]
+FrequencyRange = tuple[float, float]
 T = TypeVar("T")
 EVENTS_PER_CLASS = 16
 
@@ -22,18 +22,20 @@ def spread(things: Sequence[T], most: int) -> list[T]:
     return list(things[:: max(-(-len(things) // most), 1)])
 
 
-def clearest(found: Sequence[tuple[T, Event]], most: int, listing_of: Callable[[T], Listing]) -> list[tuple[T, Event]]:
+def clearest(
+    found: Sequence[tuple[T, Event]], most: int, annotation_of: Callable[[T], Annotation]
+) -> list[tuple[T, Event]]:
     """Some of a class's events; those that no other class overlaps, if there are a few."""
 
     def is_alone(recording: T, event: Event) -> bool:
-        others = listing_of(recording).events
+        others = annotation_of(recording).events
         return not any(e.onset < event.offset and e.offset > event.onset and e.label != event.label for e in others)
 
     alone = [pair for pair in spread(found, 3 * most) if is_alone(*pair)]
     return spread(alone if len(alone) >= 3 else found, most)
 
 
-def labelled_band(events: Sequence[Event]) -> Band | None:
+def labelled_band(events: Sequence[Event]) -> FrequencyRange | None:
     """What most of the boxes span, if most of the events have one."""
     boxes = np.array([(event.low_hz, event.high_hz) for event in events if event.high_hz])
     if not len(boxes) or 2 * len(boxes) < len(events):
@@ -68,11 +70,13 @@ def covered(events: Sequence[Event], times: np.ndarray, reach: float = 0) -> np.
 
 
 @if_slow("Measuring where each class lies in the spectrum.")
-def class_bands(store: Store, features: Features, recordings: Sequence[Stored]) -> dict[str, Band]:
+def class_bands(
+    store: FeatureStore, features: Features, recordings: Sequence[StoredRecording]
+) -> dict[str, FrequencyRange]:
     """For the classes whose band can be told."""
     by_class = defaultdict(list)
     for recording in recordings:
-        for event in recording.listing.hard_events():
+        for event in recording.annotation.hard_events():
             by_class[event.label].append((recording, event))
     edges, rate, bands = band_edges_hz(features), features.sample_rate / features.hop_length, {}
     for label, found in by_class.items():
@@ -80,11 +84,11 @@ def class_bands(store: Store, features: Features, recordings: Sequence[Stored]) 
             bands[label] = band
             continue
         excesses = []
-        for recording, event in clearest(found, EVENTS_PER_CLASS, lambda each: each.listing):
+        for recording, event in clearest(found, EVENTS_PER_CLASS, lambda each: each.annotation):
             first = min(max(int(event.onset * rate) - 256, 0), recording.entry.rows - 1)
             rows = store.read(recording.entry, first, min(int(event.offset * rate) + 256, first + 2048))
             times = (first + np.arange(len(rows))) / rate
-            quiet = ~covered(recording.listing.events, times, 1 / rate)
+            quiet = ~covered(recording.annotation.events, times, 1 / rate)
             if (excess := excess_db(rows.astype(np.float32), covered([event], times), quiet)) is not None:
                 excesses.append(excess)
         if ends := standing_out(excesses, 0.5):

@@ -1,4 +1,4 @@
-"""Clips cut from stored recordings."""
+"""Reads clips of stored features, from memory or from disk."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -10,43 +10,86 @@ from torch import Tensor
 
 from modsed_cli.config.architecture import Embedding
 from modsed_cli.config.grid import FrameGrid
+from modsed_cli.core.logs import progress
 from modsed_cli.core.spans import shared
-from modsed_cli.data.feature_rows import FeatureRows
-from modsed_cli.data.splits import Stored
-from modsed_cli.data.store import Entry, Store
+from modsed_cli.data.splits import StoredRecording
+from modsed_cli.data.store import FeatureStore, StoreEntry
 
+READ_ROWS = 2**16
 Batch = dict[str, Tensor]
 
 
-class Stretch(NamedTuple):
+class FeatureRows:
+    """A store's rows for some recordings. A request is made on the host and filled on the device."""
+
+    def __init__(self, store: FeatureStore, entries: dict[StoredRecording, StoreEntry], width: int) -> None:
+        self.store, self.entries, self.width = store, entries, width
+        self.table: Tensor | None = None
+        self.offsets: dict[StoredRecording, int] = {}
+        self.rows = sum(entry.rows for entry in entries.values())
+
+    @property
+    def bytes(self) -> int:
+        return 2 * self.width * self.rows
+
+    def load(self, device: torch.device) -> None:
+        self.table, offset = torch.empty((self.rows, self.width), dtype=torch.float16, device=device), 0
+        with progress("loading features", len(self.entries)) as advance:
+            for recording, entry in self.entries.items():
+                self.offsets[recording] = offset
+                for start in range(0, entry.rows, READ_ROWS):
+                    block = self.store.read(entry, start, start + READ_ROWS)
+                    self.table[offset : offset + len(block)] = torch.from_numpy(block)
+                    offset += len(block)
+                advance()
+
+    def request(self, wanted: Sequence[tuple[StoredRecording, np.ndarray]]) -> Tensor:
+        """Row numbers if they are loaded; otherwise the rows themselves."""
+        if self.table is not None:
+            return torch.from_numpy(np.stack([self.offsets[recording] + rows for recording, rows in wanted]))
+        blocks = [
+            self.store.read(self.entries[recording], rows.min(), rows.max() + 1)[rows - rows.min()]
+            for recording, rows in wanted
+        ]
+        return torch.from_numpy(np.stack(blocks))
+
+    def fill(self, request: Tensor) -> Tensor:
+        return (request if request.is_floating_point() or self.table is None else self.table[request]).float()
+
+
+class Segment(NamedTuple):
     """Output frames of a recording that may be heard."""
 
-    recording: Stored
+    recording: StoredRecording
     first: int
     stop: int
     mel_stop: int
 
 
 class Clip(NamedTuple):
-    stretch: Stretch
+    segment: Segment
     start: int  # in output frames of the recording
 
     @property
-    def recording(self) -> Stored:
-        return self.stretch.recording
+    def recording(self) -> StoredRecording:
+        return self.segment.recording
 
 
 class ClipReader:
-    def __init__(self, grid: FrameGrid, store: Store, recordings: Sequence[Stored], needs_labels: bool = True) -> None:
+    def __init__(
+        self, grid: FrameGrid, store: FeatureStore, recordings: Sequence[StoredRecording], needs_labels: bool = True
+    ) -> None:
         """With `needs_labels`, frames that a recording's labels leave open are not valid."""
         self.grid, self.needs_labels = grid, needs_labels
         self.features = {"mels": FeatureRows(store, {each: each.entry for each in recordings}, grid.features.n_mels)}
         self.embedding: Embedding | None = None
-        self._known: dict[Stored, np.ndarray] = {}
-        self._stretches: dict[Stored, list[Stretch]] = {}
-        self._events: dict[Stored, np.ndarray] = {}
+        self._known: dict[StoredRecording, np.ndarray] = {}
+        self._segments: dict[StoredRecording, list[Segment]] = {}
+        self._events: dict[StoredRecording, np.ndarray] = {}
 
-    def add_embeddings(self, embedding: Embedding, store: Store, entries: dict[Stored, Entry]) -> None:
+    def add_embeddings(
+        self, embedding: Embedding, store: FeatureStore, entries: dict[StoredRecording, StoreEntry]
+    ) -> None:
         self.embedding, self.features["embeddings"] = embedding, FeatureRows(store, entries, embedding.width)
 
     def load_within(self, spare_bytes: float, device: torch.device) -> bool:
@@ -57,44 +100,44 @@ class ClipReader:
             rows.load(device)
         return True
 
-    def known(self, recording: Stored) -> np.ndarray:
+    def known(self, recording: StoredRecording) -> np.ndarray:
         """[span, start or stop] in seconds. A span that reaches the recording's end has none."""
         if recording not in self._known:
             seconds = recording.entry.seconds
-            spans = np.array(recording.listing.known(seconds) if self.needs_labels else [(0, seconds)], float)
+            spans = np.array(recording.annotation.known(seconds) if self.needs_labels else [(0, seconds)], float)
             self._known[recording] = np.where(spans >= seconds, np.inf, spans).reshape(-1, 2)
         return self._known[recording]
 
-    def is_known(self, recording: Stored, frames: np.ndarray) -> np.ndarray:
+    def is_known(self, recording: StoredRecording, frames: np.ndarray) -> np.ndarray:
         centres = (frames + 0.5) / self.grid.rate
         return np.searchsorted(self.known(recording).ravel(), centres, side="right") % 2 == 1
 
-    def stretches(self, recording: Stored) -> list[Stretch]:
+    def segments(self, recording: StoredRecording) -> list[Segment]:
         """What is known with a clip's length around it, as far as this side of the split may hear it."""
-        if recording not in self._stretches:
-            self._stretches[recording] = self._find_stretches(recording)
-        return self._stretches[recording]
+        if recording not in self._segments:
+            self._segments[recording] = self._find_segments(recording)
+        return self._segments[recording]
 
-    def _find_stretches(self, recording: Stored) -> list[Stretch]:
+    def _find_segments(self, recording: StoredRecording) -> list[Segment]:
         grid, rows, reach = self.grid, recording.entry.rows, self.grid.sizes.clip_seconds
         around = [(start - reach, stop + reach) for start, stop in self.known(recording).tolist()]
         found = []
         for start, stop in shared(around, recording.within or [(0, math.inf)]):
             first, last = math.ceil(start * grid.rate), int(min(stop * grid.rate, grid.frames(rows)))
             if last > first:
-                found.append(Stretch(recording, first, last, rows if last == grid.frames(rows) else last * grid.pool))
+                found.append(Segment(recording, first, last, rows if last == grid.frames(rows) else last * grid.pool))
         return found
 
     def request(self, clips: Sequence[Clip]) -> Batch:
         grid, frames = self.grid, np.arange(self.grid.clip_frames)
-        mel_rows = [(stretch.recording, grid.window_rows(start, stretch.mel_stop)) for stretch, start in clips]
+        mel_rows = [(segment.recording, grid.window_rows(start, segment.mel_stop)) for segment, start in clips]
         return {"mels": self.features["mels"].request(mel_rows)} | self.request_beside(
-            [(stretch, start + frames) for stretch, start in clips]
+            [(segment, start + frames) for segment, start in clips]
         )
 
-    def request_beside(self, wanted: Sequence[tuple[Stretch, np.ndarray]]) -> Batch:
+    def request_beside(self, wanted: Sequence[tuple[Segment, np.ndarray]]) -> Batch:
         """All but the log-mels, for clips that are given as the places of their output frames."""
-        valid = [(frames < stretch.stop) & self.is_known(stretch.recording, frames) for stretch, frames in wanted]
+        valid = [(frames < segment.stop) & self.is_known(segment.recording, frames) for segment, frames in wanted]
         batch = {"valid": torch.from_numpy(np.stack(valid)).float()}
         if embedding := self.embedding:
             stored = self.features["embeddings"]
@@ -106,11 +149,13 @@ class ClipReader:
             )
         return batch
 
-    def events(self, recording: Stored, classes: Sequence[str], first: float = 0, stop: float = math.inf) -> np.ndarray:
+    def events(
+        self, recording: StoredRecording, classes: Sequence[str], first: float = 0, stop: float = math.inf
+    ) -> np.ndarray:
         """Rows of onset, offset, class and value, for the events that reach into these frames."""
         if recording not in self._events:
-            columns = {label: classes.index(label) for label in {event.label for event in recording.listing.events}}
-            rows = [(e.onset, e.offset, columns[e.label], e.confidence) for e in recording.listing.events]
+            columns = {label: classes.index(label) for label in {event.label for event in recording.annotation.events}}
+            rows = [(e.onset, e.offset, columns[e.label], e.confidence) for e in recording.annotation.events]
             self._events[recording] = np.array([row for row in rows if row[3]]).reshape(-1, 4)
         events, rate = self._events[recording], self.grid.rate
         return events[(events[:, 1] * rate >= first) & (events[:, 0] * rate <= stop)]
@@ -123,23 +168,25 @@ class ClipReader:
             request = self.request(clips[first : first + size])
             yield self.fill({name: value.to(device) for name, value in request.items()})
 
-    def tiles(self, recordings: Sequence[Stored]) -> list[Clip]:
+    def tiles(self, recordings: Sequence[StoredRecording]) -> list[Clip]:
         """Each recording end to end, less the clips in which nothing is known."""
         frames = np.arange(self.grid.clip_frames)
         return [
-            Clip(stretch, start)
+            Clip(segment, start)
             for each in recordings
-            for stretch in self.stretches(each)
-            for start in range(stretch.first, stretch.stop, len(frames))
+            for segment in self.segments(each)
+            for start in range(segment.first, segment.stop, len(frames))
             if self.is_known(each, start + frames).any()
         ]
 
     def inside(self, clip: Clip) -> Clip:
         """The nearest clip that needs no more padding than it must."""
-        stretch, start = clip
-        return Clip(stretch, max(min(start, stretch.stop - self.grid.clip_frames), stretch.first))
+        segment, start = clip
+        return Clip(segment, max(min(start, segment.stop - self.grid.clip_frames), segment.first))
 
-    def sample_mels(self, recordings: Sequence[Stored], device: torch.device, most: int = 2000) -> Iterator[Tensor]:
+    def sample_mels(
+        self, recordings: Sequence[StoredRecording], device: torch.device, most: int = 2000
+    ) -> Iterator[Tensor]:
         """Evenly spread clips, for normalisation statistics."""
         tiles, grid, stored = self.tiles(recordings), self.grid, self.features["mels"]
         clips = [self.inside(tile) for tile in tiles[:: -(-len(tiles) // most)]]

@@ -7,33 +7,31 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Self
 
+from modsed_cli.annotations.events import count_overruns
 from modsed_cli.config.project import LABELLED, Project, Role
 from modsed_cli.core.caller import command
 from modsed_cli.core.errors import ModsedError, some
 from modsed_cli.core.hashes import digest
 from modsed_cli.core.logs import if_slow, log
 from modsed_cli.core.spans import shared
-from modsed_cli.data.copies import copies, linked
+from modsed_cli.data.duplicates import duplicate_pairs, fingerprint_all, linked, read_fingerprints
 from modsed_cli.data.extraction import Extraction, extract, workers_within
-from modsed_cli.data.folds import hold_out, read_fold
-from modsed_cli.data.labels.events import count_overruns
 from modsed_cli.data.logmel import LogMel, log_mel_identity
-from modsed_cli.data.sketches import read_sketches, sketch_all
-from modsed_cli.data.splits import Recording, Stored, classes_of, read_splits
-from modsed_cli.data.store import Entry, Store
+from modsed_cli.data.splits import Recording, StoredRecording, classes_of, hold_out, read_fold, read_splits
+from modsed_cli.data.store import FeatureStore, StoreEntry
 
 HELD_OUT_SHARE = 0.1
 AUDIOSET_NAME = re.compile(r"Y?[\w-]{11}_\d+\.\d{3}_\d+\.\d{3}")  # a video and a time span: the name is the sound
 
 
 @dataclass(frozen=True)
-class Division:
+class Splits:
     """What one training learns from, and what chooses its best weights."""
 
-    training: list[Stored]
-    validation: list[Stored]
+    training: list[StoredRecording]
+    validation: list[StoredRecording]
 
-    def of(self, *roles: Role) -> list[Stored]:
+    def of(self, *roles: Role) -> list[StoredRecording]:
         return [recording for recording in self.training if recording.role in roles]
 
     def digest(self, labels: bool) -> str:
@@ -45,12 +43,12 @@ class Division:
                 (
                     each.role,
                     each.entry.content,
-                    [event[:4] for event in each.listing.events],
-                    sorted(each.listing.labels()),
+                    [event[:4] for event in each.annotation.events],
+                    sorted(each.annotation.labels()),
                     *([times] if any(times) else []),  # only where there are any, so that stored runs keep theirs
                 )
                 for each in self.training + self.validation
-                for times in [(each.within, each.listing.labelled, each.listing.ignored)]
+                for times in [(each.within, each.annotation.labelled, each.annotation.ignored)]
             ]
         )
 
@@ -58,9 +56,9 @@ class Division:
 @dataclass(frozen=True)
 class Corpus:
     project: Project
-    store: Store
+    store: FeatureStore
     classes: tuple[str, ...]
-    recordings: list[Stored]
+    recordings: list[StoredRecording]
     _sounds: dict[Path, Path] = field(default_factory=dict)  # for each recording, one that stands for all its copies
 
     @classmethod
@@ -77,7 +75,7 @@ class Corpus:
     def open_in_part(cls, project: Project) -> tuple[Self, list[Recording]]:
         """The recordings that have features, and the others."""
         recordings = read_splits(project)
-        store = Store(project.work / "features", log_mel_identity(project.settings.features))
+        store = FeatureStore(project.work / "features", log_mel_identity(project.settings.features))
         entries = store.find_all([recording.path for recording in recordings])
         lacking = [each for each in recordings if entries[each.path] is None]
         return cls._checked(project, store, recordings, entries), lacking
@@ -92,18 +90,22 @@ class Corpus:
 
     @classmethod
     def _checked(
-        cls, project: Project, store: Store, recordings: Sequence[Recording], entries: Mapping[Path, Entry | None]
+        cls,
+        project: Project,
+        store: FeatureStore,
+        recordings: Sequence[Recording],
+        entries: Mapping[Path, StoreEntry | None],
     ) -> Self:
         if bad := [path.name for path, entry in entries.items() if entry and entry.failure]:
             log.warning(f"Left out {len(bad)} unreadable recording(s): {some(bad)}.")
         stored = [
-            Stored(**vars(recording), entry=entry)
+            StoredRecording(**vars(recording), entry=entry)
             for recording in recordings
             if (entry := entries.get(recording.path)) and not entry.failure
         ]
         overruns: Counter[str] = Counter()
         for each in stored:
-            overruns[each.split] += count_overruns(each.listing.events, each.name, each.entry.seconds)
+            overruns[each.split] += count_overruns(each.annotation.events, each.name, each.entry.seconds)
         for split, count in (+overruns).items():
             treatment = "scored as given" if project.file.splits[split].role in ("validation", "test") else "clipped"
             log.info(f"{split}: {count} event(s) end after their recording and are {treatment}.")
@@ -113,7 +115,7 @@ class Corpus:
         """For other settings of one project and front end. Copies are not looked for again."""
         return replace(self, project=project)
 
-    def divide(self, fold: int | None = None) -> Division:
+    def divide(self, fold: int | None = None) -> Splits:
         training = [each for each in self.recordings if each.role not in ("validation", "test")]
         validation = [each for each in self.recordings if each.role == "validation"]
         test = [each for each in self.recordings if each.role == "test"]
@@ -132,7 +134,7 @@ class Corpus:
         leak = "Left out of training {} recording(s) that are also in a validation or test split"
         training = self._without(training, validation + test, leak)
         validation = self._without(validation, test, "Left out of validation {} recording(s) that are also tested on")
-        held: list[Stored] = []
+        held: list[StoredRecording] = []
         settings = self.project.settings.finetune
         if not validation and settings.recipe != "auto":
             role = next((role for role in LABELLED if any(each.role == role for each in training)), None)
@@ -142,11 +144,11 @@ class Corpus:
         training = self._without(training, held)
         if not training:
             raise ModsedError("No recording is left to train on. Add a strong, soft or weak split to modsed.toml.")
-        return Division(training, [replace(each, role="validation") for each in validation + held])
+        return Splits(training, [replace(each, role="validation") for each in validation + held])
 
     @staticmethod
-    def _held_out(recordings: Sequence[Stored], share: float) -> list[Stored]:
-        names = hold_out({f"{each.split}/{each.name}": each.listing.labels() for each in recordings}, share)
+    def _held_out(recordings: Sequence[StoredRecording], share: float) -> list[StoredRecording]:
+        names = hold_out({f"{each.split}/{each.name}": each.annotation.labels() for each in recordings}, share)
         return [each for each in recordings if f"{each.split}/{each.name}" in names]
 
     @if_slow("Looking for copies of held-out recordings.")
@@ -157,12 +159,14 @@ class Corpus:
             same[each.entry.content].append(each.path)
             if AUDIOSET_NAME.fullmatch(each.path.stem):
                 same[each.path.stem].append(each.path)
-        store, entries, _ = sketch_all(self.project.work, paths)
-        sketches = {path: read_sketches(store, entry) for path, entry in entries.items()}
-        sets = linked(paths, [*same.values(), *copies(sketches)])
+        store, entries, _ = fingerprint_all(self.project.work, paths)
+        fingerprints = {path: read_fingerprints(store, entry) for path, entry in entries.items()}
+        sets = linked(paths, [*same.values(), *duplicate_pairs(fingerprints)])
         return {path: first for members in sets for first in [min(members)] for path in members}
 
-    def _without(self, recordings: Sequence[Stored], held: Sequence[Stored], warning: str = "") -> list[Stored]:
+    def _without(
+        self, recordings: Sequence[StoredRecording], held: Sequence[StoredRecording], warning: str = ""
+    ) -> list[StoredRecording]:
         """Drops what is also held out, under any name and in any format."""
         if not recordings or not held:
             return list(recordings)
@@ -181,7 +185,7 @@ class Corpus:
         return [each for each in recordings if each not in leaks]
 
 
-def _apart_in_time(one: Stored, other: Stored) -> bool:
+def _apart_in_time(one: StoredRecording, other: StoredRecording) -> bool:
     if one.entry.content != other.entry.content or one.within is None or other.within is None:
         return False
     return not shared(one.within, other.within)

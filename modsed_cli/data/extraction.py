@@ -6,20 +6,20 @@ from pathlib import Path
 from threading import Event
 from typing import NamedTuple
 
+from modsed_cli.audio.containers import parts_of
 from modsed_cli.core import machine
 from modsed_cli.core.errors import some
 from modsed_cli.core.files import owning
 from modsed_cli.core.logs import log, progress
-from modsed_cli.data.audio.layout import parts_of
-from modsed_cli.data.store import Entry, Extractor, Store
+from modsed_cli.data.store import Extractor, FeatureStore, StoreEntry
 
 SHARD_FILES, SHARD_AUDIO_BYTES = 250, 2**28
 WORKER_BYTES = 100 * 2**20
 
 
 class Extraction(NamedTuple):
-    store: Store
-    entries: dict[Path, Entry]
+    store: FeatureStore
+    entries: dict[Path, StoreEntry]
     computed: int
 
 
@@ -43,7 +43,7 @@ def workers_within(memory_gb: float | None) -> int:
     return max(1, min(machine.cores(), int(machine.spare_memory(memory_gb) // WORKER_BYTES)))
 
 
-def _unless_misread(entry: Entry | None, path: Path) -> Entry | None:
+def _unless_misread(entry: StoreEntry | None, path: Path) -> StoreEntry | None:
     """Version 1 was read by decoders that trusted a file's header, and so may hold only part of it."""
     if entry is None or entry.version > 1:
         return entry
@@ -55,20 +55,20 @@ def _unless_misread(entry: Entry | None, path: Path) -> Entry | None:
 
 def extract(folder: Path, extractor: Extractor, paths: Sequence[Path], workers: int) -> Extraction:
     with owning(folder):
-        store = Store(folder, extractor.identity)
+        store = FeatureStore(folder, extractor.identity)
         entries = {path: _unless_misread(entry, path) for path, entry in store.find_all(paths).items()}
         missing = [path for path, entry in entries.items() if entry is None]
         if stale := [path.name for path in missing if store.status(path).state == "stale"]:
             log.info(f"{len(stale)} recording(s) have changed, and are read again: {some(stale, 3)}.")
         if missing:
             _compute(store, extractor, missing, workers)
-            store = Store(folder, extractor.identity)
+            store = FeatureStore(folder, extractor.identity)
         found = {path: entry for path in entries if (entry := entries[path] or store.find(path))}
         store.drop_outdated(found.values())
     return Extraction(store, found, len(missing))
 
 
-def _compute(store: Store, extractor: Extractor, paths: Sequence[Path], workers: int) -> None:
+def _compute(store: FeatureStore, extractor: Extractor, paths: Sequence[Path], workers: int) -> None:
     stop = Event()
     machine.reuse_freed_memory()
     # Decoding, resampling and FFTs all release the GIL, so threads suffice.

@@ -9,9 +9,9 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from scipy import fft, sparse
 
+from modsed_cli.audio.sound import Sound
 from modsed_cli.config.grid import DECIBEL_RANGES, band_edges_hz
 from modsed_cli.config.settings import Features
-from modsed_cli.data.audio import Sound
 
 PIECE_SAMPLES = 2**18  # of framed audio: what stays in a core's cache
 

@@ -1,26 +1,30 @@
-"""A project's splits as lists of recordings with their labels."""
+"""A project's splits and cross-validation folds, as lists of annotated recordings."""
 
 import math
-from collections.abc import Sequence, Set
+from collections import Counter
+from collections.abc import Collection, Mapping, Sequence, Set
 from contextlib import suppress
 from dataclasses import dataclass, field, fields, replace
 from functools import cache
 from pathlib import Path
+from typing import NamedTuple
 
+from modsed_cli.annotations.events import Annotation, distinct_labels, require_known
+from modsed_cli.annotations.label_file import Columns
+from modsed_cli.annotations.names import NameIndex
+from modsed_cli.annotations.pairing import Pairing, pair
+from modsed_cli.annotations.readers import read_names
+from modsed_cli.annotations.tables import clean
+from modsed_cli.audio.finding import find_audio
+from modsed_cli.audio.sound import Sound
 from modsed_cli.config.project import LABELLED, Project, Role, Split
 from modsed_cli.core.caller import command
 from modsed_cli.core.errors import ModsedError, some
 from modsed_cli.core.hashes import short_hash
 from modsed_cli.core.logs import if_slow, log
 from modsed_cli.core.spans import Span, joined, shared
-from modsed_cli.data.audio import Sound, find_audio
-from modsed_cli.data.copies import KnownCopies
-from modsed_cli.data.labels.columns import Columns
-from modsed_cli.data.labels.events import Listing, distinct_labels, require_known
-from modsed_cli.data.labels.matching import NameIndex
-from modsed_cli.data.labels.pairing import Pairing, pair
-from modsed_cli.data.labels.table import clean
-from modsed_cli.data.store import Entry
+from modsed_cli.data.duplicates import KnownDuplicates
+from modsed_cli.data.store import StoreEntry
 
 LONGEST_SPAN = 7 * 24 * 3600  # bounds the marks of a span that is typed as [60, 1e9]
 
@@ -31,42 +35,42 @@ class Recording:
     name: str  # its path below the split's audio folder
     split: str
     role: Role
-    listing: Listing
+    annotation: Annotation
     within: tuple[Span, ...] | None = field(default=None, kw_only=True)  # the audio that this side may hear
-    copies: KnownCopies | None = field(default=None, kw_only=True, repr=False)
+    copies: KnownDuplicates | None = field(default=None, kw_only=True, repr=False)
 
-    def marks(self, fingerprint: int) -> set[int]:
+    def marks(self, file_hash: int) -> set[int]:
         """What a checkpoint keeps of a recording that it trained on. `fingerprint` is that of the file."""
         if self.within is None:
-            return {fingerprint}
-        return {_mark(fingerprint, "in part"), *self._marks_of_seconds(fingerprint)}
+            return {file_hash}
+        return {_mark(file_hash, "in part"), *self._marks_of_seconds(file_hash)}
 
-    def was_heard(self, fingerprint: int, trained_on: Set[int]) -> bool:
+    def was_heard(self, file_hash: int, trained_on: Set[int]) -> bool:
         """Whether a checkpoint with these marks trained on any of this audio, in this file or in a copy."""
-        parts = {_mark(fingerprint, "in part")} if self.within is None else self._marks_of_seconds(fingerprint)
-        if fingerprint in trained_on or not trained_on.isdisjoint(parts):
+        parts = {_mark(file_hash, "in part")} if self.within is None else self._marks_of_seconds(file_hash)
+        if file_hash in trained_on or not trained_on.isdisjoint(parts):
             return True
-        others = self.copies.of(fingerprint) if self.copies else ()
+        others = self.copies.of(file_hash) if self.copies else ()
         return any(other in trained_on or _mark(other, "in part") in trained_on for other in others)
 
-    def _marks_of_seconds(self, fingerprint: int) -> set[int]:
+    def _marks_of_seconds(self, file_hash: int) -> set[int]:
         """A second belongs to the span that holds its middle, so spans that only touch share none."""
         return {
-            _mark(fingerprint, second)
+            _mark(file_hash, second)
             for start, stop in self.within or ()
             for second in range(math.ceil(start - 0.5), math.ceil(min(stop, LONGEST_SPAN) - 0.5))
         }
 
 
-def _mark(fingerprint: int, part: object) -> int:
-    return short_hash(f"{fingerprint} {part}".encode())
+def _mark(file_hash: int, part: object) -> int:
+    return short_hash(f"{file_hash} {part}".encode())
 
 
 @dataclass(frozen=True, eq=False)
-class Stored(Recording):
+class StoredRecording(Recording):
     """A recording whose features are in the store."""
 
-    entry: Entry
+    entry: StoreEntry
 
 
 @if_slow("Listing the recordings and reading their labels.")
@@ -74,7 +78,7 @@ def read_splits(project: Project, roles: Sequence[Role] | None = None) -> list[R
     if not project.file.splits:
         raise ModsedError(f"modsed.toml has no [splits]. Add your recordings with {command('init', source='FOLDER')}.")
     folders = Folders()
-    copies = KnownCopies(project.work, lambda: _paths_at_hand(project, folders))
+    copies = KnownDuplicates(project.work, lambda: _paths_at_hand(project, folders))
     return [
         replace(recording, copies=copies)
         for name, split in project.file.splits.items()
@@ -126,68 +130,118 @@ def read_split(project: Project, name: str, folders: Folders) -> list[Recording]
                 return []
             raise ModsedError(f"The split '{name}' needs {path}, which is not there. Check the paths in modsed.toml.")
     paths = folders.recordings(folder)
-    listings, missing = {key: Listing(key, str(path), timed=False) for key, path in paths.items()}, []
+    annotations, missing = {key: Annotation(key, str(path), timed=False) for key, path in paths.items()}, []
     if sources and paths:
         soft = (
             True if split.role == "soft" else None if soft_project and split.role in ("validation", "test") else False
         )
         pairing = folders.pairing(folder, tuple(sources), columns_of(split), soft, split.model_labels)
-        listings, missing = pairing.listings, pairing.missing
+        annotations, missing = pairing.annotations, pairing.missing
     index, where = NameIndex({key: key for key in paths}), f"The split '{name}'"
     if split.recordings is not None:
         chosen = {wanted: index.find(wanted, where) for wanted in split.recordings}
-        listings = {key: listings[key] for key in chosen.values() if key and key in listings}
-        missing = [wanted for wanted, key in chosen.items() if key not in listings]
+        annotations = {key: annotations[key] for key in chosen.values() if key and key in annotations}
+        missing = [wanted for wanted, key in chosen.items() if key not in annotations]
     within = {index.find(wanted, where) or wanted: tuple(joined(spans)) for wanted, spans in split.within.items()}
     for stray in sorted(within.keys() - paths.keys() - set(missing)):
         raise ModsedError(f"{where} has '{stray}' under `within`, but {folder} has no such recording.")
-    if merges := sum(listing.merges for listing in listings.values()):
+    if merges := sum(annotation.merges for annotation in annotations.values()):
         log.info(f"{name}: merged {merges} event(s) that overlap one of their class.")
-    if not listings and split.optional:
+    if not annotations and split.optional:
         log.info(f"{name}: left out, since this optional split has no recordings in {folder}.")
         return []
     if missing:
         log.warning(f"{name}: {len(missing)} listed recording(s) are missing and left out: {some(missing)}.")
-    if not listings:
+    if not annotations:
         raise ModsedError(f"{where} has no recordings: {folder} holds {len(paths)} audio file(s), none listed.")
     return [
         Recording(paths[key], key, name, split.role, restricted(_for_role(each, split.role), spans), within=spans)
-        for key, each in sorted(listings.items())
+        for key, each in sorted(annotations.items())
         for spans in [within.get(key)]
     ]
 
 
-def restricted(listing: Listing, within: Sequence[Span] | None) -> Listing:
+def restricted(annotation: Annotation, within: Sequence[Span] | None) -> Annotation:
     """What the labels say about these stretches alone."""
-    if within is None or not listing.timed:
-        return listing
+    if within is None or not annotation.timed:
+        return annotation
     events = [
         event._replace(onset=max(event.onset, start), offset=min(event.offset, stop))
         for start, stop in within
-        for event in listing.events
+        for event in annotation.events
         if event.onset < stop and (event.offset > start or event.onset == start)
     ]
-    labelled = shared(listing.labelled, within) if listing.labelled else list(within)
+    labelled = shared(annotation.labelled, within) if annotation.labelled else list(within)
     # An empty list would mean that all of the recording is labelled.
-    return replace(listing, events=events, labelled=labelled or [(0.0, 0.0)])
+    return replace(annotation, events=events, labelled=labelled or [(0.0, 0.0)])
 
 
-def _for_role(listing: Listing, role: Role) -> Listing:
+def _for_role(annotation: Annotation, role: Role) -> Annotation:
     if role in ("unlabeled", "pretrain"):
-        return Listing(listing.name, listing.where, timed=False)
-    if not listing.timed and (listing.tags is None or role in ("strong", "soft", "test")):
+        return Annotation(annotation.name, annotation.where, timed=False)
+    if not annotation.timed and (annotation.tags is None or role in ("strong", "soft", "test")):
         needed = "event_labels" if role == "weak" else "onset, offset and event_label"
-        raise ModsedError(f"{listing.where}: a {role} split needs the column(s) {needed}.")
+        raise ModsedError(f"{annotation.where}: a {role} split needs the column(s) {needed}.")
     if role == "weak":
-        return Listing(listing.name, listing.where, tags=listing.labels(), timed=False)
-    return listing
+        return Annotation(annotation.name, annotation.where, tags=annotation.labels(), timed=False)
+    return annotation
 
 
 def classes_of(project: Project, recordings: Sequence[Recording]) -> tuple[str, ...]:
-    labels = distinct_labels(recording.listing for recording in recordings)
-    trained = distinct_labels(recording.listing for recording in recordings if recording.role in LABELLED)
+    labels = distinct_labels(recording.annotation for recording in recordings)
+    trained = distinct_labels(recording.annotation for recording in recordings if recording.role in LABELLED)
     classes = tuple(map(clean, project.file.classes)) or tuple(sorted(trained))
     if classes:
         require_known(labels, classes, "`classes`" if project.file.classes else "the training splits' classes")
         require_known(dict.fromkeys(project.file.scored_classes, "scored_classes"), classes, "the classes")
     return classes
+
+
+class Fold(NamedTuple):
+    train: set[Path]
+    validation: set[Path]
+    test: set[Path]
+    unknown: list[str]  # names in the lists that are none of the recordings
+
+
+def read_fold(project: Project, number: int, recordings: Sequence[Recording]) -> Fold:
+    folds = project.file.folds
+    assert folds
+    index = NameIndex({each.path.as_posix(): each.path for each in recordings})
+
+    def listed(pattern: str | None) -> dict[Path | str, str]:
+        """Each recording with its place in the list. One without audio or labels stands as its name."""
+        if pattern is None:
+            return {}
+        path = project.locate(pattern.replace("{fold}", str(number)))
+        if not (names := read_names(path)):
+            raise ModsedError(f"The fold list {path} names no recording.")
+        return {index.find(name, where) or name: where for name, where in names.items()}
+
+    train, validation, test = listed(folds.train), listed(folds.validation), listed(folds.test)
+    for held, purpose in ((test, "test"), (validation, "validation")):
+        for recording in sorted(train.keys() & held.keys(), key=str):
+            raise ModsedError(
+                f"{recording} is in both the training and the {purpose} list of fold {number} "
+                f"({train[recording]}; {held[recording]})."
+            )
+    parts = [{path for path in part if isinstance(path, Path)} for part in (train, validation, test)]
+    unknown = [f"'{name}' ({where})" for name, where in (train | validation | test).items() if isinstance(name, str)]
+    return Fold(parts[0], parts[1], parts[2], unknown)
+
+
+def hold_out(labels: Mapping[str, Collection[str]], share: float) -> set[str]:
+    """About `share` of the recordings, the same every time: they cover the classes, and leave each to train on."""
+    wanted = min(max(round(share * len(labels)), 1), len(labels) - 1)
+    left = Counter(label for found in labels.values() for label in found)
+    order = sorted(labels, key=lambda name: short_hash(name.encode()))
+    held: set[str] = set()
+    covered: set[str] = set()
+    for new_classes_only in (True, False):
+        for name in order:
+            spare = name not in held and all(left[label] > 1 for label in labels[name])
+            if len(held) < wanted and spare and not (new_classes_only and covered.issuperset(labels[name])):
+                held.add(name)
+                covered.update(labels[name])
+                left.subtract(list(labels[name]))
+    return held

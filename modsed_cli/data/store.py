@@ -1,5 +1,6 @@
 """The feature store: HDF5 shards that describe themselves and never change once written."""
 
+import io
 import json
 import os
 import uuid
@@ -12,20 +13,21 @@ from typing import Any, NamedTuple, Protocol
 import h5py
 import numpy as np
 
+from modsed_cli.audio.blocks import pieces
+from modsed_cli.audio.sound import BadAudio, Sound
 from modsed_cli.core.caller import command
 from modsed_cli.core.errors import ModsedError
 from modsed_cli.core.files import replacing
 from modsed_cli.core.hashes import digest, short_hash, stamp
 from modsed_cli.core.logs import progress
 from modsed_cli.core.machine import open_files_allowed
-from modsed_cli.data.audio import BadAudio, Sound, pieces
-from modsed_cli.data.hdf5 import DeferringFile, RowWriter
 from modsed_cli.storage.file_hashes import FileHashes
 from modsed_cli.storage.identity import Identity, Status, status
 
 FORMAT, VERSION = "modsed-features", 2
 HASHED_ROWS = 8192
 MOST_OPEN_SHARDS, STORES_AT_ONCE = 128, 6
+CHUNK_BYTES, WRITE_BYTES = 2**16, 2**22
 
 
 class Extractor(Protocol):
@@ -35,11 +37,11 @@ class Extractor(Protocol):
     def rows(self, sound: Sound) -> Iterator[np.ndarray]: ...
 
 
-class Entry(NamedTuple):
+class StoreEntry(NamedTuple):
     shard: Path
     source: str
     stamp: Sequence[int]
-    fingerprint: int = 0  # of the file's bytes
+    file_hash: int = 0  # of the file's bytes
     content: int = 0  # of its rows: equal for one sound in two lossless formats
     start: int = 0
     rows: int = 0
@@ -47,6 +49,58 @@ class Entry(NamedTuple):
     rate: int = 0
     failure: str | None = None
     version: int = VERSION
+
+
+class RowWriter:
+    """Appends to the checksummed dataset `rows`, in large writes: each call into h5py holds up all threads."""
+
+    def __init__(self, file: h5py.File, width: int) -> None:
+        chunks = (max(CHUNK_BYTES // (2 * width), 1), width)
+        self._rows = file.create_dataset(
+            "rows", (0, width), "f2", maxshape=(None, width), chunks=chunks, fletcher32=True
+        )
+        self._waiting: list[np.ndarray] = []
+        self.count = 0
+
+    def append(self, block: np.ndarray) -> None:
+        self._waiting.append(block)
+        self.count += len(block)
+        if sum(waiting.nbytes for waiting in self._waiting) >= WRITE_BYTES:
+            self.flush()
+
+    def flush(self) -> None:
+        if self._waiting:
+            block, self._waiting = np.concatenate(self._waiting), []
+            self._rows.resize(self.count, axis=0)
+            self._rows[self.count - len(block) :] = block
+
+
+class DeferringFile(io.FileIO):
+    """Holds a write error back until `check` or the end, because HDF5 crashes when it meets a full disk."""
+
+    def __init__(self, path: Path) -> None:
+        super().__init__(path, "w+")
+        self.error: OSError | None = None
+
+    def write(self, data: Any) -> int:
+        left = memoryview(data).cast("B")
+        try:
+            while left and not self.error:
+                left = left[super().write(left) :]
+        except OSError as error:
+            self.error = error
+        return len(data)
+
+    def truncate(self, size: int | None = None) -> int:
+        return 0 if self.error else super().truncate(size)
+
+    def check(self) -> None:
+        if self.error:
+            raise self.error
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+        self.check()
 
 
 @contextmanager
@@ -57,7 +111,7 @@ def _reading(shard: Path) -> Iterator[None]:
         raise ModsedError(f"The feature file {shard} is damaged. Delete it and run {command('features')}.") from error
 
 
-class Store:
+class FeatureStore:
     """The rows that one extractor has made. Those of other settings lie beside them, and are never mixed in."""
 
     def __init__(self, folder: Path, identity: dict[str, Any]) -> None:
@@ -68,18 +122,21 @@ class Store:
         self.entries.sort(key=lambda entry: entry.version)  # so that a newer reading of a file wins
         self._by_stamp = {(entry.source, *entry.stamp): entry for entry in self.entries}
         self._by_source = {entry.source: entry for entry in self.entries}
-        self._fingerprints = FileHashes(folder.parent)
-        self._by_fingerprint = {entry.fingerprint: entry for entry in self.entries}
+        self._file_hashes = FileHashes(folder.parent)
+        self._by_file_hash = {entry.file_hash: entry for entry in self.entries}
         self._sizes = {entry.stamp[0] for entry in self.entries}
 
-    def _index(self, shard: Path) -> list[Entry]:
+    def _index(self, shard: Path) -> list[StoreEntry]:
         with _reading(shard), h5py.File(shard, locking=False) as file:
             header = json.loads(file["header"][:].tobytes())
             if header["version"] > VERSION:
                 raise ModsedError(f"{shard} has format version {header['version']}, from a newer modsed. Upgrade.")
             if header["format"] != FORMAT or header["settings"] != self.identity:
                 raise ValueError("its settings are not those in its name")
-            return [Entry(shard, **fields, version=header["version"]) for fields in header["recordings"]]
+            return [
+                StoreEntry(shard, file_hash=fields.pop("fingerprint", 0), **fields, version=header["version"])
+                for fields in header["recordings"]
+            ]
 
     def _source(self, path: Path) -> str:
         try:
@@ -87,17 +144,17 @@ class Store:
         except ValueError:  # on Windows, no relative path leads to another drive
             return str(path.resolve())
 
-    def find(self, path: Path) -> Entry | None:
+    def find(self, path: Path) -> StoreEntry | None:
         """The entry for a file as it is now. A file that was only moved or copied is recognised by its bytes."""
         current = stamp(path)
         entry = self._by_stamp.get((self._source(path), *current))
         if entry is None and current[0] in self._sizes and os.access(path, os.R_OK):
-            return self._by_fingerprint.get(self._fingerprints.of(path))
+            return self._by_file_hash.get(self._file_hashes.of(path))
         return entry
 
-    def find_all(self, paths: Iterable[Path]) -> dict[Path, Entry | None]:
+    def find_all(self, paths: Iterable[Path]) -> dict[Path, StoreEntry | None]:
         """This is slow where a project was copied, since each file is then read once."""
-        entries: dict[Path, Entry | None] = dict.fromkeys(paths)
+        entries: dict[Path, StoreEntry | None] = dict.fromkeys(paths)
         with progress("checking recordings", len(entries)) as advance:
             for path in entries:
                 entries[path] = self.find(path)
@@ -115,12 +172,12 @@ class Store:
     def _open_rows(shard: Path) -> h5py.Dataset:
         return h5py.File(shard, locking=False, rdcc_nbytes=0)["rows"]
 
-    def read(self, entry: Entry, start: int = 0, stop: int | None = None) -> np.ndarray:
+    def read(self, entry: StoreEntry, start: int = 0, stop: int | None = None) -> np.ndarray:
         stop = entry.rows if stop is None else min(stop, entry.rows)
         with _reading(entry.shard):
             return self._open(entry.shard)[entry.start + start : entry.start + stop]
 
-    def drop_outdated(self, used: Iterable[Entry]) -> None:
+    def drop_outdated(self, used: Iterable[StoreEntry]) -> None:
         """Deletes the shards whose every recording has since changed or gone."""
         live = {entry.shard for entry in used}
         for entry in self.entries:
@@ -147,7 +204,7 @@ class Store:
         known: dict[str, Any] = {"source": self._source(path), "stamp": stamp(path)}
         if not os.access(path, os.R_OK):
             return known | {"failure": "there is no permission to read it"}
-        known["fingerprint"] = self._fingerprints.of(path)
+        known["fingerprint"] = self._file_hashes.of(path)
         sound, content = Sound(path), 0
         start = rows.count
         try:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
 
-from modsed_cli.data.labels.events import Event, Listing
+from modsed_cli.annotations.events import Annotation, Event
 from modsed_cli.evaluation.matching import match, within_known
 from modsed_cli.evaluation.scored import ScoredClip, known_parts
 
@@ -18,11 +18,11 @@ class Comparison:
     found: list[Event]
 
     @classmethod
-    def of(cls, clip: ScoredClip, listing: Listing, found: Sequence[Event], classes: Collection[str]) -> Self:
+    def of(cls, clip: ScoredClip, annotation: Annotation, found: Sequence[Event], classes: Collection[str]) -> Self:
         """The clip's own events are replaced by the listing's. Other classes than `classes` are left out."""
-        known, wanted = listing.known(clip.seconds), set(classes)
-        clip = clip._replace(events=[event for event in listing.hard_events() if event.label in wanted])
-        truth = clip.events if listing.soft else [event for event in listing.events if event.label in wanted]
+        known, wanted = annotation.known(clip.seconds), set(classes)
+        clip = clip._replace(events=[event for event in annotation.hard_events() if event.label in wanted])
+        truth = clip.events if annotation.soft else [event for event in annotation.events if event.label in wanted]
         if known and known[-1][1] >= clip.seconds:  # so that an event which outlasts the recording still counts
             reach = [*known, (clip.seconds, max((event.offset for event in truth), default=0))]
         else:

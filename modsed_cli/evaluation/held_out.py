@@ -8,8 +8,7 @@ from modsed_cli.core.caller import command, option
 from modsed_cli.core.errors import ModsedError, some
 from modsed_cli.core.logs import log
 from modsed_cli.data.corpus import Corpus
-from modsed_cli.data.folds import read_fold
-from modsed_cli.data.splits import Recording, read_splits
+from modsed_cli.data.splits import Recording, read_fold, read_splits
 from modsed_cli.inference.run import Run
 from modsed_cli.models.checkpoints import DetectorCheckpoint
 from modsed_cli.storage.file_hashes import FileHashes
@@ -29,7 +28,9 @@ def _folds_holding_out(project: Project, part: HeldOutSplit) -> dict[Recording, 
     held: list[tuple[Recording, int | None]]
     if part == "validation":
         corpus = Corpus.open(project)
-        held = [(each, fold) for fold in project.folds for each in corpus.divide(fold).validation if each.listing.timed]
+        held = [
+            (each, fold) for fold in project.folds for each in corpus.divide(fold).validation if each.annotation.timed
+        ]
     elif not project.file.folds:
         return {each: {None} for each in read_splits(project, ["test"])}
     else:
@@ -43,11 +44,9 @@ def _folds_holding_out(project: Project, part: HeldOutSplit) -> dict[Recording, 
     return folds
 
 
-def _never_heard(
-    recording: Recording, folds: set[int | None], fingerprint: int
-) -> Callable[[DetectorCheckpoint], bool]:
+def _never_heard(recording: Recording, folds: set[int | None], file_hash: int) -> Callable[[DetectorCheckpoint], bool]:
     return lambda member: (
-        not recording.was_heard(fingerprint, member.trained_on)
+        not recording.was_heard(file_hash, member.trained_on)
         and (None in folds or member.header.fold in {None, *folds})
     )
 

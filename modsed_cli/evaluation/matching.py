@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from modsed_cli.annotations.events import Event
 from modsed_cli.core.spans import Span, joined
-from modsed_cli.data.labels.events import Event
 
 LEAST_OVERLAP = 0.3  # intersection over union
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from modsed_cli.data.labels.events import Event
+from modsed_cli.annotations.events import Event
 from modsed_cli.evaluation.comparison import Comparison
 from modsed_cli.evaluation.metrics.fusions import fused_events, split_events
 from modsed_cli.evaluation.scored import ScoredClip

@@ -7,7 +7,7 @@ import numpy as np
 from modsed_cli.config.grid import band_edges_hz, mirrored
 from modsed_cli.core.errors import ModsedError
 from modsed_cli.data.corpus import Corpus
-from modsed_cli.data.splits import Stored
+from modsed_cli.data.splits import StoredRecording
 
 WINDOW_FRAMES = 32  # output frames: about 2 s at the paper's rate
 OCTAVES, BANDS_PER_OCTAVE = 5, 12
@@ -29,11 +29,11 @@ class Profile:
         return np.interp(np.multiply(shares, energy.sum()), energy.cumsum(), speeds + speeds[1] / 2).tolist()
 
 
-def _moments(recording: Stored, label: str, seconds: float) -> list[tuple[bool, Stored, float]]:
+def _moments(recording: StoredRecording, label: str, seconds: float) -> list[tuple[bool, StoredRecording, float]]:
     """Window centres through the class's events, each marked if another class sounds in it."""
-    listing = recording.listing
-    spans = [event[:3] for event in listing.hard_events()] or [
-        (0, recording.entry.seconds, t) for t in listing.tags or ()
+    annotation = recording.annotation
+    spans = [event[:3] for event in annotation.hard_events()] or [
+        (0, recording.entry.seconds, t) for t in annotation.tags or ()
     ]
     others = np.array([span[:2] for span in spans if span[2] != label]).reshape(-1, 2)
     return [

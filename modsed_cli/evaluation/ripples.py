@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 import torch
 
+from modsed_cli.audio.sound import Sound
 from modsed_cli.config.grid import FrameGrid
-from modsed_cli.data.audio import Sound
 from modsed_cli.data.logmel import LogMel
 from modsed_cli.models.devices import CPU, true_float32
 from modsed_cli.models.modvae import Pretrained

@@ -5,17 +5,17 @@ from pathlib import Path
 
 import numpy as np
 
+from modsed_cli.annotations.events import Event, count_overruns, distinct_labels, require_known
+from modsed_cli.annotations.label_file import Columns
+from modsed_cli.annotations.names import NameIndex
+from modsed_cli.annotations.pairing import pair
+from modsed_cli.annotations.readers import read_durations
+from modsed_cli.annotations.score_files import read_score_file
 from modsed_cli.core.caller import option
 from modsed_cli.core.errors import ModsedError, some
 from modsed_cli.core.files import walk
 from modsed_cli.core.logs import log, progress
 from modsed_cli.core.spans import true_spans
-from modsed_cli.data.labels.columns import Columns
-from modsed_cli.data.labels.events import Event, count_overruns, distinct_labels, require_known
-from modsed_cli.data.labels.matching import NameIndex
-from modsed_cli.data.labels.pairing import pair
-from modsed_cli.data.labels.readers import read_durations
-from modsed_cli.data.score_files import read_score_file
 from modsed_cli.evaluation.comparison import Comparison
 from modsed_cli.evaluation.metrics import THRESHOLD
 from modsed_cli.evaluation.scored import ScoredClip
@@ -47,36 +47,36 @@ def read_score_folder(
     )
     if pairing.missing:
         lack = f"{len(pairing.missing)} clip(s) have no score file in {folder}: {some(pairing.missing)}."
-        if not allow_missing or not pairing.listings:
+        if not allow_missing or not pairing.annotations:
             raise ModsedError(
-                lack + (f" Pass {option('allow_missing', True)} to score the rest." if pairing.listings else "")
+                lack + (f" Pass {option('allow_missing', True)} to score the rest." if pairing.annotations else "")
             )
-        log.warning(f"{lack} Scoring the other {len(pairing.listings)}.")
-    if not pairing.listings or not all(listing.timed for listing in pairing.listings.values()):
+        log.warning(f"{lack} Scoring the other {len(pairing.annotations)}.")
+    if not pairing.annotations or not all(annotation.timed for annotation in pairing.annotations.values()):
         raise ModsedError(f"{ground_truth}: a ground truth needs rows of filename, onset, offset and event_label.")
-    if unlisted := sorted(paths.keys() - pairing.listings.keys()):
+    if unlisted := sorted(paths.keys() - pairing.annotations.keys()):
         log.warning(f"Left out {len(unlisted)} score file(s) that the ground truth does not list: {some(unlisted)}.")
     lengths = NameIndex(read_durations(durations)) if durations else None
     recordings: list[Comparison] = []
     classes: list[str] = []
     overruns = merges = 0
-    with progress("score files", len(pairing.listings)) as advance:
-        for name, listing in pairing.listings.items():
+    with progress("score files", len(pairing.annotations)) as advance:
+        for name, annotation in pairing.annotations.items():
             file = read_score_file(paths[name])
             classes = classes or sorted(file.classes)
             if differing := set(classes) ^ set(file.classes):
                 first = paths[recordings[0].clip.name]
                 raise ModsedError(f"{paths[name]} and {first} differ in the classes {some(sorted(differing))}.")
-            seconds = lengths.find(listing.name or name, listing.where) if lengths else float(file.edges[-1])
+            seconds = lengths.find(annotation.name or name, annotation.where) if lengths else float(file.edges[-1])
             if not seconds:
-                raise ModsedError(f"{durations or paths[name]} gives no duration for {listing.name or name}.")
+                raise ModsedError(f"{durations or paths[name]} gives no duration for {annotation.name or name}.")
             order = sorted(range(len(classes)), key=file.classes.__getitem__)
             clip = ScoredClip(name, seconds, file.edges, file.scores[:, order], [])
-            recordings.append(Comparison.of(clip, listing, detections(clip, classes), classes))
-            overruns += count_overruns(events := listing.hard_events(), name, seconds)
-            merges += len(listing.events) - len(events)
+            recordings.append(Comparison.of(clip, annotation, detections(clip, classes), classes))
+            overruns += count_overruns(events := annotation.hard_events(), name, seconds)
+            merges += len(annotation.events) - len(events)
             advance()
-    require_known(distinct_labels(pairing.listings.values()), classes, "the score files' columns")
+    require_known(distinct_labels(pairing.annotations.values()), classes, "the score files' columns")
     if merges:
         log.info(f"Merged {merges} event(s) that overlap or touch one of their class, for DCASE's metrics.")
     if overruns:

@@ -9,15 +9,15 @@ from pathlib import Path, PurePosixPath
 
 import numpy as np
 
+from modsed_cli.annotations.events import count_overruns, distinct_labels, require_known
+from modsed_cli.annotations.score_files import score_text
+from modsed_cli.annotations.writers import tsv_text
+from modsed_cli.audio.sound import BadAudio
 from modsed_cli.config.project import Project
 from modsed_cli.config.settings import Method
 from modsed_cli.core import files
 from modsed_cli.core.errors import ModsedError
 from modsed_cli.core.logs import log, progress
-from modsed_cli.data.audio import BadAudio
-from modsed_cli.data.labels.events import count_overruns, distinct_labels, require_known
-from modsed_cli.data.labels.writers import tsv_text
-from modsed_cli.data.score_files import score_text
 from modsed_cli.evaluation.comparison import Comparison
 from modsed_cli.evaluation.held_out import HeldOutSplit, held_out
 from modsed_cli.evaluation.scored import ScoredClip
@@ -45,7 +45,7 @@ def score_run(project: Project, run: Run, part: HeldOutSplit = "test", smoothing
     """The detections are those of `detect`, with `smoothing` as its --postprocess."""
     run.use_cached_embeddings(project.work / "features")
     models = held_out(project, run, part)
-    require_known(distinct_labels(each.listing for each in models), run.classes, "the run's classes")
+    require_known(distinct_labels(each.annotation for each in models), run.classes, "the run's classes")
     require_known(dict.fromkeys(project.file.scored_classes, "scored_classes"), run.classes, "the run's classes")
     scoring = Scoring(list(project.file.scored_classes or run.classes))
     unique = len({each.name for each in models}) == len(models)
@@ -63,7 +63,7 @@ def score_run(project: Project, run: Run, part: HeldOutSplit = "test", smoothing
             scores = model.smoothed(found, smoothing or run.scoring_smoothing)[:, columns]
             name = each.name if unique else f"{each.split}/{each.name}"
             clip = ScoredClip(name, float(found.edges[-1]), found.edges, scores, [])
-            compared = Comparison.of(clip, each.listing, model.decode(found, smoothing), scoring.classes)
+            compared = Comparison.of(clip, each.annotation, model.decode(found, smoothing), scoring.classes)
             overruns += count_overruns(compared.clip.events, each.name, clip.seconds)
             scoring.recordings.append(compared)
             scoring.paths[compared] = each.path

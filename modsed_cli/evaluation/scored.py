@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from modsed_cli.annotations.events import TOUCHING, Event
 from modsed_cli.core.spans import Span
-from modsed_cli.data.labels.events import TOUCHING, Event
 from modsed_cli.evaluation.matching import overlapping
 
 

@@ -4,12 +4,12 @@ import json
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
+from modsed_cli.annotations.label_file import Columns
 from modsed_cli.config.project import Project
 from modsed_cli.config.settings import Method
 from modsed_cli.core.caller import option, require_choice
 from modsed_cli.core.errors import UsageError
 from modsed_cli.core.logs import Hook, log, reports_progress
-from modsed_cli.data.labels.columns import Columns
 from modsed_cli.evaluation.metrics import Metrics, evaluate
 from modsed_cli.evaluation.score_folder import read_score_folder
 from modsed_cli.reporting import canvas, score_figures

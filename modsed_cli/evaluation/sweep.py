@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numba
 import numpy as np
 
-from modsed_cli.data.labels.events import Event
+from modsed_cli.annotations.events import Event
 
 
 class Criteria(NamedTuple):

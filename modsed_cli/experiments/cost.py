@@ -33,11 +33,11 @@ def seconds_per_step(task: Task, job: Job, steps: int) -> float:
 
 def trial_task(corpus: Corpus, stage: str, job: Job) -> Task:
     """The first fold's task, with random encoders and without embeddings."""
-    division = corpus.divide(corpus.project.folds[0])
+    splits = corpus.divide(corpus.project.folds[0])
     if stage == "pretrain":
-        return pretrain.build_task(corpus, division, corpus.project.settings.pretrain.fc[0], job)
+        return pretrain.build_task(corpus, splits, corpus.project.settings.pretrain.fc[0], job)
     return finetune.build_task(
-        corpus, finetune.FoldTraining(None, division, []), finetune.architecture(corpus, division), job
+        corpus, finetune.FoldTraining(None, splits, []), finetune.architecture(corpus, splits), job
     )
 
 

@@ -12,7 +12,7 @@ from modsed_cli.config.project import Project
 from modsed_cli.config.schema import parse
 from modsed_cli.config.settings import Objective
 from modsed_cli.core.hashes import digest
-from modsed_cli.data.corpus import Corpus, Division
+from modsed_cli.data.corpus import Corpus, Splits
 from modsed_cli.experiments.grid import Grid
 from modsed_cli.storage import checkpoints, workspace
 from modsed_cli.storage.identity import Identity
@@ -20,8 +20,8 @@ from modsed_cli.training import finetune, pretrain
 from modsed_cli.training.job import status_of, stored_identity
 
 ByFold = Mapping[int | None, Identity]
-Divisions = Mapping[int | None, Division]
-NO_DATA = Division([], [])  # for a preview before there are features
+SplitsByFold = Mapping[int | None, Splits]
+NO_DATA = Splits([], [])  # for a preview before there are features
 
 
 @dataclass(frozen=True)
@@ -56,20 +56,20 @@ def plan(project: Project, grid: Grid, corpus: Corpus | None) -> Plan:
     for row in grid.rows:
         varied = grid.project_for(row, project)
         own = corpus.under(varied) if corpus else None
-        divisions = _divisions(varied, corpus)
+        splits_by_fold = _splits_by_fold(varied, corpus)
         settings, folders, identities = varied.settings.finetune, {}, []
         for prior, kind in workspace.ENCODER_KINDS.items():
             for fc in settings.fc or () if kind == settings.init else ():
                 one = varied.overridden({"pretrain": {"fc": [fc], "prior": prior}})
-                wanted = _encoder_identities(one, divisions)
+                wanted = _encoder_identities(one, splits_by_fold)
                 if (key := digest(list(wanted.values()))) not in encoders:
                     folder = _encoder_folder(one, corpus, wanted)
                     encoders[key] = Training("pretrain", folder, one, {fc: folder})
                 folders[fc] = encoders[key].folder
                 identities.append(wanted)
-        used = {fold: finetune._division(own, fold) if own else NO_DATA for fold in project.folds}
+        used = {fold: finetune._splits(own, fold) if own else NO_DATA for fold in project.folds}
         data = {fold: finetune.data_digest(each, [e[fold] for e in identities]) for fold, each in used.items()}
-        stem, runs = _run_stem(varied, divisions), []
+        stem, runs = _run_stem(varied, splits_by_fold), []
         for seed in dict.fromkeys(row.seeds or grid.seeds):
             one = varied.overridden({"finetune": {"seed": seed}})
             folder = workspace.run_folder(one, f"{stem}-seed{seed}")
@@ -89,35 +89,37 @@ def _encoder_folder(project: Project, corpus: Corpus | None, wanted: ByFold) -> 
     state = status_of(own, wanted).state
     if state == "missing" and not variant.exists():
         usual = Project.open(project.folder).overridden({"pretrain": {"fc": [fc], "prior": prior}})
-        if wanted == _encoder_identities(usual, _divisions(usual, corpus)):
+        if wanted == _encoder_identities(usual, _splits_by_fold(usual, corpus)):
             return own
     return own if state == "there" else _unless_stale(variant, lambda _: wanted)
 
 
-def _divisions(project: Project, corpus: Corpus | None) -> Divisions:
+def _splits_by_fold(project: Project, corpus: Corpus | None) -> SplitsByFold:
     return {fold: corpus.under(project).divide(fold) if corpus else NO_DATA for fold in project.folds}
 
 
-def _encoder_identities(project: Project, divisions: Divisions) -> ByFold:
+def _encoder_identities(project: Project, splits_by_fold: SplitsByFold) -> ByFold:
     (fc,) = project.settings.pretrain.fc
-    return {fold: pretrain.identity_of(project, division, fc) for fold, division in divisions.items()}
+    return {fold: pretrain.identity_of(project, splits, fc) for fold, splits in splits_by_fold.items()}
 
 
-def _run_stem(project: Project, divisions: Divisions) -> str:
+def _run_stem(project: Project, splits_by_fold: SplitsByFold) -> str:
     settings = project.settings.finetune
     chosen = project.settings.chosen(exclude={"finetune", "pretrain"} if settings.init == "random" else {"finetune"})
     chosen["finetune"] = settings.chosen(exclude={"seed"})
-    data = digest([division.digest(labels=True) for division in divisions.values()])
+    data = digest([splits.digest(labels=True) for splits in splits_by_fold.values()])
     return f"{settings.init if settings.fc else settings.model}-{digest([chosen, data])[:6]}"
 
 
-def _run_identities(corpus: Corpus, divisions: Divisions, data: Mapping[int | None, str], folder: Path) -> ByFold:
+def _run_identities(
+    corpus: Corpus, splits_by_fold: SplitsByFold, data: Mapping[int | None, str], folder: Path
+) -> ByFold:
     """A pretrained model is slow to load, so it is taken as the run in `folder` describes it."""
     settings, first = corpus.project.settings, workspace.in_fold(folder, corpus.project.folds[0])
     described = checkpoints.header_of(first / workspace.MODEL).get("architecture", {}).get("embedding")
     embedding = parse(Embedding, described, first) if described else None
     wanted = finetune.settings_digest(
-        settings, finetune.architecture(corpus, next(iter(divisions.values())), embedding)
+        settings, finetune.architecture(corpus, next(iter(splits_by_fold.values())), embedding)
     )
     if settings.finetune.embeddings and not embedding and (unfinished := stored_identity(first)):
         wanted = unfinished.settings  # `finetune` checks them when it carries on

@@ -9,12 +9,12 @@ from statistics import fmean, median, stdev
 
 from scipy import stats
 
+from modsed_cli.annotations.writers import csv_text
 from modsed_cli.config.project import Project
 from modsed_cli.config.settings import Objective
 from modsed_cli.core import files
 from modsed_cli.core.errors import ModsedError
 from modsed_cli.core.logs import log
-from modsed_cli.data.labels.writers import csv_text
 from modsed_cli.evaluation.held_out import HeldOutSplit
 from modsed_cli.evaluation.metrics import FIGURES, Metrics, evaluate
 from modsed_cli.evaluation.metrics.base import Value, mean

@@ -8,19 +8,19 @@ from pathlib import Path
 from tempfile import SpooledTemporaryFile
 from typing import TextIO
 
+from modsed_cli.annotations.events import Event
+from modsed_cli.annotations.writers import OUTPUT_ENDINGS, AnnotatedRecording, text_parts
+from modsed_cli.audio.finding import AudioFile
 from modsed_cli.core.hashes import hash_file
 from modsed_cli.core.logs import log
-from modsed_cli.data.labels.events import Event
-from modsed_cli.data.labels.writers import ENDINGS, Labelled, text_parts
 from modsed_cli.inference.request import Request
 from modsed_cli.inference.run import Run
 from modsed_cli.storage import outputs
 from modsed_cli.storage.detection_hashes import DetectionText
 from modsed_cli.surveys.coverage import Heard
-from modsed_cli.surveys.recordings import Recording
 
 IN_MEMORY_BYTES = 2**20
-Marked = tuple[Labelled, Sequence[str]]  # with the marks that the recording is known by
+Marked = tuple[AnnotatedRecording, Sequence[str]]  # with the marks that the recording is known by
 
 
 def boxed(event: Event, run: Run, top_hz: float) -> Event:
@@ -36,7 +36,7 @@ def deliver(target: Path | TextIO, found: Iterable[Marked], request: Request, fo
         return
     sources, coverage = [], []
 
-    def noted() -> Iterator[tuple[Labelled, Iterable[Event]]]:
+    def noted() -> Iterator[tuple[AnnotatedRecording, Iterable[Event]]]:
         nonlocal telling
         for each, marks in chain([first], found):
             telling |= any(event.onset > 0 or event.offset < each.seconds for event in each.events)
@@ -67,9 +67,9 @@ def deliver(target: Path | TextIO, found: Iterable[Marked], request: Request, fo
 class Destination:
     """One recording's own files. One that is kept is named, and does not hold back the others."""
 
-    def __init__(self, request: Request, recording: Recording, marks: Sequence[str]) -> None:
+    def __init__(self, request: Request, recording: AudioFile, marks: Sequence[str]) -> None:
         self.request, self.recording, self.marks = request, recording, marks
-        self._labels = self._file(request.out if request.out_is_folder else None, ENDINGS[request.format])
+        self._labels = self._file(request.out if request.out_is_folder else None, OUTPUT_ENDINGS[request.format])
         self.kept = False
 
     def _file(self, folder: Path | None, ending: str, channel: int | None = None) -> Path | None:
@@ -87,7 +87,7 @@ class Destination:
         paths = [self._file(*kind, channel) for channel in channels for kind in kinds]
         return [hash_file(path) if path.is_file() else None for path in paths if path]
 
-    def write_labels(self, found: Labelled) -> None:
+    def write_labels(self, found: AnnotatedRecording) -> None:
         if self._labels:
             with self._unless_kept():
                 deliver(self._labels, [(found, self.marks)], self.request, self.request.force)

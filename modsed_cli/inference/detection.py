@@ -10,14 +10,15 @@ from typing import Any, TextIO
 
 import numpy as np
 
+from modsed_cli.annotations.events import Event
+from modsed_cli.annotations.score_files import score_text
+from modsed_cli.annotations.writers import ONE_RECORDING_A_FILE, AnnotatedRecording
+from modsed_cli.audio.finding import AudioFile, find_recordings, is_audio
+from modsed_cli.audio.sound import BadAudio, Sound
 from modsed_cli.core.caller import option
 from modsed_cli.core.errors import UsageError
 from modsed_cli.core.hashes import digest, hash_file
 from modsed_cli.core.logs import log, progress
-from modsed_cli.data.audio import BadAudio, Sound, is_audio
-from modsed_cli.data.labels.events import Event
-from modsed_cli.data.labels.writers import ONE_RECORDING_A_FILE, Labelled
-from modsed_cli.data.score_files import score_text
 from modsed_cli.data.spool import Spool
 from modsed_cli.inference.destination import Destination, Marked, boxed, deliver
 from modsed_cli.inference.request import Request
@@ -26,7 +27,6 @@ from modsed_cli.inference.workers import in_order
 from modsed_cli.storage import outputs
 from modsed_cli.storage.journal import Journal, journal_for
 from modsed_cli.surveys.clips import Cutter
-from modsed_cli.surveys.recordings import Recording, find_recordings
 
 Hearing = dict[str, Any]  # what the journal keeps of a recording; or, under "failure", why there is nothing
 
@@ -40,7 +40,7 @@ class Outcome:
     clips: int = 0
     failed: int = 0  # recordings that could not be read, and files that were kept; the log names each
     text: str = ""  # the table, if it had nowhere else to go
-    recordings: list[Labelled] = field(default_factory=list)  # likewise; a survey would not fit in memory
+    recordings: list[AnnotatedRecording] = field(default_factory=list)  # likewise; a survey would not fit in memory
     plots: Path | None = None
 
 
@@ -119,7 +119,7 @@ def _check_usage(request: Request, inputs: Sequence[Path], recordings: int) -> N
 
 def _hearings(
     run: Run,
-    recordings: Sequence[Recording],
+    recordings: Sequence[AudioFile],
     request: Request,
     limits: list[float],
     journal: Journal,
@@ -133,7 +133,7 @@ def _hearings(
     def key(destination: Destination) -> str:
         return digest([choices, destination.recording.name, destination.marks[:1]])
 
-    def with_what_is_known(recording: Recording) -> tuple[Destination, Hearing | None]:
+    def with_what_is_known(recording: AudioFile) -> tuple[Destination, Hearing | None]:
         destination = Destination(request, recording, journal.marks(recording.path) if writes else [])
         try:
             destination.check_labels()
@@ -155,7 +155,7 @@ def _hearings(
         yield destination, hearing
 
 
-def _selected(run: Run, request: Request, recording: Recording, hearing: Hearing) -> Labelled:
+def _selected(run: Run, request: Request, recording: AudioFile, hearing: Hearing) -> AnnotatedRecording:
     events = sorted(
         event._replace(channel=channel or 0)
         for channel, rows in zip(hearing["channels"], hearing["events"], strict=True)
@@ -165,7 +165,7 @@ def _selected(run: Run, request: Request, recording: Recording, hearing: Hearing
     if request.format == "raven":
         events = [boxed(event, run, top_hz) for event in events]
     start = request.clock.start(recording.name, recording.path)
-    return Labelled(recording.name, seconds, top_hz, events, channel, str(recording.path), start=start)
+    return AnnotatedRecording(recording.name, seconds, top_hz, events, channel, str(recording.path), start=start)
 
 
 def _hear(run: Run, destination: Destination, limits: list[float]) -> Hearing:
@@ -184,7 +184,7 @@ def _hear(run: Run, destination: Destination, limits: list[float]) -> Hearing:
     }
 
 
-def _detect_one(run: Run, sound: Sound, limits: list[float], destination: Destination) -> Labelled:
+def _detect_one(run: Run, sound: Sound, limits: list[float], destination: Destination) -> AnnotatedRecording:
     request = destination.request
     with Spool() as spool:
 
@@ -196,7 +196,7 @@ def _detect_one(run: Run, sound: Sound, limits: list[float], destination: Destin
         blocks = map(kept_if_wanted, run.score_blocks(sound))
         events = run.events(blocks, lambda: sound.seconds, request.selection.smoothing, limits)
         top_hz = min(sound.rate / 2, run.grid.features.top_hz)
-        found = Labelled(destination.recording.name, sound.seconds, top_hz, events, sound.heard_channel or 1)
+        found = AnnotatedRecording(destination.recording.name, sound.seconds, top_hz, events, sound.heard_channel or 1)
         if request.scores:
             edges = run.grid.edges(spool.frames, sound.seconds)
             destination.write_scores(score_text(run.classes, edges, spool.blocks()), sound.channel)

@@ -6,14 +6,12 @@ from datetime import UTC, datetime
 from itertools import zip_longest
 from typing import TextIO
 
+from modsed_cli.annotations.events import Event
+from modsed_cli.annotations.writers import AnnotatedRecording, growing_json, text_parts
+from modsed_cli.audio.pipe import Pipe
+from modsed_cli.audio.sound import Sound
+from modsed_cli.audio.stream import NAME, Stream
 from modsed_cli.core.logs import Hook
-from modsed_cli.data.audio import Sound
-from modsed_cli.data.audio.pipe import Pipe
-from modsed_cli.data.audio.stream import NAME, Stream
-from modsed_cli.data.labels.events import Event
-from modsed_cli.data.labels.json_writer import growing_json
-from modsed_cli.data.labels.labelled import Labelled
-from modsed_cli.data.labels.writers import text_parts
 from modsed_cli.inference.destination import boxed
 from modsed_cli.inference.request import Channel, Request
 from modsed_cli.inference.run import Run
@@ -71,7 +69,9 @@ def write_live(listener: Listener, request: Request, output: TextIO) -> None:
     sound, start = listener.sounds[0], None
     if request.clock_column and pipe.began:
         start = datetime.fromtimestamp(pipe.began, UTC).astimezone(request.clock.zone)
-    recording = Labelled(NAME, math.inf, min(listener.stream.rate / 2, run.grid.features.top_hz), (), start=start)
+    recording = AnnotatedRecording(
+        NAME, math.inf, min(listener.stream.rate / 2, run.grid.features.top_hz), (), start=start
+    )
     text, any_event = DetectionText(), False
 
     def events() -> Iterator[Event]:

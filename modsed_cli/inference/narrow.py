@@ -6,16 +6,16 @@ from itertools import chain
 import numpy as np
 from scipy.ndimage import median_filter
 
+from modsed_cli.audio.sound import Sound
 from modsed_cli.config.grid import FrameGrid, band_edges_hz
-from modsed_cli.data.audio import Sound
-from modsed_cli.data.class_bands import Band
+from modsed_cli.data.class_bands import FrequencyRange
 
 PASSED = 0.92  # the share of a band that resampling leaves whole
 STRANGE_DB = 15
 GRAIN_BANDS, GRAIN_DB, GRAIN_GAIN = 7, 4, 1.5
 
 
-def out_of_reach(bands: Mapping[str, Band], top_hz: float) -> list[str]:
+def out_of_reach(bands: Mapping[str, FrequencyRange], top_hz: float) -> list[str]:
     """The classes that have less than a quarter of their band under this frequency."""
     return sorted(label for label, (low, high) in bands.items() if top_hz - low < (high - low) / 4)
 

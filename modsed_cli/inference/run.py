@@ -11,18 +11,19 @@ from typing import Self
 import numpy as np
 import torch
 
+from modsed_cli.annotations.events import Event
+from modsed_cli.audio.blocks import BlockReader
+from modsed_cli.audio.sound import Sound
 from modsed_cli.config.architecture import Architecture, Embedding
 from modsed_cli.config.decoding import consensus
 from modsed_cli.config.settings import Features, Method
 from modsed_cli.core.caller import command
 from modsed_cli.core.errors import ModsedError, some
 from modsed_cli.core.logs import log
-from modsed_cli.data.audio import Sound
-from modsed_cli.data.labels.events import Event
-from modsed_cli.data.store import Store
+from modsed_cli.data.store import FeatureStore
 from modsed_cli.inference import narrow
 from modsed_cli.inference.inputs import rows_of
-from modsed_cli.inference.windows import BlockReader, stream_scores
+from modsed_cli.inference.windows import stream_scores
 from modsed_cli.models.checkpoints import DetectorCheckpoint
 from modsed_cli.models.heads import HEADS, head_for
 from modsed_cli.models.heads.base import Decoder, as_events
@@ -68,7 +69,7 @@ class Run:
                 raise ModsedError(
                     f"The folds of {path} come from different trainings. Repeat its {command('finetune')}."
                 )
-        self.embedding_stores: dict[Features | Embedding, Store] = {}
+        self.embedding_stores: dict[Features | Embedding, FeatureStore] = {}
         self._agree()
 
     @classmethod
@@ -114,7 +115,7 @@ class Run:
 
     def use_cached_embeddings(self, folder: Path) -> None:
         wanted = {embedding for member in self.members if (embedding := member.header.architecture.cached_embedding)}
-        self.embedding_stores = {embedding: Store(folder, embedding.identity) for embedding in wanted}
+        self.embedding_stores = {embedding: FeatureStore(folder, embedding.identity) for embedding in wanted}
 
     @property
     def scoring_smoothing(self) -> Method:

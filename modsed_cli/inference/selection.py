@@ -6,9 +6,9 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
+from modsed_cli.annotations.events import TOUCHING, Event
 from modsed_cli.config.settings import Method
 from modsed_cli.core.errors import UsageError, nearest
-from modsed_cli.data.labels.events import TOUCHING, Event
 from modsed_cli.inference.precision import thresholds_for
 from modsed_cli.inference.run import Run
 from modsed_cli.models.heads import head_for

@@ -5,12 +5,13 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import IO, TextIO
 
+from modsed_cli.annotations.writers import FORMAT_BY_ENDING, OutputFormat
+from modsed_cli.audio.clock import clock_from
+from modsed_cli.audio.pipe import Pipe
 from modsed_cli.config.settings import Method
 from modsed_cli.core.caller import option, require_choice, require_within
 from modsed_cli.core.errors import UsageError
 from modsed_cli.core.logs import Hook, log, reports_progress
-from modsed_cli.data.audio.pipe import Pipe
-from modsed_cli.data.labels.writers import FORMAT_BY_ENDING, Format
 from modsed_cli.inference.detection import Outcome, detect_all
 from modsed_cli.inference.live import Listener
 from modsed_cli.inference.request import Channel, Request, wants_clock
@@ -18,7 +19,6 @@ from modsed_cli.inference.run import Run, RunLike
 from modsed_cli.inference.selection import Selection
 from modsed_cli.storage.outputs import target_of
 from modsed_cli.surveys.clips import Clips
-from modsed_cli.surveys.clock import clock_from
 
 
 @reports_progress
@@ -28,7 +28,7 @@ def detect(
     *,
     out: str | Path | None = None,
     output: TextIO | None = None,
-    format: Format | None = None,
+    format: OutputFormat | None = None,
     channel: Channel = None,
     classes: str | Sequence[str] = (),
     threshold: float | None = None,
@@ -59,7 +59,7 @@ def detect(
 
     With several `workers`, a script must keep its work under `if __name__ == "__main__"`.
     """
-    require_choice("format", format, Format)
+    require_choice("format", format, OutputFormat)
     require_within(0, math.inf, padding=padding)
     require_within(1, math.inf, most_confident=most_confident, least_confident=least_confident, workers=workers)
     if (most_confident or least_confident) and not clips:

@@ -7,34 +7,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from modsed_cli.audio.blocks import BlockReader
 from modsed_cli.config.architecture import Architecture
 from modsed_cli.config.grid import FrameGrid
 from modsed_cli.models.detector import Detector
 from modsed_cli.models.devices import true_float32
 from modsed_cli.models.turns import turn
-
-
-class BlockReader:
-    """Reads a stream of blocks by row number, and holds only the rows that are still to come."""
-
-    def __init__(self, blocks: Iterable[np.ndarray]) -> None:
-        self._blocks, self._first = iter(blocks), 0
-        self._held = next(self._blocks)
-
-    def reach(self, stop: int) -> int:
-        """Reads on to row `stop`, and returns how many rows have come; fewer than `stop` means that is all."""
-        parts, count = [self._held], self._first + len(self._held)
-        while count < stop and (block := next(self._blocks, None)) is not None:
-            parts.append(block)
-            count += len(block)
-        self._held = np.concatenate(parts) if len(parts) > 1 else self._held
-        return count
-
-    def take(self, rows: np.ndarray) -> np.ndarray:
-        """Rows past the end repeat the last. Later calls cannot go back before this one's first row."""
-        rows = rows.clip(max=self.reach(rows.max() + 1) - 1)
-        self._held, self._first = self._held[rows.min() - self._first :], rows.min()
-        return self._held[rows - self._first]
 
 
 def fade_in(grid: FrameGrid) -> np.ndarray:

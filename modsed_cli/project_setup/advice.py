@@ -3,11 +3,11 @@
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 
+from modsed_cli.annotations.events import Annotation
 from modsed_cli.config.settings import Features
 from modsed_cli.core.caller import option
 from modsed_cli.core.errors import some
 from modsed_cli.core.logs import log
-from modsed_cli.data.labels.events import Listing
 from modsed_cli.project_setup.cuts import labels_stop_early
 from modsed_cli.project_setup.members import Member
 from modsed_cli.project_setup.sides import Sides
@@ -19,7 +19,7 @@ def on_labels(members: Sequence[Member]) -> None:
     early = [
         f"{member.name} (at {end:.0f} of {member.seconds:.0f} s)"
         for member in members
-        if member.listing and (end := labels_stop_early(member.listing, member.seconds))
+        if member.annotation and (end := labels_stop_early(member.annotation, member.seconds))
     ]
     if early:
         log.warning(
@@ -57,12 +57,12 @@ def on_sides(sides: Sides, events: Mapping[str, Counter[str]]) -> None:
             log.info(f"{len(unseen)} class(es) have no event on the {side} side: {some(unseen)}.")
 
 
-def on_frequencies(listings: Iterable[Listing], features: Features) -> None:
+def on_frequencies(annotations: Iterable[Annotation], features: Features) -> None:
     """Names the classes whose boxes lie mostly outside the range that the project hears."""
     outside = {
         event.label
-        for listing in listings
-        for event in listing.events
+        for annotation in annotations
+        for event in annotation.events
         if min(event.high_hz, features.top_hz) - max(event.low_hz, features.f_min) < (event.high_hz - event.low_hz) / 2
         and event.high_hz
     }

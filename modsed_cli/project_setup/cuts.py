@@ -7,19 +7,19 @@ from itertools import pairwise
 
 import numpy as np
 
+from modsed_cli.annotations.events import Annotation
 from modsed_cli.core.spans import Span, joined, length, shared, without
-from modsed_cli.data.labels.events import Listing
 from modsed_cli.project_setup.shares import Side
 
 GAP_SECONDS = 1  # at least this much between two sides is heard by neither
 LONG_SECONDS = 30
 
 
-def labels_stop_early(listing: Listing, seconds: float) -> float | None:
+def labels_stop_early(annotation: Annotation, seconds: float) -> float | None:
     """When they stop, if the rest of the recording is too long to be one more pause."""
-    if listing.labelled or not listing.events:
+    if annotation.labelled or not annotation.events:
         return None
-    busy = joined([*(event[:2] for event in listing.events), *listing.ignored]) or [listing.events[-1][:2]]
+    busy = joined([*(event[:2] for event in annotation.events), *annotation.ignored]) or [annotation.events[-1][:2]]
     end = busy[-1][1]
     longest_pause = max((stop - start for start, stop in without([(0, end)], busy)), default=0)
     return end if seconds - end > max(LONG_SECONDS, seconds / 3, 3 * longest_pause) and len(busy) > 2 else None
@@ -28,11 +28,11 @@ def labels_stop_early(listing: Listing, seconds: float) -> float | None:
 class Cutter:
     """Finds the times at which a cut parts no event or, where some sound never stops, the fewest."""
 
-    def __init__(self, listing: Listing, seconds: float) -> None:
+    def __init__(self, annotation: Annotation, seconds: float) -> None:
         self.seconds = seconds
-        self.known = shared(listing.known(seconds), [(0, labels_stop_early(listing, seconds) or seconds)])
-        self.onsets = sorted(event.onset for event in listing.events)
-        self.offsets = sorted(event.offset for event in listing.events)
+        self.known = shared(annotation.known(seconds), [(0, labels_stop_early(annotation, seconds) or seconds)])
+        self.onsets = sorted(event.onset for event in annotation.events)
+        self.offsets = sorted(event.offset for event in annotation.events)
         self.edges = sorted({*self.onsets, *self.offsets})
 
     def pieces(self, piece_seconds: float) -> list[Span]:

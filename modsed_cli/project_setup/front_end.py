@@ -8,10 +8,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from modsed_cli.annotations.events import Annotation
 from modsed_cli.config.settings import Preset, Pretrain
 from modsed_cli.core.logs import if_slow
-from modsed_cli.data.class_bands import Band
-from modsed_cli.data.labels.events import Listing
+from modsed_cli.data.class_bands import FrequencyRange
 from modsed_cli.project_setup.spectra import measure
 
 CLIP_FRAMES = 256
@@ -42,11 +42,11 @@ def _hz(hertz: float) -> str:
     return f"{hertz / 1000:.4g} kHz" if hertz >= 1000 else f"{hertz:.3g} Hz"
 
 
-def _timing(listings: Sequence[Listing]) -> Timing:
+def _timing(annotations: Sequence[Annotation]) -> Timing:
     lengths, gaps = defaultdict(list), []
-    for listing in listings:
+    for annotation in annotations:
         ends: dict[str, float] = {}
-        for onset, offset, label, *_ in sorted(listing.counted_events()):
+        for onset, offset, label, *_ in sorted(annotation.counted_events()):
             lengths[label].append(offset - onset)
             gaps += [max(onset - ends[label], 0)] if label in ends else []
             ends[label] = offset
@@ -60,7 +60,7 @@ def _timing(listings: Sequence[Listing]) -> Timing:
     return Timing(float(short), float(usual), float(np.quantile(gaps, 0.1)) if gaps else math.inf)
 
 
-def _range(bands: Mapping[str, Band | None], rate: int) -> tuple[float, float, str]:
+def _range(bands: Mapping[str, FrequencyRange | None], rate: int) -> tuple[float, float, str]:
     known = [band for band in bands.values() if band]
     if not known or len(known) < len(bands):
         unclear = min((label for label, band in bands.items() if not band), default=None)
@@ -84,8 +84,8 @@ def _frames(timing: Timing, bandwidth: float) -> tuple[float, int, str]:
 
 
 @if_slow("Listening to the labelled sounds.")
-def choose_settings(recordings: Sequence[tuple[Path, Listing]], preset: Preset) -> list[Choice]:
-    timing = _timing([listing for _, listing in recordings])
+def choose_settings(recordings: Sequence[tuple[Path, Annotation]], preset: Preset) -> list[Choice]:
+    timing = _timing([annotation for _, annotation in recordings])
     source_rate, bands = measure(recordings, timing.usual)
     f_min, f_max, range_reason = _range(bands, source_rate)
     rate = source_rate
@@ -95,7 +95,7 @@ def choose_settings(recordings: Sequence[tuple[Path, Listing]], preset: Preset) 
     hop = int(np.clip(round(seconds * rate / 8) * 8, 16, 2**14))
     close = timing.gap * rate < 2 * hop and timing.usual * rate < 40 * hop
     window = max(2 ** round(math.log2(hop * (2 if close else 3.5))), 64)
-    classes = {label for _, listing in recordings for label in listing.labels()}
+    classes = {label for _, annotation in recordings for label in annotation.labels()}
     bins, most = (f_max - f_min) * window / rate, 96 if len(classes) > MANY_CLASSES else 64
     mels = int(np.clip(round(bins / 1.5 / 16) * 16, 16, most))
     frame = hop * pool / rate

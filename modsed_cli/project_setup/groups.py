@@ -4,7 +4,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Mapping
 
-from modsed_cli.data.labels.events import Listing
+from modsed_cli.annotations.events import Annotation
 
 LEAST_GROUPS = 5
 FOLDER_RULES = [f"^({'[^/]+/' * depth})" for depth in (1, 2, 3)]
@@ -20,25 +20,25 @@ def group_of(name: str, rule: str | None) -> str | None:
     return "/".join(filter(None, match.groups())) or match[0] or None
 
 
-def plain_rule(listings: Mapping[str, Listing]) -> str | None:
+def plain_rule(annotations: Mapping[str, Annotation]) -> str | None:
     """The coarsest rule by which the labelled recordings plainly form groups, if there is one."""
-    return next((rule for rule in FOLDER_RULES + NAME_RULES if _forms_groups(listings, rule)), None)
+    return next((rule for rule in FOLDER_RULES + NAME_RULES if _forms_groups(annotations, rule)), None)
 
 
 def describe(rule: str) -> str:
     return "folder" if rule in FOLDER_RULES else "the start of the name" if rule in NAME_RULES else f"'{rule}'"
 
 
-def _forms_groups(listings: Mapping[str, Listing], rule: str) -> bool:
-    groups = {name: group for name in listings if (group := group_of(name, rule))}
+def _forms_groups(annotations: Mapping[str, Annotation], rule: str) -> bool:
+    groups = {name: group for name in annotations if (group := group_of(name, rule))}
     sizes = Counter(groups.values()).values()
     in_company = sum(size for size in sizes if size > 1)
-    if len(sizes) < LEAST_GROUPS or max(sizes) > 0.6 * len(listings) or in_company < len(listings) / 2:
+    if len(sizes) < LEAST_GROUPS or max(sizes) > 0.6 * len(annotations) or in_company < len(annotations) / 2:
         return False
     # Where most labels have a group to themselves, the groups are the classes, and holding one out would lose it.
     homes: dict[str, Counter[str]] = defaultdict(Counter)
     for name, group in groups.items():
-        for label in listings[name].labels():
+        for label in annotations[name].labels():
             homes[label][group] += 1
     confined = sum(each.total() for each in homes.values() if max(each.values()) > 0.6 * each.total())
     return confined < sum(each.total() for each in homes.values()) / 2

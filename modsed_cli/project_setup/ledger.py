@@ -15,7 +15,7 @@ FILE_NAME, VERSION = ".modsed-recordings.json", 1
 class Ledger:
     """Each recording stands as its split's `audio`, a slash and its name."""
 
-    fingerprints: dict[str, int] = field(default_factory=dict)
+    file_hashes: dict[str, int] = field(default_factory=dict)
     timed: set[str] = field(default_factory=set)  # those that had labels with times
 
     @classmethod
@@ -31,6 +31,6 @@ class Ledger:
             raise ModsedError(f"{path} is damaged. Delete it; it only helps to recognise recordings.") from error
 
     def write(self, project_folder: Path) -> None:
-        fingerprints = {key: str(each) for key, each in sorted(self.fingerprints.items())}
-        content = {"version": VERSION, "fingerprints": fingerprints, "timed": sorted(self.timed)}
+        file_hashes = {key: str(each) for key, each in sorted(self.file_hashes.items())}
+        content = {"version": VERSION, "fingerprints": file_hashes, "timed": sorted(self.timed)}
         files.write(project_folder / FILE_NAME, json.dumps(content, indent=0))

@@ -4,16 +4,16 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from modsed_cli.annotations.events import Annotation
+from modsed_cli.annotations.names import NameIndex
+from modsed_cli.audio.finding import find_audio
 from modsed_cli.config.project import Project, Role
 from modsed_cli.core.errors import ModsedError
 from modsed_cli.core.logs import log
 from modsed_cli.core.spans import Span
-from modsed_cli.data.audio import find_audio
-from modsed_cli.data.labels.events import Listing
-from modsed_cli.data.labels.matching import NameIndex
 from modsed_cli.data.logmel import log_mel_identity
 from modsed_cli.data.splits import Folders, read_split
-from modsed_cli.data.store import Store
+from modsed_cli.data.store import FeatureStore
 from modsed_cli.project_setup.ledger import Ledger
 from modsed_cli.project_setup.shares import Side
 
@@ -29,8 +29,8 @@ class Place:
     path: Path
     listed: bool  # False where the split takes all that its folder and labels hold
     within: tuple[Span, ...] | None
-    listing: Listing | None = None
-    fingerprint: int | None = None  # of the file when it was last seen
+    annotation: Annotation | None = None
+    file_hash: int | None = None  # of the file when it was last seen
     was_timed: bool = False
     moved: bool = False
 
@@ -46,8 +46,8 @@ class Member:
     path: Path
     name: str
     seconds: float = 0  # 0 where it is missing or unreadable
-    fingerprint: int | None = None
-    listing: Listing | None = None
+    file_hash: int | None = None
+    annotation: Annotation | None = None
     in_folder: bool = False
     places: list[Place] = field(default_factory=list)
 
@@ -66,13 +66,13 @@ def places_in(project: Project, surveyed: Path, ledger: Ledger) -> list[Place]:
                 if split.recordings is None and find_audio(folder):
                     raise
                 log.warning(str(error))
-        listings = {each.name: each.listing for each in recordings}
-        for key in listings if split.recordings is None else split.recordings:
+        annotations = {each.name: each.annotation for each in recordings}
+        for key in annotations if split.recordings is None else split.recordings:
             listed, within = split.recordings is not None, split.within.get(key)
             place = Place(
-                name, split.role, key, f"{split.audio}/{key}", folder / key, listed, within, listings.get(key)
+                name, split.role, key, f"{split.audio}/{key}", folder / key, listed, within, annotations.get(key)
             )
-            place.fingerprint = ledger.fingerprints.get(place.key) or stored.get(place.path)
+            place.file_hash = ledger.file_hashes.get(place.key) or stored.get(place.path)
             place.was_timed = place.key in ledger.timed
             places.append(place)
     _complete_names(places, project)
@@ -95,29 +95,29 @@ def _complete_names(places: list[Place], project: Project) -> None:
 
 def _in_the_feature_store(project: Project) -> dict[Path, int]:
     """Fingerprints for a project that has no ledger yet."""
-    store = Store(project.work / "features", log_mel_identity(project.settings.features))
+    store = FeatureStore(project.work / "features", log_mel_identity(project.settings.features))
     entries = sorted(store.entries, key=lambda entry: entry.stamp[2])
-    return {(store.folder / entry.source).resolve(): entry.fingerprint for entry in entries}
+    return {(store.folder / entry.source).resolve(): entry.file_hash for entry in entries}
 
 
 def taken_out(members: list[Member], places: list[Place], ledger: Ledger) -> dict[Member, str]:
     """Those that a person has deleted from the lists, each with its key in the ledger."""
     keys = {place.key for place in places}
-    gone = {fingerprint: key for key, fingerprint in ledger.fingerprints.items() if key not in keys and places}
-    return {each: gone[each.fingerprint] for each in members if not each.places and each.fingerprint in gone}
+    gone = {file_hash: key for key, file_hash in ledger.file_hashes.items() if key not in keys and places}
+    return {each: gone[each.file_hash] for each in members if not each.places and each.file_hash in gone}
 
 
 def attach(places: list[Place], members: dict[Path, Member]) -> list[Place]:
     """Gives each place to its recording, known first by its bytes. Returns those whose name another has taken."""
-    settled = {place.path for place in places if place.fingerprint == members[place.path].fingerprint}
+    settled = {place.path for place in places if place.file_hash == members[place.path].file_hash}
     unsettled: dict[int | None, list[Member]] = {}
     for member in members.values():
         if member.in_folder and member.path not in settled:
-            unsettled.setdefault(member.fingerprint, []).append(member)
+            unsettled.setdefault(member.file_hash, []).append(member)
     went: dict[Path, Member] = {}
     for place in places:
-        if place.path not in settled and place.path not in went and unsettled.get(place.fingerprint):
-            went[place.path] = unsettled[place.fingerprint].pop(0)
+        if place.path not in settled and place.path not in went and unsettled.get(place.file_hash):
+            went[place.path] = unsettled[place.file_hash].pop(0)
     arrivals, stale = set(went.values()), []
     for place in places:
         place.moved = place.path in went

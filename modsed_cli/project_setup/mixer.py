@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from modsed_cli.annotations.events import Event, merged
+from modsed_cli.audio.sound import BadAudio, Sound
 from modsed_cli.core.spans import true_spans
-from modsed_cli.data.audio import BadAudio, Sound
-from modsed_cli.data.labels.events import Event, merged
 
 LEVEL_SECONDS = 0.01
 ACTIVE_WITHIN_DB = 25

@@ -7,6 +7,8 @@ from typing import Any
 
 import tomlkit
 
+from modsed_cli.annotations.events import Annotation, distinct_labels
+from modsed_cli.annotations.tables import clean
 from modsed_cli.config.project import FILE_NAME, VERSION, Project, ProjectFile, Split
 from modsed_cli.config.schema import Tables, parse
 from modsed_cli.config.settings import Preset
@@ -15,10 +17,7 @@ from modsed_cli.core.caller import option
 from modsed_cli.core.errors import ModsedError, UsageError, some
 from modsed_cli.core.logs import if_slow, log
 from modsed_cli.core.spans import joined
-from modsed_cli.data.copies import copies, linked
-from modsed_cli.data.labels.events import Listing, distinct_labels
-from modsed_cli.data.labels.table import clean
-from modsed_cli.data.sketches import Sketch, stored_sketches
+from modsed_cli.data.duplicates import AcousticFingerprint, duplicate_pairs, linked, stored_fingerprints
 from modsed_cli.data.splits import restricted
 from modsed_cli.project_setup import advice
 from modsed_cli.project_setup.front_end import choose_settings
@@ -43,9 +42,9 @@ def init_from(folder: Path, home: Path, preset: Preset | None, group: str | None
     ledger = Ledger.read(home) if project else Ledger()
     places = places_in(project, folder, ledger) if project else []
     # Before the survey, which clears the sketches of files that are gone.
-    lost = {place.path: place.fingerprint for place in places if place.fingerprint and not place.path.is_file()}
-    stored = stored_sketches(home / "work", set(lost.values()))
-    sketches = {path: stored[fingerprint] for path, fingerprint in lost.items() if fingerprint in stored}
+    lost = {place.path: place.file_hash for place in places if place.file_hash and not place.path.is_file()}
+    stored = stored_fingerprints(home / "work", set(lost.values()))
+    fingerprints = {path: stored[file_hash] for path, file_hash in lost.items() if file_hash in stored}
     reading = _remembered_reading(project, folder) | reading
     found = survey(folder, home / "work", reading, [place.path for place in places if place.path.is_file()])
     if not places:
@@ -54,8 +53,8 @@ def init_from(folder: Path, home: Path, preset: Preset | None, group: str | None
     if out := taken_out(members, places, ledger):
         log.info(f"{len(out)} recording(s) that were deleted from {FILE_NAME} stay out: {some(m.name for m in out)}.")
         members = [member for member in members if member not in out]
-    distinct_labels(member.listing for member in members if member.listing)
-    same = _copies(members, sketches | found.sketches)
+    distinct_labels(member.annotation for member in members if member.annotation)
+    same = _copies(members, fingerprints | found.fingerprints)
     rule = _group_rule(group, project, members, same)
     sides = choose_sides(members, same, rule)
 
@@ -79,7 +78,7 @@ def init_from(folder: Path, home: Path, preset: Preset | None, group: str | None
     advice.on_labels(members)
     advice.on_sides(sides, {role: total.events for role, total in totals.items()})
     if project:
-        advice.on_frequencies(found.listings.values(), Project.open(home).settings.features)
+        advice.on_frequencies(found.annotations.values(), Project.open(home).settings.features)
     return Outcome(found, totals, choices, changes(members, sides, same, rule, bool(project)), written)
 
 
@@ -92,22 +91,24 @@ def _remembered_reading(project: Project | None, folder: Path) -> Tables:
 def _members(found: Survey, places: list[Place]) -> tuple[list[Member], list[Place]]:
     members = {place.path: Member(place.path, place.name) for place in places}
     for name, path in found.paths.items():
-        members[path] = Member(path, name, listing=found.listings.get(name), in_folder=True)
+        members[path] = Member(path, name, annotation=found.annotations.get(name), in_folder=True)
     for path, entry in found.entries.items():
-        members[path].seconds, members[path].fingerprint = entry.seconds, entry.fingerprint
+        members[path].seconds, members[path].file_hash = entry.seconds, entry.file_hash
     stale = attach(places, members)
     for member in members.values():
-        labelled = [place.listing for place in member.places if place.listing and place.role != "unlabeled"]
-        member.listing = member.listing or next(iter(labelled), None)
+        labelled = [place.annotation for place in member.places if place.annotation and place.role != "unlabeled"]
+        member.annotation = member.annotation or next(iter(labelled), None)
     return [member for member in members.values() if member.places or member.in_folder], stale
 
 
 @if_slow("Looking for recordings that are copies of one another.")
-def _copies(members: Sequence[Member], sketches: dict[Path, list[Sketch]]) -> list[set[Path]]:
+def _copies(members: Sequence[Member], fingerprints: dict[Path, list[AcousticFingerprint]]) -> list[set[Path]]:
     identical = defaultdict(list)  # also those that are too short or silent to have a sketch
     for member in members:
-        identical[member.fingerprint or member.path].append(member.path)
-    alike = copies({member.path: sketches[member.path] for member in members if member.path in sketches})
+        identical[member.file_hash or member.path].append(member.path)
+    alike = duplicate_pairs(
+        {member.path: fingerprints[member.path] for member in members if member.path in fingerprints}
+    )
     return [paths for paths in linked([m.path for m in members], [*identical.values(), *alike]) if len(paths) > 1]
 
 
@@ -120,7 +121,7 @@ def _group_rule(
         )
     if (rule := given if given is not None or not project else project.file.group) is not None:
         return rule
-    rule = plain_rule({member.name: member.listing for member in members if member.listing})
+    rule = plain_rule({member.name: member.annotation for member in members if member.annotation})
     if rule and choose_sides([member for member in members if member.places], same, rule).straddling:
         log.warning(
             f"The recordings seem to form groups by {describe(rule)}, but the project already has some groups on "
@@ -130,19 +131,19 @@ def _group_rule(
     return rule
 
 
-def _outside_the_test(sides: Sides) -> list[tuple[Path, Listing]]:
+def _outside_the_test(sides: Sides) -> list[tuple[Path, Annotation]]:
     """The labelled recordings that settings may be chosen from."""
     chosen = []
     for member, parts in sides.new.items():
-        if member.listing and (kept := [spans for side, spans in parts.items() if side != "test"]):
+        if member.annotation and (kept := [spans for side, spans in parts.items() if side != "test"]):
             within = joined(span for spans in kept for span in spans or ()) or None
-            chosen.append((member.path, restricted(member.listing, within)))
+            chosen.append((member.path, restricted(member.annotation, within)))
     return sorted(chosen, key=lambda pair: pair[0])
 
 
 def _keep_in_step(document: Any, project: Project, members: Sequence[Member]) -> None:
     if project.file.classes:
-        labels = distinct_labels(member.listing for member in members if member.listing)
+        labels = distinct_labels(member.annotation for member in members if member.annotation)
         extend(document, "classes", sorted(labels.keys() - set(map(clean, project.file.classes))))
     if not any(member.places for member in members):  # a template whose example paths were never filled in
         for name, split in project.file.splits.items():
@@ -152,15 +153,15 @@ def _keep_in_step(document: Any, project: Project, members: Sequence[Member]) ->
 
 
 def _ledger_of(project: Project, members: Sequence[Member], out: dict[Member, str]) -> Ledger:
-    ledger = Ledger({key: member.fingerprint for member, key in out.items() if member.fingerprint})
+    ledger = Ledger({key: member.file_hash for member, key in out.items() if member.file_hash})
     by_path = {member.path: member for member in members}
     for split in project.file.splits.values():
         folder = project.locate(split.audio).resolve()
         for name in split.recordings or ():
             if member := by_path.get(folder / name):
                 key = f"{split.audio}/{name}"
-                if fingerprint := member.fingerprint or next((each.fingerprint for each in member.places), None):
-                    ledger.fingerprints[key] = fingerprint
+                if file_hash := member.file_hash or next((each.file_hash for each in member.places), None):
+                    ledger.file_hashes[key] = file_hash
                 if timed(member) or any(place.was_timed for place in member.places):
                     ledger.timed.add(key)
     return ledger

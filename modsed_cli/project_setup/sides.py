@@ -5,10 +5,10 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from modsed_cli.annotations.events import Annotation
 from modsed_cli.core.logs import if_slow
 from modsed_cli.core.spans import Span, length, without
-from modsed_cli.data.copies import linked
-from modsed_cli.data.labels.events import Listing
+from modsed_cli.data.duplicates import linked
 from modsed_cli.data.splits import restricted
 from modsed_cli.project_setup.cuts import Cutter
 from modsed_cli.project_setup.groups import group_of
@@ -28,16 +28,16 @@ class Sides:
     too_little: bool = False  # to afford both held-out sides
 
 
-def timed(member: Member) -> Listing | None:
-    return member.listing if member.listing and member.listing.timed and member.seconds else None
+def timed(member: Member) -> Annotation | None:
+    return member.annotation if member.annotation and member.annotation.timed and member.seconds else None
 
 
 def measure(member: Member, within: Sequence[Span] | None = None) -> tuple[float, Counter[str]]:
     """The seconds that are labelled, and the events of each class."""
-    if (listing := timed(member)) is None:
+    if (annotation := timed(member)) is None:
         return 0, Counter()
-    listing = restricted(listing, within)
-    return length(listing.known(member.seconds)), Counter(event.label for event in listing.events)
+    annotation = restricted(annotation, within)
+    return length(annotation.known(member.seconds)), Counter(event.label for event in annotation.events)
 
 
 def families(members: Sequence[Member], copies: Iterable[set[Path]], rule: str | None) -> list[list[Member]]:
@@ -97,8 +97,8 @@ def _place(sides: Sides, free: dict[Unit, list[Member]], fixed: list[Unit], rule
     for unit in _too_large(list(free), total) if held_out else []:
         if not any(group_of(member.name, rule) for member in free[unit]):
             longest = max(free[unit], key=lambda member: measure(member)[0])
-            assert longest.listing
-            cutter = Cutter(longest.listing, longest.seconds)
+            assert longest.annotation
+            cutter = Cutter(longest.annotation, longest.seconds)
             spans = cutter.pieces(max(total * SHARE / 2, SHORTEST_PIECE))
             if len(spans) > 3:
                 rest = without([(0, longest.seconds)], spans)

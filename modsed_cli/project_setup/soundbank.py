@@ -8,10 +8,11 @@ from pathlib import Path
 
 import numpy as np
 
+from modsed_cli.audio.finding import find_audio
+from modsed_cli.audio.sound import BadAudio
 from modsed_cli.core.errors import ModsedError
 from modsed_cli.core.hashes import hash_file
 from modsed_cli.core.logs import log
-from modsed_cli.data.audio import BadAudio, find_audio
 from modsed_cli.project_setup.mixer import Background, load
 
 HELD_OUT_SHARE = 0.15

@@ -9,11 +9,19 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from scipy import fft
 
+from modsed_cli.annotations.events import Annotation, Event
+from modsed_cli.audio.sound import Sound
 from modsed_cli.core import machine
 from modsed_cli.core.logs import progress
-from modsed_cli.data.audio import Sound
-from modsed_cli.data.class_bands import Band, clearest, covered, excess_db, labelled_band, spread, standing_out
-from modsed_cli.data.labels.events import Event, Listing
+from modsed_cli.data.class_bands import (
+    FrequencyRange,
+    clearest,
+    covered,
+    excess_db,
+    labelled_band,
+    spread,
+    standing_out,
+)
 
 MOST_EVENTS, FEWEST_PER_CLASS = 240, 4
 CONTEXT_FRAMES, EVENT_FRAMES = 120, 400
@@ -35,7 +43,7 @@ class _Analyser:
         self.bins = np.unique(np.geomspace(1, self.length // 2, BANDS).round().astype(int))
         self.edges_hz = (self.bins - 0.5) * rate / self.length
 
-    def excesses(self, path: Path, listing: Listing, events: Sequence[Event]) -> list[np.ndarray | None]:
+    def excesses(self, path: Path, annotation: Annotation, events: Sequence[Event]) -> list[np.ndarray | None]:
         rate, length, hop, found = self.rate, self.length, self.length // 2, []
         reach = CONTEXT_FRAMES * hop
         onsets = [round(event.onset * rate) for event in events]
@@ -48,20 +56,22 @@ class _Analyser:
             power = np.abs(fft.rfft((frames - frames.mean(1, keepdims=True)) * np.hanning(length))) ** 2
             decibels = 10 * np.log10(np.add.reduceat(power, self.bins, 1)[:, :-1] + 1e-12)
             times = (start + hop * np.arange(len(frames))) / rate
-            quiet = ~covered(listing.events, times, hop / rate)
+            quiet = ~covered(annotation.events, times, hop / rate)
             found.append(excess_db(decibels, covered([event], times, hop / rate / 2), quiet))
         return found
 
 
-def measure(recordings: Sequence[tuple[Path, Listing]], usual_seconds: float) -> tuple[int, dict[str, Band | None]]:
+def measure(
+    recordings: Sequence[tuple[Path, Annotation]], usual_seconds: float
+) -> tuple[int, dict[str, FrequencyRange | None]]:
     """The highest sample rate that a class usually has, and each class's band, or None where it cannot be told."""
     by_class: dict[str, list[tuple[Path, Event]]] = defaultdict(list)
-    for path, listing in recordings:
-        for event in listing.hard_events():
+    for path, annotation in recordings:
+        for event in annotation.hard_events():
             by_class[event.label].append((path, event))
-    listings = dict(recordings)
+    annotations = dict(recordings)
     each = max(MOST_EVENTS // max(len(by_class), 1), FEWEST_PER_CLASS)
-    samples = {label: clearest(found, each, listings.__getitem__) for label, found in by_class.items()}
+    samples = {label: clearest(found, each, annotations.__getitem__) for label, found in by_class.items()}
     groups = [[path for path, _ in found] for found in samples.values()] or [[p for p, _ in spread(recordings, each)]]
     rates = {path: _rate_of(path) for path in {path for group in groups for path in group}}
     rate = max(sorted(rates[path] for path in group)[len(group) // 2] for group in groups)
@@ -73,7 +83,7 @@ def measure(recordings: Sequence[tuple[Path, Listing]], usual_seconds: float) ->
         wanted[path].append(event)
     analyser = _Analyser(rate, usual_seconds)
     with ThreadPoolExecutor(machine.cores()) as pool, progress("spectra", len(wanted)) as advance:
-        heard = pool.map(lambda path: analyser.excesses(path, listings[path], wanted[path]), wanted)
+        heard = pool.map(lambda path: analyser.excesses(path, annotations[path], wanted[path]), wanted)
         for events, own in zip(wanted.values(), heard, strict=True):
             for event, excess in zip(events, own, strict=True):
                 excesses[event.label] += [] if excess is None else [excess]

@@ -23,7 +23,7 @@ ORDER: tuple[Role, ...] = ("strong", "soft", "validation", "test", "weak", "unla
 def role_on(side: Side, member: Member) -> Role:
     if side != "training":
         return side
-    return "unlabeled" if member.listing is None else "strong" if member.listing.timed else "weak"
+    return "unlabeled" if member.annotation is None else "strong" if member.annotation.timed else "weak"
 
 
 def gained_labels(member: Member) -> bool:

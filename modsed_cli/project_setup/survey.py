@@ -5,38 +5,38 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from modsed_cli.annotations.events import Annotation, count_overruns, distinct_labels
+from modsed_cli.annotations.pairing import pair
+from modsed_cli.audio.finding import find_audio
 from modsed_cli.config.project import Split
 from modsed_cli.config.schema import Tables
 from modsed_cli.core.errors import ModsedError, some
 from modsed_cli.core.logs import log
-from modsed_cli.data.audio import find_audio
-from modsed_cli.data.labels.events import Listing, count_overruns, distinct_labels
-from modsed_cli.data.labels.pairing import pair
-from modsed_cli.data.sketches import Sketch, read_sketches, sketch_all
+from modsed_cli.data.duplicates import AcousticFingerprint, fingerprint_all, read_fingerprints
 from modsed_cli.data.splits import columns_of
-from modsed_cli.data.store import Entry
+from modsed_cli.data.store import StoreEntry
 
 
 @dataclass
 class Survey:
     folder: Path
     paths: dict[str, Path]  # the readable recordings, by name
-    listings: dict[str, Listing]
+    annotations: dict[str, Annotation]
     label_files: list[Path]
     unreadable: int
-    entries: dict[Path, Entry]  # these two also cover the project's other recordings
-    sketches: dict[Path, list[Sketch]]
+    entries: dict[Path, StoreEntry]  # these two also cover the project's other recordings
+    fingerprints: dict[Path, list[AcousticFingerprint]]
 
     def durations(self) -> dict[str, list[float]]:
         """Of each class's events."""
         found = defaultdict(list)
-        for listing in self.listings.values():
-            for event in listing.events:
+        for annotation in self.annotations.values():
+            for event in annotation.events:
                 found[event.label].append(event.offset - event.onset)
         return dict(sorted(found.items()))
 
     def require_labels(self) -> None:
-        if not distinct_labels(self.listings.values()):
+        if not distinct_labels(self.annotations.values()):
             raise ModsedError(
                 f"{self.folder} has {len(self.paths)} readable recording(s) but no labels for them. Give each an "
                 "Audacity or Raven file of its own name, or add one table with filename, onset, offset and "
@@ -49,7 +49,7 @@ def survey(folder: Path, work: Path, reading: Tables, others: Sequence[Path] = (
     paths = {path.relative_to(folder).as_posix(): path for path in find_audio(folder)} if folder.is_dir() else {}
     if not paths:
         raise ModsedError(f"There is no audio in {folder}.")
-    store, entries, _ = sketch_all(work, list(dict.fromkeys([*paths.values(), *others])))
+    store, entries, _ = fingerprint_all(work, list(dict.fromkeys([*paths.values(), *others])))
     split = Split(role="unlabeled", audio=".", **reading)
     pairing = pair(
         [folder],
@@ -67,9 +67,9 @@ def survey(folder: Path, work: Path, reading: Tables, others: Sequence[Path] = (
             log.error(f"{path}: {entries[path].failure}.")
     sound = {path: entry for path, entry in entries.items() if not entry.failure}
     readable = {name: path for name, path in paths.items() if path in sound}
-    listings = {name: listing for name, listing in pairing.listings.items() if name in readable}
-    overruns = sum(count_overruns(each.events, name, sound[paths[name]].seconds) for name, each in listings.items())
+    annotations = {name: annotation for name, annotation in pairing.annotations.items() if name in readable}
+    overruns = sum(count_overruns(each.events, name, sound[paths[name]].seconds) for name, each in annotations.items())
     if overruns:
         log.info(f"{overruns} event(s) end after their recording, and will be clipped for training.")
-    sketches = {path: read_sketches(store, entry) for path, entry in sound.items()}
-    return Survey(folder, readable, listings, pairing.files, len(paths) - len(readable), sound, sketches)
+    fingerprints = {path: read_fingerprints(store, entry) for path, entry in sound.items()}
+    return Survey(folder, readable, annotations, pairing.files, len(paths) - len(readable), sound, fingerprints)

@@ -10,6 +10,9 @@ from typing import NamedTuple
 import numpy as np
 import soundfile
 
+from modsed_cli.annotations.events import Annotation
+from modsed_cli.annotations.tables import clean
+from modsed_cli.annotations.writers import AnnotatedRecording, render, tsv_text
 from modsed_cli.config import limits
 from modsed_cli.config.presets import merge
 from modsed_cli.config.project import FILE_NAME
@@ -18,9 +21,6 @@ from modsed_cli.core import files, machine
 from modsed_cli.core.caller import require_choice, require_within
 from modsed_cli.core.errors import ModsedError, some
 from modsed_cli.core.logs import Hook, log, progress, reports_progress
-from modsed_cli.data.labels.events import Listing
-from modsed_cli.data.labels.table import clean
-from modsed_cli.data.labels.writers import Labelled, render, tsv_text
 from modsed_cli.project_setup.front_end import choose_settings
 from modsed_cli.project_setup.machine_preset import preset_for_this_machine
 from modsed_cli.project_setup.manifests import free_project_file
@@ -37,7 +37,7 @@ BACKGROUND_FOLDERS = ("background", "backgrounds")
 
 class Soundscapes(NamedTuple):
     project_file: Path
-    clips: dict[str, list[Labelled]]  # by split
+    clips: dict[str, list[AnnotatedRecording]]  # by split
     failed: int  # sources that could not be read
 
 
@@ -80,7 +80,7 @@ def synthesise(
     seed: int,
     preset: Preset,
     force: bool = False,
-) -> tuple[dict[str, list[Labelled]], int]:
+) -> tuple[dict[str, list[AnnotatedRecording]], int]:
     """Writes the project. Returns each split's clips, and how many sources were unreadable."""
     if not folder.is_dir():
         raise ModsedError(f"There is no folder {folder}.")
@@ -102,20 +102,20 @@ def synthesise(
     beds = bank.backgrounds(backgrounds)
     outputs.write(out / SOURCES, tsv_text([("source", "split"), *sorted(bank.split_of.items())]), force, source=SYNTH)
 
-    def make(split: str, number: int) -> tuple[Labelled, bytes]:
+    def make(split: str, number: int) -> tuple[AnnotatedRecording, bytes]:
         sounds = {label: divided[split] for label, divided in classes.items() if split in divided}
         random = np.random.default_rng([seed, list(ROLES).index(split), number])
         wave, events = mix(random, sounds, beds[split], mixing)
         name, encoded = f"{split}_{number:05d}.wav", io.BytesIO()
         soundfile.write(encoded, wave, mixing.rate, "PCM_16", format="WAV")
-        return Labelled(name, mixing.seconds, mixing.rate / 2, events), encoded.getvalue()
+        return AnnotatedRecording(name, mixing.seconds, mixing.rate / 2, events), encoded.getvalue()
 
     counts = {
         split: clips if split == "train" else max(round(HELD_OUT_SHARE * clips), 1)
         for split in ROLES
         if any(split in divided for divided in classes.values())
     }
-    made: dict[str, list[Labelled]] = defaultdict(list)
+    made: dict[str, list[AnnotatedRecording]] = defaultdict(list)
     batch = CLIPS_IN_FLIGHT * machine.cores()
     with ThreadPoolExecutor(machine.cores()) as pool, progress("soundscapes", sum(counts.values())) as advance:
         for split, count in counts.items():
@@ -129,7 +129,7 @@ def synthesise(
     for path in set(old_clips) - {out / "audio" / split / clip.name for split in made for clip in made[split]}:
         if outputs.is_untouched(path):
             path.unlink()
-    labelled = [(out / "audio" / "train" / c.name, Listing(c.name, "", list(c.events))) for c in made["train"]]
+    labelled = [(out / "audio" / "train" / c.name, Annotation(c.name, "", list(c.events))) for c in made["train"]]
     tables = merge(*({table: {key: value}} for table, key, value, _ in choose_settings(labelled, preset)))
     splits = {
         name: {"role": ROLES[name], "audio": f"audio/{name}", "labels": f"metadata/{name}.tsv"} for name in counts

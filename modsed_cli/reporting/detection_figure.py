@@ -4,8 +4,9 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from modsed_cli.data.audio import Sound, pieces
-from modsed_cli.data.labels.writers import Labelled
+from modsed_cli.annotations.writers import AnnotatedRecording
+from modsed_cli.audio.blocks import pieces
+from modsed_cli.audio.sound import Sound
 from modsed_cli.data.logmel import LogMel
 from modsed_cli.data.spool import Spool
 from modsed_cli.inference.run import Run
@@ -21,7 +22,7 @@ def _thinned(blocks: Iterable[np.ndarray], rows: int) -> np.ndarray:
     return np.concatenate([np.maximum.reduceat(p, np.arange(0, len(p), step)) for p in pieces(blocks, 16 * step)])
 
 
-def plot_detection(run: Run, sound: Sound, spool: Spool, found: Labelled) -> bytes:
+def plot_detection(run: Run, sound: Sound, spool: Spool, found: AnnotatedRecording) -> bytes:
     """A PNG with a lane for each detected class: its frame scores as a line, and its events as shaded spans."""
     features, scores = run.grid.features, _thinned(spool.blocks(), spool.frames)
     detected = {event.label for event in found.events}

@@ -11,10 +11,10 @@ import numpy as np
 import soundfile
 from matplotlib.figure import Figure
 
+from modsed_cli.annotations.events import Event
+from modsed_cli.audio.sound import Sound
 from modsed_cli.config.settings import Features
 from modsed_cli.core.spans import Span
-from modsed_cli.data.audio import Sound
-from modsed_cli.data.labels.events import Event
 from modsed_cli.data.logmel import LogMel
 from modsed_cli.evaluation.comparison import Comparison
 from modsed_cli.evaluation.matching import shared_seconds

@@ -21,12 +21,12 @@ class FileHashes:
     @cached_property
     def _known(self) -> dict[int, int]:
         lines = LINE.findall(self.path.read_bytes()) if self.path.exists() else []
-        return {int(key): int(fingerprint) for key, fingerprint in lines}
+        return {int(key): int(file_hash) for key, file_hash in lines}
 
     def of(self, audio: Path) -> int:
         key = short_hash(os.fsencode(audio.resolve()) + str(stamp(audio)).encode())
         if key not in self._known:
-            self._known[key] = fingerprint = hash_file(audio)
+            self._known[key] = file_hash = hash_file(audio)
             with suppress(OSError), self.path.open("ab") as file:  # a read-only project still works
-                file.write(b"v1 %d %d\n" % (key, fingerprint))
+                file.write(b"v1 %d %d\n" % (key, file_hash))
         return self._known[key]

@@ -32,10 +32,14 @@ Provenance = str | Sequence[Sequence[str]]
 
 class OutputEntry(NamedTuple):
     file: str
-    fingerprint: int
+    file_hash: int
     source: list[list[str]]
     detection: bool
     about: Sequence[Any] = ()  # what its writer needs to know later, as JSON
+
+    def as_json(self) -> dict[str, Any]:
+        line = self._asdict()
+        return {"fingerprint": line.pop("file_hash"), **line}
 
 
 class OutputRecord(AppendLog):
@@ -52,7 +56,7 @@ class OutputRecord(AppendLog):
         self._count = 0
 
     def take(self, line: dict[str, Any]) -> None:
-        entry = OutputEntry(**line)
+        entry = OutputEntry(file_hash=line.pop("fingerprint"), **line)
         self._by_name[entry.file].append(entry)
         self._count += 1
 
@@ -69,13 +73,13 @@ class OutputRecord(AppendLog):
 
     def add(self, entry: OutputEntry, durable: bool) -> None:
         if self.entries(entry.file)[-1:] != [entry]:
-            self.append(entry._asdict(), durable)
+            self.append(entry.as_json(), durable)
 
     def tidy(self) -> None:
         """Drops old entries from a long record. A file keeps two, since a crash may have left it at the earlier."""
         if self.size > TIDY_ABOVE_BYTES and self._count > 4 * len(self._by_name):
             recent = [entry for entries in self._by_name.values() for entry in entries[-2:]]
-            files.write(self.path, b"".join(self.text(entry._asdict()) for entry in recent))
+            files.write(self.path, b"".join(self.text(entry.as_json()) for entry in recent))
 
 
 _shared = lru_cache(maxsize=256)(OutputRecord)
@@ -107,7 +111,7 @@ def check(path: Path, force: bool = False, *, source: Provenance = "", detection
         return
     target = _target(path)
     entries, content = OutputRecord.of(target.parent).entries(target.name), hash_file(target)
-    if entry := next((entry for entry in reversed(entries) if entry.fingerprint == content), None):
+    if entry := next((entry for entry in reversed(entries) if entry.file_hash == content), None):
         marks = {mark for known_by in _inputs(source) for mark in known_by}
         if any(marks.isdisjoint(known_by) for known_by in entry.source):
             raise OtherSource(
@@ -140,7 +144,7 @@ def replacing(
         entry = OutputEntry(target.name, hash_file(partial), _inputs(source), detection, list(map(list, about)))
         record = OutputRecord.of(target.parent)
         with record.locked():
-            unchanged = target.is_file() and hash_file(target) == entry.fingerprint
+            unchanged = target.is_file() and hash_file(target) == entry.file_hash
             try:
                 check(path, force, source=source, detection=detection)
             except Kept as kept:
@@ -186,7 +190,7 @@ def _entry(path: Path) -> OutputEntry | None:
     target = _target(path)
     entries = OutputRecord.of(target.parent).entries(target.name)
     content = hash_file(target) if entries and target.is_file() else None
-    return next((entry for entry in reversed(entries) if entry.fingerprint == content), None)
+    return next((entry for entry in reversed(entries) if entry.file_hash == content), None)
 
 
 def target_of(out: str | Path | None) -> tuple[Path | None, bool]:

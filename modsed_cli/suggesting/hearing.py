@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from modsed_cli.audio.sound import BadAudio, Sound
 from modsed_cli.core.spans import Span
-from modsed_cli.data.audio import BadAudio, Sound
 from modsed_cli.inference.inputs import extractor_for
 from modsed_cli.inference.run import Run
 from modsed_cli.models.heads.base import Found, as_events

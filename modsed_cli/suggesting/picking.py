@@ -7,16 +7,16 @@ from typing import NamedTuple
 
 import numpy as np
 
+from modsed_cli.annotations.events import Event
+from modsed_cli.audio.finding import AudioFile
 from modsed_cli.core.spans import Span
-from modsed_cli.data.labels.events import Event
-from modsed_cli.surveys.recordings import Recording
 
 JUDGES = 2000  # the most stretches that say how well a choice stands for them
 AT_ONCE = 128
 
 
 class Stretch(NamedTuple):
-    recording: Recording
+    recording: AudioFile
     span: Span
     doubts: np.ndarray  # for each class, from 0 (sure throughout) to 1 (a score of 0.5 throughout)
     peaks: np.ndarray  # each class's highest score

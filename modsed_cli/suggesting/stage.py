@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
+from modsed_cli.audio.finding import AudioFile, find_recordings
 from modsed_cli.config.project import FILE_NAME, Project, ProjectLike
 from modsed_cli.core import logs, spans
 from modsed_cli.core.caller import option, require_choice
@@ -18,7 +19,6 @@ from modsed_cli.suggesting.hearing import hear
 from modsed_cli.suggesting.open_time import OpenTime
 from modsed_cli.suggesting.picking import Stretch, pick, shortlist
 from modsed_cli.suggesting.tracks import TrackFormat, write_tracks
-from modsed_cli.surveys.recordings import Recording, find_recordings
 
 CHOICE = 12  # for each class, so many times the wanted stretches are kept to choose from
 
@@ -27,7 +27,7 @@ CHOICE = 12  # for each class, so many times the wanted stretches are kept to ch
 class Suggestions:
     classes: tuple[str, ...]
     stretches: list[Stretch] = field(default_factory=list)  # the most useful first
-    tracks: dict[Recording, Path] = field(default_factory=dict)
+    tracks: dict[AudioFile, Path] = field(default_factory=dict)
     held_out: int = 0  # recordings that were passed over for the sake of validation or test
     failed: int = 0  # recordings that could not be read; the log names each
 

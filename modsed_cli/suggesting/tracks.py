@@ -7,17 +7,17 @@ from itertools import count
 from pathlib import Path
 from typing import Literal
 
+from modsed_cli.annotations.events import LABELLED, Event
+from modsed_cli.annotations.writers import AnnotatedRecording, render
+from modsed_cli.audio.finding import AudioFile
 from modsed_cli.core import files
 from modsed_cli.core.errors import ModsedError
 from modsed_cli.core.spans import Span, joined, shared
-from modsed_cli.data.labels.events import LABELLED, Event
-from modsed_cli.data.labels.writers import Labelled, render
 from modsed_cli.inference.destination import boxed
 from modsed_cli.inference.run import Run
 from modsed_cli.storage import outputs
 from modsed_cli.storage.detection_hashes import DetectionText
 from modsed_cli.suggesting.picking import Stretch
-from modsed_cli.surveys.recordings import Recording
 
 TrackFormat = Literal["audacity", "raven"]
 MICROSECOND = 1e-6
@@ -39,10 +39,10 @@ def _text(run: Run, stretches: Sequence[Stretch], kind: TrackFormat) -> str:
     # Untouched copies are known by their text, so an empty track must differ from one that a person has emptied.
     marks = [Event(start, stop - MICROSECOND * (not events), LABELLED) for start, stop in spans]
     rows = sorted([*marks, *events], key=lambda row: row.onset)
-    return render(kind, [Labelled(stretches[0].recording.name, spans[-1][1], top_hz, rows)], exact=True)
+    return render(kind, [AnnotatedRecording(stretches[0].recording.name, spans[-1][1], top_hz, rows)], exact=True)
 
 
-def _free_path(folder: Path, recording: Recording, kind: TrackFormat, taken: set[str]) -> Path:
+def _free_path(folder: Path, recording: AudioFile, kind: TrackFormat, taken: set[str]) -> Path:
     """A later round is numbered as Raven numbers its tables, which leaves the recording's name plain to the readers."""
     endings = (
         f".Table.{number}.selections.txt" if kind == "raven" else f".Table.{number}.txt" if number > 1 else ".txt"
@@ -54,7 +54,7 @@ def _free_path(folder: Path, recording: Recording, kind: TrackFormat, taken: set
 
 def write_tracks(
     run: Run, suggested: Sequence[Stretch], folder: Path, kind: TrackFormat, label_names: set[str]
-) -> dict[Recording, Path]:
+) -> dict[AudioFile, Path]:
     """A new file for each recording, under a name that no label file has yet."""
     by_recording, written = defaultdict(list), {}
     for each in suggested:

@@ -12,15 +12,15 @@ import numpy as np
 import soxr
 from scipy.io import wavfile
 
+from modsed_cli.annotations.events import Event
+from modsed_cli.audio.blocks import Block
+from modsed_cli.audio.finding import CLIPS_MARKER, AudioFile
+from modsed_cli.audio.sound import BadAudio, Sound
 from modsed_cli.core.files import file_name
 from modsed_cli.core.hashes import digest, hash_file
 from modsed_cli.core.logs import log
-from modsed_cli.data.audio import BadAudio, Sound
-from modsed_cli.data.audio.decoding import Block
-from modsed_cli.data.labels.events import Event
 from modsed_cli.storage import outputs
 from modsed_cli.storage.journal import Journal
-from modsed_cli.surveys.recordings import CLIPS_MARKER, Recording
 
 
 @dataclass(frozen=True)
@@ -32,7 +32,7 @@ class Clips:
 
 
 class _Wanted(NamedTuple):
-    recording: Recording
+    recording: AudioFile
     marks: tuple[str, ...]
     event: Event
 
@@ -48,7 +48,7 @@ class Cutter:
         self._order = count(0, -1)  # of two that are as sure, the first stays
         self.cut = self.failed = 0
 
-    def offer(self, recording: Recording, marks: Sequence[str], events: Sequence[Event]) -> None:
+    def offer(self, recording: AudioFile, marks: Sequence[str], events: Sequence[Event]) -> None:
         if not self._limits:
             self._cut(recording, marks, events)
         for sign, limit in self._limits.items():
@@ -64,12 +64,12 @@ class Cutter:
         for (recording, marks), events in sorted(by_recording.items()):
             self._cut(recording, marks, list(events))
 
-    def _path(self, recording: Recording, event: Event) -> Path:
+    def _path(self, recording: AudioFile, event: Event) -> Path:
         stem, channel = file_name(recording.stem.replace("/", "__")), f"_ch{event.channel}" * bool(event.channel)
         name = f"{event.confidence:.2f}_{stem}{channel}_{event.onset:.3f}-{event.offset:.3f}.wav"
         return self._clips.folder / file_name(event.label) / name
 
-    def _cut(self, recording: Recording, marks: Sequence[str], events: Sequence[Event]) -> None:
+    def _cut(self, recording: AudioFile, marks: Sequence[str], events: Sequence[Event]) -> None:
         padding, missing = self._clips.padding, []
         for event in sorted(events):
             path = self._path(recording, event)

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import NamedTuple
 
-from modsed_cli.data.labels.labelled import Labelled
+from modsed_cli.annotations.writers import AnnotatedRecording
 from modsed_cli.storage import outputs
 
 
@@ -16,7 +16,7 @@ class Heard(NamedTuple):
     path: str  # only where the table names its recordings by their paths
 
     @classmethod
-    def of(cls, found: Labelled, by_path: bool) -> "Heard":
+    def of(cls, found: AnnotatedRecording, by_path: bool) -> "Heard":
         return cls(found.name, found.seconds, found.start.isoformat() if found.start else "", found.path * by_path)
 
 

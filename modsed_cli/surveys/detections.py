@@ -8,19 +8,19 @@ from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from pathlib import Path, PurePosixPath
 
+from modsed_cli.annotations.cells import clean
+from modsed_cli.annotations.events import Annotation, Event
+from modsed_cli.annotations.formats import raven
+from modsed_cli.annotations.label_file import LabelFile, NotLabels, ReadOptions
+from modsed_cli.annotations.names import NameIndex, split_name
+from modsed_cli.annotations.readers import has_label_ending, read_file
+from modsed_cli.audio.clock import Clock
+from modsed_cli.audio.finding import distinct_names, is_audio
+from modsed_cli.audio.sound import BadAudio, Sound
 from modsed_cli.core.errors import ModsedError, some
 from modsed_cli.core.files import read_text, walk
 from modsed_cli.core.logs import log, progress
-from modsed_cli.data.audio import BadAudio, Sound, is_audio
-from modsed_cli.data.labels.cells import clean
-from modsed_cli.data.labels.events import Event, Listing
-from modsed_cli.data.labels.formats import raven
-from modsed_cli.data.labels.label_file import LabelFile, NotLabels, Reading
-from modsed_cli.data.labels.matching import NameIndex, split_name
-from modsed_cli.data.labels.readers import has_label_ending, read_file
-from modsed_cli.surveys.clock import Clock
 from modsed_cli.surveys.coverage import heard_for
-from modsed_cli.surveys.recordings import distinct_names
 
 TEXT_TABLES = (".txt", ".tsv", ".csv")
 
@@ -106,21 +106,21 @@ def _audio_of(name: str, index: NameIndex[Path], table: Path, given: bool) -> Pa
 
 
 def _read(path: Path, below: Path) -> tuple[list[Surveyed], bool]:
-    file = LabelFile(path, Reading())
-    listings = [listing for listing in read_file(file) if listing.timed]
-    if not listings:
+    file = LabelFile(path, ReadOptions())
+    annotations = [annotation for annotation in read_file(file) if annotation.timed]
+    if not annotations:
         raise NotLabels(f"{path} holds no events with times.")
     if heard := heard_for(path):
         known = {
             _key(each.path or each.name): Surveyed(each.name, [], each.seconds, _time(each.start), mark)
             for each, mark in heard
         }
-        keys = [_key(each.name) if each.name or len(known) > 1 else next(iter(known)) for each in listings]
-        if all(key in known or not (each.name or each.events) for key, each in zip(keys, listings, strict=True)):
-            events = {key: each.events for key, each in zip(keys, listings, strict=True)}
+        keys = [_key(each.name) if each.name or len(known) > 1 else next(iter(known)) for each in annotations]
+        if all(key in known or not (each.name or each.events) for key, each in zip(keys, annotations, strict=True)):
+            events = {key: each.events for key, each in zip(keys, annotations, strict=True)}
             return [replace(each, events=events.get(key, [])) for key, each in known.items()], True
     stem = below.with_name(below.name.partition(".Table.")[0]) if ".Table." in below.name else below.with_suffix("")
-    named = [each for each in listings if each.name or each.events or not file.names_recordings]
+    named = [each for each in annotations if each.name or each.events or not file.names_recordings]
     recordings = [Surveyed(each.name or stem.as_posix(), each.events) for each in named]
     if file.ending == ".json":
         _add_from_json(path, recordings)
@@ -149,12 +149,12 @@ def _add_from_json(path: Path, recordings: list[Surveyed]) -> None:
         each.start = _time(about.get("start"))
 
 
-def _add_from_clock_column(file: LabelFile, recordings: list[Surveyed], listings: list[Listing]) -> None:
+def _add_from_clock_column(file: LabelFile, recordings: list[Surveyed], annotations: list[Annotation]) -> None:
     if (column := file.table.column("clocktime")) is None:
         return
     times = {row.where: row.text(column) for row in file.table.rows}
-    for each, listing in zip(recordings, listings, strict=True):
-        first = each.events[0] if each.events else Event(0, 0, "", where=listing.where)
+    for each, annotation in zip(recordings, annotations, strict=True):
+        first = each.events[0] if each.events else Event(0, 0, "", where=annotation.where)
         if time := _time(times.get(first.where.rpartition(" (selection ")[0] or first.where)):
             each.start = time - timedelta(seconds=first.onset)
 

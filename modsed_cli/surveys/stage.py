@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+from modsed_cli.annotations.writers import csv_text
+from modsed_cli.audio.clock import Clock, clock_from
 from modsed_cli.core.caller import command, option, require_choice
 from modsed_cli.core.errors import UsageError, some
 from modsed_cli.core.logs import Hook, log, reports_progress
-from modsed_cli.data.labels.writers import csv_text
 from modsed_cli.storage import outputs
-from modsed_cli.surveys.clock import Clock, clock_from
 from modsed_cli.surveys.detections import Survey, read_survey
 from modsed_cli.surveys.summary import By, Summary, summarise
 

@@ -9,7 +9,7 @@ from torch import Tensor
 from modsed_cli.config.project import LABELLED
 from modsed_cli.config.settings import Finetune
 from modsed_cli.data.clips import Batch
-from modsed_cli.data.corpus import Division
+from modsed_cli.data.corpus import Splits
 from modsed_cli.models.detector import Detector
 from modsed_cli.models.runtime import Runtime
 from modsed_cli.models.units import Unit
@@ -27,28 +27,25 @@ LATENESS_BONUS = 0.15
 
 
 class CropTask(DetectorTask):
-    def __init__(
-        self, student: Detector, settings: Finetune, validator: Validator, division: Division, job: Job
-    ) -> None:
+    def __init__(self, student: Detector, settings: Finetune, validator: Validator, splits: Splits, job: Job) -> None:
         sizes = {"strong": settings.batch_strong, "soft": settings.batch_soft, "weak": settings.batch_weak}
-        roles = [role for role in LABELLED if division.of(role)]
+        roles = [role for role in LABELLED if splits.of(role)]
         sizes["weak"] += settings.batch_strong * (roles == ["weak"])
         ranks = job.options.processes.size
         super().__init__(student, settings, validator, job, {role: -(-sizes[role] // ranks) for role in roles})
         self.samplers = {
-            role: crops.CropSampler(self.reader, division.of(role), self.classes, settings.time_stretch)
-            for role in roles
+            role: crops.CropSampler(self.reader, splits.of(role), self.classes, settings.time_stretch) for role in roles
         }
-        listings = [each.listing for each in division.of(*roles)]
+        annotations = [each.annotation for each in splits.of(*roles)]
         pass_steps = -(-sum(len(each.tiles) for each in self.samplers.values()) // (self.batch * ranks))
         by_epochs = settings.epochs * pass_steps if "epochs" in settings.model_fields_set else None
-        self.steps = settings.steps or by_epochs or schedules.steps_for(listings, len(self.classes), pass_steps)
+        self.steps = settings.steps or by_epochs or schedules.steps_for(annotations, len(self.classes), pass_steps)
         self.validate_every = -(-self.steps // settings.validations)
         self.lateness_bonus = 0 if validator.timed and validator.soft else LATENESS_BONUS
         seconds = sum(len(each.tiles) for each in self.samplers.values()) * self.reader.grid.sizes.clip_seconds
-        timed = {event.label for listing in listings for event in listing.events}
-        self.splices = any(tag not in timed for listing in listings for tag in listing.tags or ())
-        self.overlay = schedules.overlay_for(listings, seconds) if settings.overlay is None else settings.overlay
+        timed = {event.label for annotation in annotations for event in annotation.events}
+        self.splices = any(tag not in timed for annotation in annotations for tag in annotation.tags or ())
+        self.overlay = schedules.overlay_for(annotations, seconds) if settings.overlay is None else settings.overlay
 
     def draw(self, step: int, random: np.random.Generator) -> list[crops.Crop]:
         return [
@@ -61,13 +58,13 @@ class CropTask(DetectorTask):
         drawn = self.draw(step, random)
         targets = np.zeros((len(drawn), grid.clip_frames, head.PLANES * len(self.classes)), np.float32)
         for row, crop in enumerate(drawn):
-            if crop.stretch.recording.listing.timed:
+            if crop.segment.recording.annotation.timed:
                 targets[row] = head.targets(grid, crop.events(self.reader, self.classes), 0, len(self.classes))
         partner = np.arange(len(drawn))
         for rows in (*self.rows.values(), slice(self.batch, len(drawn))):
             overlaid = random.random(rows.stop - rows.start) < self.overlay
             partner[rows] = np.where(overlaid, np.roll(partner[rows], 1), partner[rows])
-        arrays = {"targets": targets, "tags": self.tags([crop.stretch.recording for crop in drawn]), "partner": partner}
+        arrays = {"targets": targets, "tags": self.tags([crop.segment.recording for crop in drawn]), "partner": partner}
         if self.splices:
             arrays |= crops.draw_splices(random, len(drawn), self.rows["weak"], grid.clip_frames)
         rising = (step + 1) / max(settings.warmup * self.steps, 1)

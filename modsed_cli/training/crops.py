@@ -9,22 +9,22 @@ import torch
 from torch import Tensor
 
 from modsed_cli.config.grid import mirrored
-from modsed_cli.data.clips import Batch, ClipReader, Stretch
-from modsed_cli.data.splits import Stored
+from modsed_cli.data.clips import Batch, ClipReader, Segment
+from modsed_cli.data.splits import StoredRecording
 
 ANYWHERE = 0.15  # the least share of crops that are not placed by an event
 LONGEST_SPLICE = 0.5  # as a share of a crop
 
 
 class Crop(NamedTuple):
-    stretch: Stretch
+    segment: Segment
     start: float  # in output frames of the recording
     speed: float  # its frames for each of the crop's
 
     def events(self, reader: ClipReader, classes: Sequence[str]) -> np.ndarray:
         """Rows of onset, offset, class and value, in the crop's own time."""
-        grid, (stretch, start, speed) = reader.grid, self
-        events = reader.events(stretch.recording, classes, start, start + grid.clip_frames * speed)
+        grid, (segment, start, speed) = reader.grid, self
+        events = reader.events(segment.recording, classes, start, start + grid.clip_frames * speed)
         return np.column_stack([(events[:, :2] - start / grid.rate) / speed, events[:, 2:]])
 
 
@@ -32,15 +32,15 @@ class CropSampler:
     """A class is drawn in proportion to the square root of its count."""
 
     def __init__(
-        self, reader: ClipReader, recordings: Sequence[Stored], classes: Sequence[str], stretch: float
+        self, reader: ClipReader, recordings: Sequence[StoredRecording], classes: Sequence[str], stretch: float
     ) -> None:
         self.reader, self.most_stretch = reader, stretch
-        self.stretches = [each for recording in recordings for each in reader.stretches(recording)]
+        self.segments = [each for recording in recordings for each in reader.segments(recording)]
         self.tiles, rate = reader.tiles(recordings), reader.grid.rate
         self.events = np.concatenate(
             [
                 np.column_stack([(found[:, :2] * rate).clip(first, stop), found[:, 2:], np.full(len(found), number)])
-                for number, (recording, first, stop, _) in enumerate(self.stretches)
+                for number, (recording, first, stop, _) in enumerate(self.segments)
                 for found in [reader.events(recording, classes, first, stop)]
             ]
         )
@@ -55,24 +55,24 @@ class CropSampler:
         speed = math.exp(random.uniform(-self.most_stretch, self.most_stretch))
         length = self.reader.grid.clip_frames * speed
         if random.random() < self.anywhere:
-            stretch, tile = self.tiles[random.integers(len(self.tiles))]
-            centre = random.uniform(tile, min(tile + length, stretch.stop))
+            segment, tile = self.tiles[random.integers(len(self.tiles))]
+            centre = random.uniform(tile, min(tile + length, segment.stop))
         else:
             onset, offset, *_, number = self.events[np.searchsorted(self.chances, random.random() * self.chances[-1])]
-            stretch = self.stretches[int(number)]
+            segment = self.segments[int(number)]
             centre = random.uniform(onset, offset) + random.uniform(-0.45, 0.45) * length
-        return Crop(stretch, max(min(centre - length / 2, stretch.stop - length), stretch.first), speed)
+        return Crop(segment, max(min(centre - length / 2, segment.stop - length), segment.first), speed)
 
 
 def request(reader: ClipReader, crops: Sequence[Crop], most_stretch: float) -> Batch:
     """Whole mel frames that cover each crop, and the `places` among them at which `stretched` reads it."""
     grid, wanted, places = reader.grid, [], []
     rows = np.arange(math.ceil(grid.clip_mel_frames * math.exp(most_stretch)) + 2)
-    for stretch, start, speed in crops:
+    for segment, start, speed in crops:
         first = int(start * grid.pool)
-        wanted.append((stretch.recording, first + mirrored(rows, stretch.mel_stop - first)))
+        wanted.append((segment.recording, first + mirrored(rows, segment.mel_stop - first)))
         places.append(start * grid.pool - first + speed * np.arange(grid.clip_mel_frames))
-    frames = [(stretch, start + speed * np.arange(grid.clip_frames)) for stretch, start, speed in crops]
+    frames = [(segment, start + speed * np.arange(grid.clip_frames)) for segment, start, speed in crops]
     mels = {"mels": reader.features["mels"].request(wanted), "places": torch.tensor(np.stack(places)).float()}
     return mels | reader.request_beside(frames)
 

@@ -11,7 +11,7 @@ from torch import Tensor
 from modsed_cli.config.project import Role
 from modsed_cli.config.settings import Finetune
 from modsed_cli.data.clips import Batch
-from modsed_cli.data.splits import Stored
+from modsed_cli.data.splits import StoredRecording
 from modsed_cli.models.detector import Detector
 from modsed_cli.models.heads.base import Output
 from modsed_cli.models.losses import cross_entropy, localised_tag_loss, temporal_contrastive
@@ -34,10 +34,10 @@ class DetectorTask(Task):
         self.batch = sum(sizes.values())
         self.weak_weight = settings.weak_weight if {"strong", "soft"} & sizes.keys() else 1
 
-    def tags(self, recordings: Sequence[Stored]) -> np.ndarray:
+    def tags(self, recordings: Sequence[StoredRecording]) -> np.ndarray:
         tags = np.zeros((len(recordings), len(self.classes)), np.float32)
         for row, recording in enumerate(recordings):
-            tags[row, [self.classes.index(tag) for tag in recording.listing.tags or ()]] = 1
+            tags[row, [self.classes.index(tag) for tag in recording.annotation.tags or ()]] = 1
         return tags
 
     def supervised_terms(self, output: Output, batch: Batch) -> dict[str, Tensor]:

@@ -12,7 +12,7 @@ from modsed_cli.core.logs import log
 from modsed_cli.data.class_bands import class_bands
 from modsed_cli.data.corpus import Corpus
 from modsed_cli.data.extraction import extract
-from modsed_cli.data.splits import Stored
+from modsed_cli.data.splits import StoredRecording
 from modsed_cli.data.store import Extractor
 from modsed_cli.inference.narrow import out_of_reach
 from modsed_cli.models.pretrained import AUDIO_FAMILIES, family_of, image, sources
@@ -24,7 +24,7 @@ from modsed_cli.models.runtime import Runtime
 ROW_SECONDS = 0.04, 0.08  # the shortest and the longest: finer rows only fill the disk
 
 
-def prepare(corpus: Corpus, recordings: Sequence[Stored], runtime: Runtime) -> Embedding | None:
+def prepare(corpus: Corpus, recordings: Sequence[StoredRecording], runtime: Runtime) -> Embedding | None:
     settings = corpus.project.settings.finetune
     if settings.embeddings is None:
         return None
@@ -59,12 +59,12 @@ def _fitted(named: Embedding, model: AudioModel, grid: FrameGrid, tuned: int) ->
     )
 
 
-def _require_within_hearing(name: str, corpus: Corpus, recordings: Sequence[Stored]) -> None:
+def _require_within_hearing(name: str, corpus: Corpus, recordings: Sequence[StoredRecording]) -> None:
     features, top = corpus.project.settings.features, RATE / 2
     if features.top_hz <= top:
         return
     bands = class_bands(corpus.store, features, recordings)
-    counts = Counter(event.label for each in recordings for event in each.listing.events)
+    counts = Counter(event.label for each in recordings for event in each.annotation.events)
     above = out_of_reach(bands, top)
     remedy = "An image network such as timm/resnet18.a1_in1k hears any range."
     if features.f_min >= top or 2 * sum(counts[label] for label in above) > counts.total():
@@ -73,7 +73,7 @@ def _require_within_hearing(name: str, corpus: Corpus, recordings: Sequence[Stor
     log.warning(f"{name} hears nothing above {top:g} Hz{deaf_to}. {remedy}")
 
 
-def _cache(corpus: Corpus, embedder: Extractor, recordings: Sequence[Stored], runtime: Runtime) -> None:
+def _cache(corpus: Corpus, embedder: Extractor, recordings: Sequence[StoredRecording], runtime: Runtime) -> None:
     """On a CPU, a recording for each core is faster than all cores on one."""
     threads = torch.get_num_threads()
     workers = threads if runtime.device.type == "cpu" else 1

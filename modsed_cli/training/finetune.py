@@ -6,6 +6,7 @@ from pathlib import Path
 
 import torch
 
+from modsed_cli.annotations.events import Annotation
 from modsed_cli.config.architecture import Architecture, Embedding
 from modsed_cli.config.decoding import Decoding, untuned
 from modsed_cli.config.project import LABELLED, Project, ProjectLike
@@ -18,10 +19,9 @@ from modsed_cli.core.hashes import digest
 from modsed_cli.core.logs import Hook, if_slow, log, reports_progress
 from modsed_cli.data.class_bands import class_bands
 from modsed_cli.data.clips import ClipReader
-from modsed_cli.data.corpus import Corpus, Division
-from modsed_cli.data.folds import hold_out
-from modsed_cli.data.labels.events import Listing
-from modsed_cli.data.store import Store
+from modsed_cli.data.corpus import Corpus, Splits
+from modsed_cli.data.splits import hold_out
+from modsed_cli.data.store import FeatureStore
 from modsed_cli.models.checkpoints import DetectorCheckpoint, DetectorHeader, EncoderCheckpoint, build_within_limit
 from modsed_cli.models.detector import Detector
 from modsed_cli.storage import workspace
@@ -42,7 +42,7 @@ class FoldTraining:
     """One fold's training, or a run's only one."""
 
     fold: int | None
-    division: Division
+    splits: Splits
     encoders: list[EncoderCheckpoint]
 
     @property
@@ -55,8 +55,8 @@ def settings_digest(settings: Settings, design: Architecture) -> str:
     return digest([settings.chosen(exclude={"pretrain"}), design.chosen()])
 
 
-def data_digest(division: Division, encoders: Sequence[Identity]) -> str:
-    return digest([division.digest(labels=True), encoders])
+def data_digest(splits: Splits, encoders: Sequence[Identity]) -> str:
+    return digest([splits.digest(labels=True), encoders])
 
 
 @reports_progress
@@ -84,13 +84,13 @@ def finetune(
     chosen, named = project.settings, name and workspace.run_folder(project, name)
     corpus = Corpus.open(project)
     parts = [
-        FoldTraining(fold, _division(corpus, fold), initialisation.load_encoders(project, fold, encoders))
+        FoldTraining(fold, _splits(corpus, fold), initialisation.load_encoders(project, fold, encoders))
         for fold in project.folds
     ]
-    heard = [each for part in parts for each in part.division.training + part.division.validation]
+    heard = [each for part in parts for each in part.splits.training + part.splits.validation]
     pretrained = options.processes.from_leader(lambda: embedding.prepare(corpus, heard, options.runtime))
-    design = architecture(corpus, parts[0].division, pretrained)
-    job_digest, data = settings_digest(chosen, design), [data_digest(p.division, p.started_from) for p in parts]
+    design = architecture(corpus, parts[0].splits, pretrained)
+    job_digest, data = settings_digest(chosen, design), [data_digest(p.splits, p.started_from) for p in parts]
     # A default name stands for its settings and data: the same command finds its run, and any other gets a new one.
     kind = chosen.finetune.init if design.encoders else design.model
     folder = named or workspace.run_folder(project, f"{kind}-{digest([job_digest, data])[:6]}")
@@ -113,31 +113,31 @@ def finetune(
     return folder
 
 
-def _division(corpus: Corpus, fold: int | None) -> Division:
-    settings, division = corpus.project.settings.finetune, corpus.divide(fold)
-    if not corpus.classes or not division.of(*LABELLED):
+def _splits(corpus: Corpus, fold: int | None) -> Splits:
+    settings, splits = corpus.project.settings.finetune, corpus.divide(fold)
+    if not corpus.classes or not splits.of(*LABELLED):
         raise ModsedError("There are no labels to train on. Add a strong, soft or weak split to modsed.toml.")
-    if settings.lags and not division.of("strong", "soft"):
+    if settings.lags and not splits.of("strong", "soft"):
         raise UsageError(
             f"{option('lags')} needs labels with times, and this project has only weak ones. Leave it out."
         )
-    training = division.of(*LABELLED, "unlabeled")
+    training = splits.of(*LABELLED, "unlabeled")
     if settings.strong_share < 1:  # the other strong recordings stay, without their labels
-        kept = hold_out({each.name: each.listing.labels() for each in division.of("strong")}, settings.strong_share)
+        kept = hold_out({each.name: each.annotation.labels() for each in splits.of("strong")}, settings.strong_share)
         training = [
-            replace(each, role="unlabeled", listing=Listing(each.name, "", timed=False))
+            replace(each, role="unlabeled", annotation=Annotation(each.name, "", timed=False))
             if each.role == "strong" and kept and each.name not in kept
             else each
             for each in training
         ]
     if not settings.batch_unlabeled or (settings.recipe == "auto" and not is_worthwhile(training)):
         training = [each for each in training if each.role != "unlabeled"]
-    if not division.validation:
+    if not splits.validation:
         log.warning("Nothing is held out for validation, so the last weights are kept, with default thresholds.")
-    return Division(training, division.validation)
+    return Splits(training, splits.validation)
 
 
-def architecture(corpus: Corpus, division: Division, pretrained: Embedding | None = None) -> Architecture:
+def architecture(corpus: Corpus, splits: Splits, pretrained: Embedding | None = None) -> Architecture:
     settings = corpus.project.settings
     chosen = settings.finetune.model_dump(include={"model", "head", "band", "strf", "dynamic_conv", "pcen", "dropout"})
     return Architecture(
@@ -147,19 +147,19 @@ def architecture(corpus: Corpus, division: Division, pretrained: Embedding | Non
         encoders=len(settings.finetune.fc or ()),
         embedding=pretrained,
         embeddings_only=settings.finetune.embeddings_only,
-        linear_output=settings.finetune.model == "task4b-baseline" and not division.of("strong", "weak", "unlabeled"),
+        linear_output=settings.finetune.model == "task4b-baseline" and not splits.of("strong", "weak", "unlabeled"),
         **chosen,
     )
 
 
 @if_slow("Preparing the clips and the network.")
 def build_task(corpus: Corpus, part: FoldTraining, design: Architecture, job: Job) -> DetectorTask:
-    division, settings, runtime = part.division, corpus.project.settings, job.options.runtime
-    training = division.training
-    reader = ClipReader(design.grid, corpus.store, training + division.validation)
+    splits, settings, runtime = part.splits, corpus.project.settings, job.options.runtime
+    training = splits.training
+    reader = ClipReader(design.grid, corpus.store, training + splits.validation)
     if cached := design.cached_embedding:
-        store = Store(corpus.store.folder, cached.identity)
-        entries = {each: entry for each in training + division.validation if (entry := store.find(each.path))}
+        store = FeatureStore(corpus.store.folder, cached.identity)
+        entries = {each: entry for each in training + splits.validation if (entry := store.find(each.path))}
         reader.add_embeddings(cached, store, entries)
     job.options.place(reader)
     torch.manual_seed(job.seed)
@@ -169,20 +169,20 @@ def build_task(corpus: Corpus, part: FoldTraining, design: Architecture, job: Jo
     for encoder in student.encoders[: len(part.encoders)]:
         encoder.requires_grad_(settings.finetune.recipe != "auto")  # there, finetuning them only costs time
     lengths: dict[str, list[float]] = {label: [] for label in design.classes}
-    for listing in (each.listing for each in training):
-        for event in listing.counted_events():
+    for annotation in (each.annotation for each in training):
+        for event in annotation.counted_events():
             lengths[event.label].append((event.offset - event.onset) * design.grid.rate)
     defaults = untuned(list(lengths.values()), settings.postprocess)
     job.options = job.options.proven_for(student, cpu_bf16=settings.finetune.recipe == "auto")
-    validator = Validator(reader, division.validation, design.classes, defaults, job.options.runtime)
-    auto = SelfTrainingTask if division.of("unlabeled") else CropTask
+    validator = Validator(reader, splits.validation, design.classes, defaults, job.options.runtime)
+    auto = SelfTrainingTask if splits.of("unlabeled") else CropTask
     task = auto if settings.finetune.recipe == "auto" else MeanTeacherTask
-    return task(student, settings.finetune, validator, division, job)
+    return task(student, settings.finetune, validator, splits, job)
 
 
 def _train(corpus: Corpus, part: FoldTraining, design: Architecture, job: Job) -> None:
-    task, training = build_task(corpus, part, design, job), part.division.training
-    trained_on = {mark for each in training for mark in each.marks(each.entry.fingerprint)}
+    task, training = build_task(corpus, part, design, job), part.splits.training
+    trained_on = {mark for each in training for mark in each.marks(each.entry.file_hash)}
     trained_on = trained_on.union(*(encoder.trained_on for encoder in part.encoders))
     kept, bands = Detector(design), class_bands(corpus.store, design.features, training)
 
@@ -206,7 +206,7 @@ def _train(corpus: Corpus, part: FoldTraining, design: Architecture, job: Job) -
         with if_slow(f"{job.title}: tuning the thresholds."):
             judged = task.validator.judged(task.student.eval())
             decoding = kept.head.tune(judged, design.classes, defaults)
-            failure = verdict.judge(task, part.division, judged, decoding, stands_out=bool(bands))
+            failure = verdict.judge(task, part.splits, judged, decoding, stands_out=bool(bands))
         if failure:
             files.write(job.folder / workspace.LEARNED_NOTHING, failure + "\n")
         else:

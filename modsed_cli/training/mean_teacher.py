@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from modsed_cli.config.project import Role
 from modsed_cli.config.settings import Finetune
 from modsed_cli.data.clips import Batch
-from modsed_cli.data.corpus import Division
+from modsed_cli.data.corpus import Splits
 from modsed_cli.models.detector import Detector
 from modsed_cli.models.heads.base import Output
 from modsed_cli.models.losses import masked_mean
@@ -25,14 +25,14 @@ from modsed_cli.training.validation import Validator
 MIXUP_BETA = 0.2
 
 
-def _batch_sizes(settings: Finetune, division: Division) -> dict[Role, int]:
+def _batch_sizes(settings: Finetune, splits: Splits) -> dict[Role, int]:
     sizes: dict[Role, int] = {
         "strong": settings.batch_strong,
         "soft": settings.batch_soft,
         "weak": settings.batch_weak,
         "unlabeled": settings.batch_unlabeled,
     }
-    sizes = {role: size for role, size in sizes.items() if size and division.of(role)}
+    sizes = {role: size for role, size in sizes.items() if size and splits.of(role)}
     labelled = [role for role in sizes if role != "unlabeled"]
     if labelled in (["strong"], ["weak"]):  # alone, either takes the other's share too
         sizes[labelled[0]] = settings.batch_strong + settings.batch_weak
@@ -42,19 +42,17 @@ def _batch_sizes(settings: Finetune, division: Division) -> dict[Role, int]:
 class MeanTeacherTask(DetectorTask):
     capturable = True
 
-    def __init__(
-        self, student: Detector, settings: Finetune, validator: Validator, division: Division, job: Job
-    ) -> None:
+    def __init__(self, student: Detector, settings: Finetune, validator: Validator, splits: Splits, job: Job) -> None:
         processes = job.options.processes
         self.samplers = {
             role: TileSampler(
-                validator.reader, division.of(role), size, [job.seed, number], processes.rank, processes.size
+                validator.reader, splits.of(role), size, [job.seed, number], processes.rank, processes.size
             )
-            for number, (role, size) in enumerate(_batch_sizes(settings, division).items())
+            for number, (role, size) in enumerate(_batch_sizes(settings, splits).items())
         }
         super().__init__(student, settings, validator, job, {role: each.size for role, each in self.samplers.items()})
         # Soft labels alone are Min, Nam and Park's recipe, which has no teacher, no warm-up and no mix-up.
-        self.soft_only = not division.of("strong", "weak", "unlabeled")
+        self.soft_only = not splits.of("strong", "weak", "unlabeled")
         self.teacher = None if self.soft_only else copy.deepcopy(student).requires_grad_(False)
         self.steps_per_epoch = min(sampler.steps_per_pass for sampler in self.samplers.values())
         self.steps = settings.steps or settings.epochs * self.steps_per_epoch
@@ -65,7 +63,7 @@ class MeanTeacherTask(DetectorTask):
         clips = [clip for sampler in self.samplers.values() for clip in sampler.clips(step, self.steps_per_epoch)]
         targets = np.zeros((len(clips), grid.clip_frames, head.PLANES * len(classes)), np.float32)
         for row, clip in enumerate(clips):
-            if clip.recording.listing.timed:
+            if clip.recording.annotation.timed:
                 events = self.reader.events(clip.recording, classes, clip.start, clip.start + grid.clip_frames)
                 targets[row] = head.targets(grid, events, clip.start, len(classes))
 

@@ -7,7 +7,7 @@ from torch import Tensor, nn
 
 from modsed_cli.config.settings import Pretrain
 from modsed_cli.data.clips import Batch, ClipReader
-from modsed_cli.data.splits import Stored
+from modsed_cli.data.splits import StoredRecording
 from modsed_cli.models.modvae import ModVae
 from modsed_cli.training.job import Job
 from modsed_cli.training.task import Task, Validation, schedule
@@ -22,8 +22,8 @@ class ModVaeTask(Task):
         vae: ModVae,
         settings: Pretrain,
         reader: ClipReader,
-        training: Sequence[Stored],
-        validation: Sequence[Stored],
+        training: Sequence[StoredRecording],
+        validation: Sequence[StoredRecording],
         job: Job,
     ) -> None:
         super().__init__()

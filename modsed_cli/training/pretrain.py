@@ -13,8 +13,8 @@ from modsed_cli.core.errors import UsageError
 from modsed_cli.core.hashes import digest, short_hash
 from modsed_cli.core.logs import Hook, if_slow, log, reports_progress
 from modsed_cli.data.clips import ClipReader
-from modsed_cli.data.corpus import Corpus, Division
-from modsed_cli.data.folds import hold_out
+from modsed_cli.data.corpus import Corpus, Splits
+from modsed_cli.data.splits import hold_out
 from modsed_cli.models.checkpoints import EncoderCheckpoint, EncoderHeader, build_within_limit
 from modsed_cli.models.modvae import ModVae, Pretrained
 from modsed_cli.storage import workspace
@@ -61,15 +61,15 @@ def pretrain(
     kind = workspace.ENCODER_KINDS[chosen.prior]
     folders = [into[fc] if into else workspace.encoder_folder(project, kind, fc) for fc in chosen.fc]
     for fold in project.folds:
-        division = corpus.divide(fold)
+        splits = corpus.divide(fold)
         for fc, folder in zip(chosen.fc, folders, strict=True):
-            _pretrain_one(corpus, division, fc, workspace.in_fold(folder, fold), options)
+            _pretrain_one(corpus, splits, fc, workspace.in_fold(folder, fold), options)
     return folders
 
 
 @if_slow("Preparing the clips and the network.")
-def build_task(corpus: Corpus, division: Division, fc: float, job: Job) -> ModVaeTask:
-    settings, grid, recordings = corpus.project.settings.pretrain, corpus.project.grid, division.training
+def build_task(corpus: Corpus, splits: Splits, fc: float, job: Job) -> ModVaeTask:
+    settings, grid, recordings = corpus.project.settings.pretrain, corpus.project.grid, splits.training
     held = hold_out({str(each.entry.content): () for each in recordings}, VALIDATION_SHARE)
     training = [each for each in recordings if str(each.entry.content) not in held]
     validation = [each for each in recordings if str(each.entry.content) in held] or training
@@ -83,19 +83,19 @@ def build_task(corpus: Corpus, division: Division, fc: float, job: Job) -> ModVa
     return ModVaeTask(vae, settings, reader, training, validation, job)
 
 
-def identity_of(project: Project, division: Division, fc: float, as_first_released: bool = False) -> Identity:
+def identity_of(project: Project, splits: Splits, fc: float, as_first_released: bool = False) -> Identity:
     """The first release saved plain VAEs with untrained batch norms, so today's have another identity."""
     settings, grid = project.settings.pretrain.model_copy(update={"fc": (fc,)}), project.grid
     sizes, chosen = grid.sizes.chosen(include={*ENCODER_SIZES, "clip_seconds"}), settings.chosen()
     if settings.prior == "standard" and not as_first_released:
         chosen = settings.chosen(exclude={"objective"}) | {"batch_norms": "trained"}
-    return Identity(digest([grid.features.chosen(), sizes, chosen]), division.digest(labels=False))
+    return Identity(digest([grid.features.chosen(), sizes, chosen]), splits.digest(labels=False))
 
 
-def _pretrain_one(corpus: Corpus, division: Division, fc: float, folder: Path, options: Options) -> None:
+def _pretrain_one(corpus: Corpus, splits: Splits, fc: float, folder: Path, options: Options) -> None:
     project, title = corpus.project, folder.relative_to(corpus.project.work / "encoders").as_posix()
     settings, grid = project.settings.pretrain.model_copy(update={"fc": (fc,)}), project.grid
-    identity, earlier = identity_of(project, division, fc), identity_of(project, division, fc, as_first_released=True)
+    identity, earlier = identity_of(project, splits, fc), identity_of(project, splits, fc, as_first_released=True)
     if earlier != identity and not options.force and stored_identity(folder) == earlier:
         log.warning(
             f"{title} is from an earlier modsed, which left its batch norms untrained. "
@@ -108,12 +108,12 @@ def _pretrain_one(corpus: Corpus, division: Division, fc: float, folder: Path, o
     with job.claimed("encoder", project.settings.model_copy(update={"pretrain": settings})) as needed:
         if not needed:
             return
-        best = Loop(build_task(corpus, division, fc, job), job).run()
+        best = Loop(build_task(corpus, splits, fc, job), job).run()
         if options.processes.leads:
             network = Pretrained(grid)
             network.load_state_dict(best)
             header = EncoderHeader(
                 **identity.as_header(), features=grid.features, sizes=grid.sizes, pretrain=settings, fc=fc
             )
-            heard = {mark for each in division.training for mark in each.marks(each.entry.fingerprint)}
+            heard = {mark for each in splits.training for mark in each.marks(each.entry.file_hash)}
             EncoderCheckpoint(header, network, heard).save(job.folder / workspace.MODEL)

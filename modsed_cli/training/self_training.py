@@ -10,8 +10,8 @@ from torch import Tensor, nn
 
 from modsed_cli.config.settings import Finetune
 from modsed_cli.data.clips import Batch
-from modsed_cli.data.corpus import Division
-from modsed_cli.data.splits import Stored
+from modsed_cli.data.corpus import Splits
+from modsed_cli.data.splits import StoredRecording
 from modsed_cli.models.detector import Detector
 from modsed_cli.models.heads.base import Output
 from modsed_cli.training.crop_task import CropTask
@@ -24,13 +24,13 @@ SURELY_OFF, SURELY_ON = 0.3, 0.5
 EXAMPLES_PER_CLASS = 20
 
 
-def is_worthwhile(training: Sequence[Stored]) -> bool:
+def is_worthwhile(training: Sequence[StoredRecording]) -> bool:
     """A little unlabelled audio does not repay a step that is twice as long.
 
     With few examples of each class, the network takes most of what it has not met for background, and would learn that.
     """
     unlabelled = sum(each.entry.seconds for each in training if each.role == "unlabeled")
-    examples = Counter(label for each in training for label in each.listing.examples())
+    examples = Counter(label for each in training for label in each.annotation.examples())
     enough_audio = 2 * unlabelled >= sum(each.entry.seconds for each in training)
     return enough_audio and examples.total() >= EXAMPLES_PER_CLASS * len(examples)
 
@@ -44,11 +44,9 @@ def model_labels(planes: Tensor, classes: int) -> tuple[Tensor, Tensor]:
 
 
 class SelfTrainingTask(CropTask):
-    def __init__(
-        self, student: Detector, settings: Finetune, validator: Validator, division: Division, job: Job
-    ) -> None:
-        super().__init__(student, settings, validator, division, job)
-        self.unlabelled = CropSampler(self.reader, division.of("unlabeled"), self.classes, settings.time_stretch)
+    def __init__(self, student: Detector, settings: Finetune, validator: Validator, splits: Splits, job: Job) -> None:
+        super().__init__(student, settings, validator, splits, job)
+        self.unlabelled = CropSampler(self.reader, splits.of("unlabeled"), self.classes, settings.time_stretch)
         self.teacher = copy.deepcopy(student).requires_grad_(False)
 
     def draw(self, step: int, random: np.random.Generator) -> list[Crop]:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from modsed_cli.data.clips import Clip, ClipReader
-from modsed_cli.data.splits import Stored
+from modsed_cli.data.splits import StoredRecording
 
 
 class TileSampler:
@@ -15,7 +15,13 @@ class TileSampler:
     """
 
     def __init__(
-        self, reader: ClipReader, recordings: Sequence[Stored], batch: int, seed: Sequence[int], rank: int, ranks: int
+        self,
+        reader: ClipReader,
+        recordings: Sequence[StoredRecording],
+        batch: int,
+        seed: Sequence[int],
+        rank: int,
+        ranks: int,
     ) -> None:
         self.reader, self.tiles, self.seed = reader, reader.tiles(recordings), seed
         self.size = -(-batch // ranks) if self.tiles else 0

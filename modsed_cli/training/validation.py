@@ -6,11 +6,11 @@ from itertools import islice
 
 import numpy as np
 
+from modsed_cli.annotations.events import Annotation
 from modsed_cli.config.decoding import Decoding
 from modsed_cli.core.spans import shared
-from modsed_cli.data.clips import Clip, ClipReader, Stretch
-from modsed_cli.data.labels.events import Listing
-from modsed_cli.data.splits import Stored
+from modsed_cli.data.clips import Clip, ClipReader, Segment
+from modsed_cli.data.splits import StoredRecording
 from modsed_cli.inference.windows import stitch, window_scores
 from modsed_cli.models.detector import Detector
 from modsed_cli.models.heads.base import Judged
@@ -24,21 +24,21 @@ class Validator:
     def __init__(
         self,
         reader: ClipReader,
-        recordings: Sequence[Stored],
+        recordings: Sequence[StoredRecording],
         classes: Sequence[str],
         untuned: Decoding,
         runtime: Runtime,
     ) -> None:
         self.reader, self.classes, self.untuned, self.runtime = reader, classes, untuned, runtime
         self.batch = BATCH.get(runtime.device.type, BATCH["cpu"])
-        self.timed = [stretch for each in recordings if each.listing.timed for stretch in reader.stretches(each)]
-        self.tagged = [each for each in recordings if not each.listing.timed]
-        self.soft = all(stretch.recording.listing.soft for stretch in self.timed)
+        self.timed = [segment for each in recordings if each.annotation.timed for segment in reader.segments(each)]
+        self.tagged = [each for each in recordings if not each.annotation.timed]
+        self.soft = all(segment.recording.annotation.soft for segment in self.timed)
 
     def judged(self, network: Detector) -> list[Judged]:
         """The recordings whose labels have times."""
         grid = self.reader.grid
-        starts = [grid.window_starts(stretch.stop - stretch.first) for stretch in self.timed]
+        starts = [grid.window_starts(segment.stop - segment.first) for segment in self.timed]
         clips = [Clip(each, each.first + start) for each, own in zip(self.timed, starts, strict=True) for start in own]
         windows = (
             window
@@ -47,22 +47,24 @@ class Validator:
         )
         judged = []
         with self.runtime.validating():
-            for stretch, own in zip(self.timed, starts, strict=True):
-                planes = np.concatenate(list(stitch(grid, islice(windows, len(own)))))[: stretch.stop - stretch.first]
-                seconds, listing = self._labels_of(stretch)
-                judged.append(Judged(seconds, grid, planes, listing))
+            for segment, own in zip(self.timed, starts, strict=True):
+                planes = np.concatenate(list(stitch(grid, islice(windows, len(own)))))[: segment.stop - segment.first]
+                seconds, annotation = self._labels_of(segment)
+                judged.append(Judged(seconds, grid, planes, annotation))
         return judged
 
-    def _labels_of(self, stretch: Stretch) -> tuple[float, Listing]:
+    def _labels_of(self, segment: Segment) -> tuple[float, Annotation]:
         """Its length, and its labels with times that count from its start."""
-        entry, listing, rate = stretch.recording.entry, stretch.recording.listing, self.reader.grid.rate
-        start, stop = stretch.first / rate, entry.seconds if stretch.mel_stop == entry.rows else stretch.stop / rate
+        entry, annotation, rate = segment.recording.entry, segment.recording.annotation, self.reader.grid.rate
+        start, stop = segment.first / rate, entry.seconds if segment.mel_stop == entry.rows else segment.stop / rate
         if (start, stop) == (0, entry.seconds):
-            return stop, listing
-        inside = [event for event in listing.events if event.onset < stop and event.offset > start]
+            return stop, annotation
+        inside = [event for event in annotation.events if event.onset < stop and event.offset > start]
         events = [event._replace(onset=max(event.onset - start, 0), offset=event.offset - start) for event in inside]
-        known = [(first - start, last - start) for first, last in shared(listing.known(entry.seconds), [(start, stop)])]
-        return stop - start, replace(listing, events=events, labelled=known, ignored=[])
+        known = [
+            (first - start, last - start) for first, last in shared(annotation.known(entry.seconds), [(start, stop)])
+        ]
+        return stop - start, replace(annotation, events=events, labelled=known, ignored=[])
 
     def figures(self, network: Detector) -> dict[str, float]:
         """Their sum chooses the best weights: the head's own, or less the MSE for soft labels, and F1 for tags."""
@@ -77,13 +79,13 @@ class Validator:
 
     def _squared_error(self, judged: Sequence[Judged]) -> float:
         errors = []
-        for stretch, (_, grid, planes, _) in zip(self.timed, judged, strict=True):
+        for segment, (_, grid, planes, _) in zip(self.timed, judged, strict=True):
             targets = [
                 grid.paint(events.tolist(), start, len(self.classes))
-                for start in range(stretch.first, stretch.stop, grid.clip_frames)
-                for events in [self.reader.events(stretch.recording, self.classes, start, start + grid.clip_frames)]
+                for start in range(segment.first, segment.stop, grid.clip_frames)
+                for events in [self.reader.events(segment.recording, self.classes, start, start + grid.clip_frames)]
             ]
-            known = self.reader.is_known(stretch.recording, np.arange(stretch.first, stretch.stop))
+            known = self.reader.is_known(segment.recording, np.arange(segment.first, segment.stop))
             errors.append((planes[:, : len(self.classes)] - np.concatenate(targets)[: len(planes)])[known] ** 2)
         return float(np.concatenate(errors).mean())
 
@@ -95,7 +97,7 @@ class Validator:
             scores.append(output.clips(batch["valid"]).cpu().numpy())
         firsts = [at for at, tile in enumerate(tiles) if not at or tile.recording is not tiles[at - 1].recording]
         detected = np.maximum.reduceat(np.concatenate(scores), firsts) > TAG_THRESHOLD
-        tags = [tiles[at].recording.listing.tags or () for at in firsts]
+        tags = [tiles[at].recording.annotation.tags or () for at in firsts]
         truth = np.array([[label in each for label in self.classes] for each in tags])
         hits, totals = (detected & truth).sum(0), detected.sum(0) + truth.sum(0)
         return float(np.mean(2 * hits[truth.any(0)] / totals[truth.any(0)])) if truth.any() else 0.0

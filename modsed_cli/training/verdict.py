@@ -8,12 +8,12 @@ from typing import NamedTuple
 import numpy as np
 from scipy.stats import rankdata
 
+from modsed_cli.annotations.events import Event
 from modsed_cli.config.decoding import Decoding
 from modsed_cli.core.errors import some
 from modsed_cli.core.logs import log
 from modsed_cli.data.class_bands import covered, spread
-from modsed_cli.data.corpus import Division
-from modsed_cli.data.labels.events import Event
+from modsed_cli.data.corpus import Splits
 from modsed_cli.evaluation.matching import match, within_known
 from modsed_cli.models.detector import Detector
 from modsed_cli.models.heads import head_for
@@ -43,8 +43,8 @@ class Skill(NamedTuple):
 def _ranking(judged: Sequence[Judged], classes: Sequence[str], weights: Counter[str]) -> float:
     step = max(sum(len(each.planes) for each in judged) // MOST_FRAMES, 1)
     times = [(np.arange(0, len(each.planes), step) + 0.5) / each.grid.rate for each in judged]
-    sides = [(each, when, each.listing.hard_events()) for each, when in zip(judged, times, strict=True)]
-    known = np.concatenate([covered([Event(*s, "") for s in j.listing.known(j.seconds)], t) for j, t, _ in sides])
+    sides = [(each, when, each.annotation.hard_events()) for each, when in zip(judged, times, strict=True)]
+    known = np.concatenate([covered([Event(*s, "") for s in j.annotation.known(j.seconds)], t) for j, t, _ in sides])
     scores, areas = np.concatenate([each.planes[::step] for each in judged])[known], {}
     for label in weights:
         on = np.concatenate([covered([e for e in events if e.label == label], t) for _, t, events in sides])[known]
@@ -58,20 +58,20 @@ def skill(network: Detector, judged: Sequence[Judged], classes: Sequence[str], d
     true: Counter[str] = Counter()
     detected: Counter[str] = Counter()
     hits, method = 0, decoding.detection_method
-    for seconds, grid, planes, listing in judged:
+    for seconds, grid, planes, annotation in judged:
         decoded = head_for(method, type(network.head)).decode([planes], decoding, method)
-        found = within_known(as_events(decoded, classes, grid.rate, len(planes), seconds), listing.known(seconds))
-        truth = listing.counted_events()
+        found = within_known(as_events(decoded, classes, grid.rate, len(planes), seconds), annotation.known(seconds))
+        truth = annotation.counted_events()
         true.update(event.label for event in truth)
         detected.update(event.label for event in found)
         hits += len(match(truth, found))
     ranking = _ranking(judged, classes, true) if true else 1.0
     f1 = 2 * hits / (true.total() + detected.total()) if true else 1.0
-    return Skill(true, detected, f1, ranking, any(each.listing.soft for each in judged))
+    return Skill(true, detected, f1, ranking, any(each.annotation.soft for each in judged))
 
 
 def judge(
-    task: DetectorTask, division: Division, judged: Sequence[Judged], decoding: Decoding, stands_out: bool
+    task: DetectorTask, splits: Splits, judged: Sequence[Judged], decoding: Decoding, stands_out: bool
 ) -> str | None:
     """Says how the run does, and returns why it learned nothing, if so. `judged` are the validation recordings."""
     network, classes = task.student, task.classes
@@ -79,22 +79,22 @@ def judge(
         return None
     held_out = skill(network, judged, classes, decoding)
     if held_out.true and held_out.shown:
-        _describe(held_out, division)
+        _describe(held_out, splits)
         return None
-    timed = [each for each in division.of("strong", "soft") if each.listing.events]
+    timed = [each for each in splits.of("strong", "soft") if each.annotation.events]
     validator = Validator(task.reader, spread(timed, 30), classes, decoding, task.runtime)
     own = skill(network, validator.judged(network), classes, decoding)
     if own.shown and (not held_out.true or (held_out.true.total() < TELLING_EVENTS and stands_out)):
-        _describe(held_out, division)
+        _describe(held_out, splits)
         return None
     shown, where = (held_out, "validation") if held_out.true else (own, "its own training recordings")
     figures = f"On {where} it has an event F1 of {shown.f1:.2f}" + ", as chance would" * (shown.f1 >= LEAST_F1)
-    return f"{figures}. {_cause(task, division, own, stands_out)}"
+    return f"{figures}. {_cause(task, splits, own, stands_out)}"
 
 
-def _cause(task: DetectorTask, division: Division, own: Skill, stands_out: bool) -> str:
+def _cause(task: DetectorTask, splits: Splits, own: Skill, stands_out: bool) -> str:
     grid, features = task.reader.grid, task.reader.grid.features
-    lengths = [event.offset - event.onset for each in division.training for event in each.listing.events]
+    lengths = [event.offset - event.onset for each in splits.training for event in each.annotation.events]
     if lengths and not stands_out:
         return (
             f"The labelled stretches sound like the rest from {features.f_min:g} to {features.top_hz:g} Hz. Check that "
@@ -109,8 +109,8 @@ def _cause(task: DetectorTask, division: Division, own: Skill, stands_out: bool)
     return "It does not fit even its training recordings. Check the labels, or train for more steps."
 
 
-def _describe(held_out: Skill, division: Division) -> None:
-    examples = Counter(label for each in division.training for label in each.listing.examples())
+def _describe(held_out: Skill, splits: Splits) -> None:
+    examples = Counter(label for each in splits.training for label in each.annotation.examples())
     if held_out.true:
         rough = " With so few, that is rough." * (held_out.true.total() < 5 * TELLING_EVENTS)
         log.info(f"Event F1 is {held_out.f1:.2f} on {held_out.true.total()} validation events.{rough}")

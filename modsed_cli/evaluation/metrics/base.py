@@ -9,7 +9,7 @@ from typing import ClassVar, NamedTuple
 
 import numpy as np
 
-from modsed_cli.data.labels.events import Event
+from modsed_cli.annotations.events import Event
 from modsed_cli.evaluation.comparison import Comparison
 from modsed_cli.evaluation.scored import ScoredClip
 from modsed_cli.evaluation.sweep import Truth

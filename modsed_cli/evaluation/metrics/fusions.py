@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Collection, Sequence
 
-from modsed_cli.data.labels.events import Event
+from modsed_cli.annotations.events import Event
 from modsed_cli.evaluation.comparison import Comparison
 from modsed_cli.evaluation.matching import overlapping, shared_seconds
 from modsed_cli.evaluation.metrics.base import Evidence, Figure, Metric, Value

@@ -6,11 +6,11 @@ from typing import ClassVar, NamedTuple
 import numpy as np
 from torch import Tensor, nn
 
+from modsed_cli.annotations.events import Annotation, Event
 from modsed_cli.config.architecture import Architecture
 from modsed_cli.config.decoding import Decoding
 from modsed_cli.config.grid import FrameGrid
 from modsed_cli.config.settings import Method
-from modsed_cli.data.labels.events import Event, Listing
 from modsed_cli.models.maps import Maps, Widths
 
 
@@ -69,7 +69,7 @@ class Judged(NamedTuple):
     seconds: float
     grid: FrameGrid
     planes: np.ndarray  # [frame, plane and class]
-    listing: Listing
+    annotation: Annotation
 
 
 class Head(nn.Module):

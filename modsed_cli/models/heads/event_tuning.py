@@ -41,10 +41,10 @@ def count(judged: Sequence[Judged], classes: Sequence[str], decoding: Decoding) 
     columns = {label: column for column, label in enumerate(classes)}
     hits, detected = np.zeros((2, len(classes), len(TALLIED)), int)
     true: Counter[str] = Counter()
-    for seconds, grid, planes, listing in judged:
+    for seconds, grid, planes, annotation in judged:
         events = as_events(segments.find([planes], decoding), classes, grid.rate, len(planes), seconds)
-        found = within_known(events, listing.known(seconds))
-        truth = listing.counted_events()
+        found = within_known(events, annotation.known(seconds))
+        truth = annotation.counted_events()
         true.update(event.label for event in truth)
         matched = {at for _, at in match(truth, found)}
         for at, event in enumerate(found):

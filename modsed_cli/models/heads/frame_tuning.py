@@ -20,9 +20,11 @@ THRESHOLDS = np.array(sorted(np.arange(1, 20) / 20, key=lambda value: abs(value 
 def scored_clips(judged: Sequence[Judged]) -> list[ScoredClip]:
     return [
         part
-        for seconds, grid, scores, listing in judged
-        for clip in [ScoredClip(listing.name, seconds, grid.edges(len(scores), seconds), scores, listing.hard_events())]
-        for part in known_parts(clip, listing.known(seconds))
+        for seconds, grid, scores, annotation in judged
+        for clip in [
+            ScoredClip(annotation.name, seconds, grid.edges(len(scores), seconds), scores, annotation.hard_events())
+        ]
+        for part in known_parts(clip, annotation.known(seconds))
     ]
 
 

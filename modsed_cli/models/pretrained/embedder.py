@@ -6,8 +6,9 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from modsed_cli.audio.blocks import pieces
+from modsed_cli.audio.sound import Sound
 from modsed_cli.config.architecture import Embedding
-from modsed_cli.data.audio import Sound, pieces
 from modsed_cli.models.pretrained.base import RATE, AudioModel
 from modsed_cli.models.runtime import Runtime
 

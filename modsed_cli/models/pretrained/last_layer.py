@@ -5,11 +5,12 @@ from collections.abc import Iterator
 import numpy as np
 import torch
 
+from modsed_cli.audio.blocks import pieces
+from modsed_cli.audio.sound import Sound
 from modsed_cli.config.architecture import Embedding
 from modsed_cli.core.errors import ModsedError
 from modsed_cli.core.hashes import digest, short_hash
 from modsed_cli.core.logs import log
-from modsed_cli.data.audio import Sound, pieces
 from modsed_cli.models.devices import true_float32
 from modsed_cli.models.pretrained import family_of
 from modsed_cli.models.pretrained.base import RATE

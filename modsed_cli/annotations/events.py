@@ -1,0 +1,151 @@
+"""Events, and the checks and repairs that every reader's output goes through."""
+
+import math
+import unicodedata
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from modsed_cli.config import limits
+from modsed_cli.core.errors import ModsedError, nearest
+from modsed_cli.core.spans import Span, without
+
+TOUCHING = 1e-6
+IGNORE, LABELLED = "_ignore", "_labelled"
+_RESERVED = {IGNORE: IGNORE, "_ignored": IGNORE, LABELLED: LABELLED, "_labeled": LABELLED}
+
+
+def reserved(label: str) -> str | None:
+    """The reserved label that this one spells, if any."""
+    return _RESERVED.get(label.casefold())
+
+
+class Event(NamedTuple):
+    onset: float
+    offset: float
+    label: str
+    confidence: float = 1.0  # a detection's score, or a soft label's value
+    where: str = ""  # the file and line that it was read from
+    low_hz: float = 0
+    high_hz: float = 0  # 0 where the label gives no frequency range
+    channel: int = 0  # from 1, for a detection in one channel among several
+
+
+@dataclass
+class Annotation:
+    """What label files say about one recording."""
+
+    name: str
+    where: str
+    events: list[Event] = field(default_factory=list)
+    tags: dict[str, str] | None = None  # weak labels, each with its `where`; None in a table of events
+    timed: bool = True  # False in a table without times
+    soft: bool = False
+    merges: int = 0  # events that were joined to another
+    labelled: list[Span] = field(default_factory=list)  # `_labelled`: where there are any, the rest is unlabelled
+    ignored: list[Span] = field(default_factory=list)  # `_ignore`: neither event nor background
+    unclear: list[Event] = field(default_factory=list)  # marks with no label or no length, which end as ignored time
+
+    def absorb(self, other: "Annotation") -> None:
+        """Takes in what the same file says under another name of the recording."""
+        if other.timed != self.timed:
+            raise ModsedError(f"{other.where}: {other.name} has both events with times and tags without.")
+        self.events += other.events
+        self.labelled += other.labelled
+        self.ignored += other.ignored
+        self.unclear += other.unclear
+        self.merges += other.merges
+        self.tags = self.tags | other.tags if self.tags is not None and other.tags else self.tags
+
+    def marks(self, seconds: float) -> list[Event]:
+        """The events and the reserved labels, as a file would give them."""
+        spans = [(LABELLED, self.labelled), (IGNORE, self.ignored)]
+        marked = [Event(start, min(stop, seconds), label) for label, found in spans for start, stop in found]
+        return sorted([*self.events, *(mark for mark in marked if mark.offset > mark.onset)])
+
+    def says_the_same(self, other: "Annotation") -> bool:
+        """As a copy in another format does, to within its rounding."""
+        mine, theirs = (sorted(each.marks(math.inf), key=lambda mark: mark.label) for each in (self, other))
+        return (self.timed, self.labels().keys(), len(mine)) == (
+            other.timed,
+            other.labels().keys(),
+            len(theirs),
+        ) and all(
+            a.label == b.label and all(math.isclose(a[at], b[at], abs_tol=1e-3) for at in (0, 1, 3))  # type: ignore[arg-type]
+            for a, b in zip(mine, theirs, strict=True)
+        )
+
+    def known(self, seconds: float) -> list[Span]:
+        """The stretches in which the labels say all that there is. An event vouches for its own time."""
+        said = [*self.labelled, *(event[:2] for event in self.events)] if self.labelled else [(0.0, seconds)]
+        return without(said, [*self.ignored, (seconds, math.inf)])
+
+    def labels(self) -> dict[str, str]:
+        return {event.label: event.where for event in reversed(self.events)} | (self.tags or {})
+
+    def counted_events(self) -> list[Event]:
+        """As they are counted: touching repeats stay apart, and soft labels' segments become events."""
+        return self.hard_events() if self.soft else self.events
+
+    def examples(self) -> list[str]:
+        """A label for each event and each tag."""
+        return [*(event.label for event in self.counted_events()), *(self.tags or ())]
+
+    def hard_events(self) -> list[Event]:
+        """As DCASE's metrics need them: no two events of one class touch."""
+        return merged(event for event in self.events if not self.soft or event.confidence >= 0.5)
+
+
+def merged(events: Iterable[Event]) -> list[Event]:
+    """Joins events of one class that overlap or touch. The result is in order of time."""
+    kept: list[Event] = []
+    for event in sorted(events, key=lambda event: (event.label, event.onset)):
+        if kept and kept[-1].label == event.label and event.onset <= kept[-1].offset + TOUCHING:
+            kept[-1] = kept[-1]._replace(offset=max(kept[-1].offset, event.offset))
+        else:
+            kept.append(event)
+    return sorted(kept)
+
+
+def count_overruns(events: Iterable[Event], name: str, seconds: float) -> int:
+    """How many events end after their recording. Times that cannot be seconds of it are an error."""
+    overruns = 0
+    for event in events:
+        if event.onset >= seconds or event.offset > 10 * (seconds + 1):
+            cause = (
+                "Are the labels for a longer version of it"
+                if event.offset < 2 * seconds
+                else f"Are the times in {'milliseconds' if event.offset <= 1001 * seconds else 'samples'}"
+            )
+            raise ModsedError(
+                f"{event.where}: the event at {event.onset:g} to {event.offset:g} s lies outside {name}, "
+                f"which lasts {seconds:.3f} s. {cause}? They must be seconds."
+            )
+        overruns += event.offset > seconds + 5e-4 + TOUCHING  # tables round to milliseconds
+    return overruns
+
+
+def distinct_labels(annotations: Iterable[Annotation]) -> dict[str, str]:
+    """Each label with a place where it stands. Two that are one word typed in two ways are an error."""
+    found: dict[str, str] = {}
+    for annotation in annotations:
+        for label, where in annotation.labels().items():
+            found.setdefault(label, where)
+    if len(found) > limits.CLASSES:
+        raise ModsedError(f"The labels name {len(found)} classes; the limit is {limits.CLASSES}.")
+    spellings: dict[str, str] = {}
+    for label, where in found.items():
+        word = unicodedata.normalize("NFKC", label).casefold().removesuffix(".")
+        if (other := spellings.setdefault(word, label)) != label:
+            how = "case" if other.casefold() == label.casefold() else "a last period or the width of their letters"
+            raise ModsedError(
+                f"The labels '{other}' ({found[other]}) and '{label}' ({where}) differ only in {how}. Use one spelling."
+            )
+    return found
+
+
+def require_known(labels: dict[str, str], classes: Sequence[str], owner: str) -> None:
+    for label in sorted(labels.keys() - set(classes)):
+        raise ModsedError(
+            f"{labels[label]}: the label '{label}' is not among {owner}; the nearest is '{nearest(label, classes)}'."
+        )

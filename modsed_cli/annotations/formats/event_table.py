@@ -1,0 +1,34 @@
+"""A header, and a row for each event: DCASE's strong labels, and tables that people make themselves."""
+
+from modsed_cli.annotations.cells import is_time
+from modsed_cli.annotations.columns import find_columns, label_column
+from modsed_cli.annotations.events import Annotation
+from modsed_cli.annotations.formats.tag_table import tagged
+from modsed_cli.annotations.label_file import EventRows, LabelFile
+
+
+def recognises(file: LabelFile) -> bool:
+    """A list of recordings may have a start and an end too, but those are dates."""
+    table = file.table
+    times = [table.columns[key] for key in ("onset", "offset", "given onset", "given offset") if key in table.columns]
+    labelled = not {"label", "given label"}.isdisjoint(table.columns)
+    return bool(times) and (labelled or not table.rows or any(any(map(is_time, table.filled(at))) for at in times))
+
+
+def event_rows(file: LabelFile) -> EventRows:
+    columns = find_columns(file)
+    rows = EventRows(file, columns)
+    columns["label"] = label_column(file, columns)
+    return rows
+
+
+def read(file: LabelFile) -> list[Annotation]:
+    """Beside the labels of events, a column of tags holds those of recordings that have no times."""
+    rows, timed, weak = event_rows(file), [], []
+    tags = rows.columns.get("tags") if file.table.column("eventlabels") != rows.columns["label"] else None
+    for row in file.table.data_rows():
+        if row.text(tags) and not rows.has_times(row) and not rows.text(row, "label"):
+            weak += tagged(rows.name(row), row.where, [row.text(tags)])
+        else:
+            timed.append(row)
+    return (rows.read(timed) if timed or not weak else []) + weak

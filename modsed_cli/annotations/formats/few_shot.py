@@ -1,0 +1,38 @@
+"""DCASE's few-shot tables: a column for each class, which says POS, NEG or UNK of each stretch."""
+
+from modsed_cli.annotations.columns import find_columns
+from modsed_cli.annotations.events import IGNORE, Annotation
+from modsed_cli.annotations.label_file import EventRows, LabelFile
+from modsed_cli.core.errors import ModsedError
+
+ANSWERS = {"POS", "NEG", "UNK"}
+
+
+def _class_columns(file: LabelFile) -> list[int]:
+    table = file.table
+    return [at for at in range(len(table.header)) if ANSWERS & set(map(str.upper, table.filled(at)))]
+
+
+def recognises(file: LabelFile) -> bool:
+    """A usual column of labels, in which UNK may be one class among others, makes it a plain table."""
+    table = file.table
+    if "onset" not in table.columns or "label" in table.columns:
+        return False
+    answers = [set(map(str.upper, table.filled(at))) for at in _class_columns(file)]
+    chosen = "label" not in file.given or file.given["label"] in _class_columns(file)
+    return chosen and any(found <= ANSWERS or "POS" in found for found in answers)
+
+
+def read(file: LabelFile) -> list[Annotation]:
+    """A row that is POS for one class is often UNK for all the others, and is still an event."""
+    header, rows = file.table.header, EventRows(file, find_columns(file))
+    classes = [file.given["label"]] if "label" in file.given else _class_columns(file)
+    for row, name, event in rows.events(file.table.data_rows()):
+        answers = {header[at]: row.text(at).upper() for at in classes}
+        for at in classes:
+            if row.text(at).upper() not in {*ANSWERS, ""}:
+                raise ModsedError(f"{row.where}: '{row.text(at):.40}' under {header[at]} must be POS, NEG or UNK.")
+        heard = [label for label, answer in answers.items() if answer == "POS"]
+        for label in heard or ([] if set(answers.values()) == {"NEG"} else [IGNORE]):
+            rows.annotations.add(name, event._replace(label=label))
+    return rows.annotations.done()

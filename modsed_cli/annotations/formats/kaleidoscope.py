@@ -1,0 +1,33 @@
+"""Kaleidoscope's id.csv and cluster.csv, where OFFSET is the time at which an event starts."""
+
+from modsed_cli.annotations.columns import find_columns, label_column
+from modsed_cli.annotations.events import Annotation
+from modsed_cli.annotations.label_file import EventRows, LabelFile
+from modsed_cli.core.logs import log
+
+AUTOMATIC = ("autoid", "top1match")
+
+
+def recognises(file: LabelFile) -> bool:
+    return {"infile", "offset", "duration"} <= set(file.table.keys) and "onset" not in file.table.columns
+
+
+def read(file: LabelFile) -> list[Annotation]:
+    """A person's identifications come first. Rows that they have not reached are then ignored time."""
+    table, columns = file.table, find_columns(file)
+    if "onset" not in columns and "offset" in columns:
+        columns["onset"] = columns.pop("offset")
+    manual, automatic, folder = table.column("manualid"), table.column(*AUTOMATIC), table.column("folder")
+    if "label" not in columns and (named := manual if table.filled(manual) else automatic) is not None:
+        columns["label"] = named
+        if named == automatic:
+            log.info(f"{file.path} has no MANUAL ID, so the model-labelled '{table.header[named]}' is read.")
+    columns["label"] = label = label_column(file, columns)
+    rows = EventRows(file, columns)
+    for row in table.data_rows():
+        name, event = "/".join(filter(None, (row.text(folder), rows.name(row)))), rows.event(row)
+        rows.annotations.of(name, row.where)
+        for species in map(str.strip, event.label.split(",") if label == manual else [event.label]):
+            if (species, label) != ("Noise", automatic):
+                rows.annotations.add(name, event._replace(label="" if species == "NoID" else species))
+    return rows.annotations.done()

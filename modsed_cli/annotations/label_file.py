@@ -1,0 +1,204 @@
+"""What a format's reader works with: the file, the user's column names, and builders of annotations."""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+
+from modsed_cli.annotations.cells import ALIASES, Row, heading_key, to_number, unit_of, words
+from modsed_cli.annotations.events import IGNORE, LABELLED, Annotation, Event, reserved
+from modsed_cli.annotations.tables import LabelTable, read_table, table_of
+from modsed_cli.core.caller import option
+from modsed_cli.core.errors import ModsedError, some
+from modsed_cli.core.logs import log
+
+NO_TIME = {"", "nan", "na", "n/a", "null", "none", "<na>"}
+
+
+@dataclass(frozen=True)
+class Columns:
+    """Each is a heading, or a number from 1 up in a table with no header. The rest go by their usual names."""
+
+    label: str | None = None
+    onset: str | None = None
+    offset: str | None = None
+    file: str | None = None
+    duration: str | None = None
+
+    def given(self) -> dict[str, str]:
+        return {meaning: str(name).strip() for meaning, name in vars(self).items() if name}
+
+
+NO_COLUMNS = Columns()
+
+
+def column_options(*meanings: str) -> str:
+    """How to name these columns, for a message."""
+    flags = [option(f"{meaning}_column") for meaning in meanings]
+    listed = " and ".join(filter(None, (", ".join(flags[:-1]), flags[-1])))
+    return f"{listed} (in a split of modsed.toml: {', '.join(f'{meaning}_column' for meaning in meanings)})"
+
+
+class NotLabels(ModsedError):
+    """Nothing in the file shows that it holds labels."""
+
+
+class KnownOtherFile(NotLabels):
+    """It is known what the file is, so it is no fault that it has a recording's name."""
+
+
+@dataclass
+class ReadOptions:
+    """What holds for all files that are read together."""
+
+    columns: Columns = field(default_factory=Columns)
+    soft: bool | None = False  # values are required, or passed over, or (None) read where there are any
+    is_recording: Callable[[str], bool] = lambda name: False
+    only_recording: bool = False
+    met: set[str] = field(default_factory=set)  # the `columns` that some file has
+    unmet: dict[str, str] = field(default_factory=dict)  # for those that some file lacks, what to say
+
+    def require_met(self) -> None:
+        """Files may differ in their headings, but a name that none of them has is a slip."""
+        for meaning in sorted(self.unmet.keys() - self.met):
+            raise ModsedError(self.unmet[meaning])
+
+
+@dataclass
+class LabelFile:
+    path: Path
+    reading: ReadOptions
+    seconds: Callable[[str], float | None] = lambda name: None  # of a recording, as this file names it
+    sheet: list[Row] | None = None
+    names_recordings: bool = False  # once it is read: whether it has a column for them
+
+    @property
+    def ending(self) -> str:
+        return self.path.suffix.lower()
+
+    @cached_property
+    def table(self) -> LabelTable:
+        given = self.reading.columns.given().items()
+        aliases = {**ALIASES, **{f"given {key}": (heading_key(name),) for key, name in given if not name.isdigit()}}
+        return read_table(self.path, aliases) if self.sheet is None else table_of(self.sheet, aliases)
+
+    @cached_property
+    def given(self) -> dict[str, int]:
+        """The columns of this table that the user has named."""
+        header, found = self.table.header, {}
+        for meaning, name in self.reading.columns.given().items():
+            exact = [at for at, heading in enumerate(header) if heading == name]
+            alike = [at for at, heading in enumerate(header) if words(name) and words(heading) == words(name)]
+            close = [at for at, heading in enumerate(header) if heading_key(heading) == heading_key(name)]
+            if not header and name.isdecimal() and int(name) > 0:
+                found[meaning] = int(name) - 1
+            elif close or alike:
+                found[meaning] = (exact or alike or close)[0]
+            elif header or name.isdecimal():
+                known = f"its columns are {', '.join(header)}" if header else "columns count from 1"
+                self.reading.unmet.setdefault(meaning, f"{self.path} has no {meaning} column '{name}'; {known}.")
+        self.reading.met.update(found)
+        return found
+
+
+class AnnotationBuilder:
+    """Collects what one file says, by the name that it gives each recording. The name is empty if it gives none."""
+
+    def __init__(self, file: LabelFile, soft: bool = False) -> None:
+        self.file, self.soft = file, soft
+        self.by_name: dict[str, Annotation] = {}
+
+    def of(self, name: str, where: str) -> Annotation:
+        if name not in self.by_name:
+            self.by_name[name] = Annotation(name, where if name else str(self.file.path), soft=self.soft)
+        return self.by_name[name]
+
+    def add(self, name: str, event: Event) -> None:
+        annotation, (onset, offset), kind = self.of(name, event.where), event[:2], reserved(event.label)
+        if offset < onset:
+            raise ModsedError(f"{event.where}: the offset {offset:g} comes before the onset {onset:g}.")
+        if onset < 0:
+            raise ModsedError(f"{event.where}: the onset {onset:g} is negative.")
+        if kind == LABELLED and onset == offset:
+            raise ModsedError(f"{event.where}: {LABELLED} marks a stretch, so it needs an end after its start.")
+        if onset == offset or not event.label:
+            annotation.unclear.append(event)
+        elif kind:
+            (annotation.ignored if kind == IGNORE else annotation.labelled).append((onset, offset))
+        else:
+            annotation.events.append(event)
+
+    def done(self) -> list[Annotation]:
+        path, unclear = self.file.path, [event for annotation in self.by_name.values() for event in annotation.unclear]
+        for lack, effect, events in (
+            ("label", "Their time is", [event for event in unclear if event.offset > event.onset]),
+            ("length", "The time around them is", [event for event in unclear if event.offset == event.onset]),
+        ):
+            if places := [event.where.removeprefix(f"{path}, ") for event in events]:
+                log.warning(f"{path}: {len(places)} mark(s) have no {lack}: {some(places)}. {effect} ignored.")
+        return list(self.by_name.values()) or [self.of("", "")]
+
+
+class EventRows:
+    """Reads a table whose columns are known."""
+
+    def __init__(self, file: LabelFile, columns: dict[str, int]) -> None:
+        self.file, self.columns, table = file, columns, file.table
+        self.end = "offset" if "offset" in columns else "duration"
+        self.units = {key: unit_of(table.header[at]) for key, at in columns.items() if at < len(table.header)}
+        soft = bool(table.filled(columns.get("value"))) if file.reading.soft is None else file.reading.soft
+        if lacking := [key for key, found in (("onset", "onset"), ("offset", self.end)) if found not in columns]:
+            raise ModsedError(
+                f"{file.path}: there is no {lacking[0]} column among {some(table.header, 20)}. "
+                f"Name it with {column_options(*lacking)}."
+                + f" {option('duration_column')} names lengths."
+                * ("offset" in lacking)
+            )
+        if soft and "value" not in columns and table.rows:
+            raise ModsedError(f"{file.path}: there is no value column among {some(table.header, 20)}.")
+        for key in ("onset", self.end):
+            if self.units.get(key) == 0:
+                raise ModsedError(f"{file.path}: '{table.header[columns[key]]}' is not in seconds. Convert it.")
+        table.require_plain_numbers(columns["onset"], columns[self.end])
+        self.annotations, file.names_recordings = AnnotationBuilder(file, soft), "file" in columns
+
+    def text(self, row: Row, meaning: str) -> str:
+        return row.text(self.columns.get(meaning))
+
+    def name(self, row: Row) -> str:
+        if not (name := self.text(row, "file")) and "file" in self.columns:
+            raise ModsedError(f"{row.where}: the file name is missing.")
+        return name
+
+    def has_times(self, row: Row) -> bool:
+        return not {self.text(row, "onset").casefold(), self.text(row, self.end).casefold()} <= NO_TIME
+
+    def event(self, row: Row) -> Event:
+        onset, end = (row.seconds(self.columns[key], key, self.units.get(key, 1)) for key in ("onset", self.end))
+        label, value = self.text(row, "label"), 1.0
+        if self.annotations.soft and label and not reserved(label):
+            value = row.number(self.columns["value"], "soft label's value")
+            value = 1.0 if 1 < value < 1 + 1e-6 else value  # shares that were added up in floats
+            if not 0 <= value <= 1:
+                raise ModsedError(f"{row.where}: the soft value {value:g} of '{label}' is outside 0 to 1.")
+        band = [(to_number(self.text(row, key)) or 0) * self.units.get(key, 1) for key in ("low", "high")]
+        event = Event(onset, end if self.end == "offset" else round(onset + end, 9), label, value, row.where)
+        return with_band(event, *band)
+
+    def events(self, rows: Iterable[Row]) -> Iterator[tuple[Row, str, Event]]:
+        """A row with only a name is a recording with no events."""
+        for row in rows:
+            name = self.name(row)
+            self.annotations.of(name, row.where)
+            if self.has_times(row) or self.text(row, "label").casefold() not in NO_TIME:
+                yield row, name, self.event(row)
+
+    def read(self, rows: Iterable[Row]) -> list[Annotation]:
+        for _, name, event in self.events(rows):
+            self.annotations.add(name, event)
+        return self.annotations.done()
+
+
+def with_band(event: Event, low_hz: float, high_hz: float) -> Event:
+    """Audacity gives -1 for a bound that was not set."""
+    return event._replace(low_hz=max(low_hz, 0), high_hz=high_hz) if high_hz > max(low_hz, 0) else event

@@ -1,0 +1,51 @@
+"""Streams of blocks: regrouping them, reading them by row, and cutting excerpts."""
+
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+
+class Block(NamedTuple):
+    samples: np.ndarray
+    rate: int
+
+
+def pieces(blocks: Iterable[np.ndarray], size: int, overlap: int = 0) -> Iterator[np.ndarray]:
+    """Regroups a stream into pieces of `size`, each repeating `overlap` of the one before; then what is left."""
+    held: list[np.ndarray] = []
+    count = 0
+    for block in blocks:
+        held.append(block)
+        count += len(block)
+        if count >= size:
+            joined = np.concatenate(held)
+            while len(joined) >= size:
+                yield joined[:size]
+                joined = joined[size - overlap :]
+            held, count = [joined], len(joined)
+    if count:
+        yield np.concatenate(held)
+
+
+class BlockReader:
+    """Reads a stream of blocks by row number, and holds only the rows that are still to come."""
+
+    def __init__(self, blocks: Iterable[np.ndarray]) -> None:
+        self._blocks, self._first = iter(blocks), 0
+        self._held = next(self._blocks)
+
+    def reach(self, stop: int) -> int:
+        """Reads on to row `stop`, and returns how many rows have come; fewer than `stop` means that is all."""
+        parts, count = [self._held], self._first + len(self._held)
+        while count < stop and (block := next(self._blocks, None)) is not None:
+            parts.append(block)
+            count += len(block)
+        self._held = np.concatenate(parts) if len(parts) > 1 else self._held
+        return count
+
+    def take(self, rows: np.ndarray) -> np.ndarray:
+        """Rows past the end repeat the last. Later calls cannot go back before this one's first row."""
+        rows = rows.clip(max=self.reach(rows.max() + 1) - 1)
+        self._held, self._first = self._held[rows.min() - self._first :], rows.min()
+        return self._held[rows - self._first]

@@ -1,0 +1,143 @@
+"""A recording, from a file or an array, as mono blocks at any rate."""
+
+from collections.abc import Iterator, Sequence
+from itertools import groupby
+from pathlib import Path
+
+import numpy as np
+import soxr
+
+from modsed_cli.audio.blocks import Block
+from modsed_cli.audio.channels import Downmix
+from modsed_cli.audio.decoding import Truncated, Undecodable, block_length, decode
+from modsed_cli.config import limits
+from modsed_cli.core.errors import ModsedError
+from modsed_cli.core.logs import log
+
+HELD_SAMPLES = 1024  # at the lower rate; several times the reach of soxr's filter
+LOUDEST_SAMPLE = 1e12
+
+
+class Resampler:
+    """soxr takes the sound to be zero beyond its ends. `steady_ends` holds the first and last sample there instead."""
+
+    def __init__(self, rate: int, new_rate: int, steady_ends: bool) -> None:
+        self._stream = soxr.ResampleStream(rate, new_rate, 1)
+        self._rate, self._new_rate, self._steady = rate, new_rate, steady_ends
+        self._first = self._last = np.float32(0)
+        self._taken = self._given = 0
+
+    def push(self, block: np.ndarray) -> np.ndarray:
+        if not self._steady or not len(block):
+            return self._stream.resample_chunk(block)
+        if not self._taken:
+            self._first = block[0]  # measured from here, the zeros before the start are the first sample held
+        self._taken, self._last = self._taken + len(block), block[-1]
+        resampled = self._stream.resample_chunk(block - self._first)
+        self._given += len(resampled)
+        return resampled + self._first
+
+    def finish(self) -> np.ndarray:
+        if not self._steady:
+            return self._stream.resample_chunk(np.zeros(0, np.float32), last=True)
+        held = np.full(HELD_SAMPLES * -(-self._rate // self._new_rate), self._last - self._first, np.float32)
+        length = (2 * self._taken * self._new_rate + self._rate) // (2 * self._rate)
+        return self._stream.resample_chunk(held, last=True)[: length - self._given] + self._first
+
+
+class BadAudio(ModsedError):
+    def __init__(self, name: object, reason: str) -> None:
+        super().__init__(f"{name}: {reason}.")
+        self.reason = reason
+
+
+class Sound:
+    """`rate` is known from the first block on; `seconds` and `heard_channel` once the last has been read."""
+
+    live = False  # whether each sample is to be heard as soon as it has come
+
+    def __init__(self, source: Path | np.ndarray, rate: int = 0, channel: int | None = None) -> None:
+        """An array is [sample] or [sample, channel]. Channels count from 1, and are averaged by default."""
+        self.source, self.rate, self.channel = source, rate, channel
+        self.name = str(source) if isinstance(source, Path) else "The array"
+        self.seconds = 0.0
+        self.heard_channel = channel  # None for the mean
+
+    def blocks(self, rate: int, steady_ends: bool = False) -> Iterator[np.ndarray]:
+        """With `steady_ends`, resampling holds the first and last sample, so that an offset leaves no click."""
+        downmix = Downmix(self.live)
+        for own_rate, blocks in groupby(self.decoded(), lambda block: block.rate):  # joined files may differ
+            monos = (self._mono(block, downmix) for block in blocks)
+            if own_rate == rate:
+                yield from monos
+            else:
+                resampler = Resampler(own_rate, rate, steady_ends)
+                yield from map(resampler.push, monos)
+                yield resampler.finish()
+        if downmix.alone is not None:
+            self.heard_channel = downmix.alone + 1
+            log.info(f"{self.name}: its channels cancel each other, so channel {self.heard_channel} is heard alone.")
+
+    def excerpts(self, spans: Sequence[tuple[int, int]], rate: int) -> list[np.ndarray]:
+        """Spans of samples at `rate`, from one pass that stops after the last of them."""
+        parts: list[list[np.ndarray]] = [[] for _ in spans]
+        position = 0
+        for block in self.blocks(rate):
+            for collected, (start, stop) in zip(parts, spans, strict=True):
+                collected.append(block[max(start - position, 0) : max(stop - position, 0)].copy())
+            position += len(block)
+            if position >= max(stop for _, stop in spans):
+                break
+        return [np.concatenate(collected) for collected in parts]
+
+    def read(self, rate: int) -> np.ndarray:
+        return np.concatenate(list(self.blocks(rate)))
+
+    def measure(self) -> "Sound":
+        """Finds `rate` and `seconds` by decoding, since a header may promise more than the file holds."""
+        for _ in self.decoded():
+            pass
+        return self
+
+    def channels(self) -> int:
+        return next(self.decoded()).samples.shape[1]
+
+    def _mono(self, block: Block, downmix: Downmix) -> np.ndarray:
+        samples = block.samples
+        if self.channel:
+            if self.channel > (channels := samples.shape[1]):
+                raise BadAudio(self.name, f"it has {channels} channel(s), so there is no channel {self.channel}")
+            samples = samples[:, self.channel - 1 : self.channel]
+        if not -LOUDEST_SAMPLE < samples.min(initial=0) <= samples.max(initial=0) < LOUDEST_SAMPLE:
+            raise BadAudio(self.name, "it holds samples that are NaN or infinite")
+        return downmix(samples, block.rate)
+
+    def _read(self) -> Iterator[Block]:
+        return decode(self.source) if isinstance(self.source, Path) else _cut_up(self.source, self.rate)
+
+    def decoded(self) -> Iterator[Block]:
+        """The samples as they were recorded, with all their channels."""
+        samples_at: dict[int, int] = {}
+        seconds = 0.0
+        try:
+            for block in self._read():
+                if not 0 < block.rate <= limits.SAMPLE_RATE:
+                    raise Undecodable(f"its sample rate is {block.rate} Hz; the limit is {limits.SAMPLE_RATE}")
+                samples_at[block.rate] = samples_at.get(block.rate, 0) + len(block.samples)
+                self.rate, seconds = max(samples_at), sum(count / rate for rate, count in samples_at.items())
+                yield block
+        except Undecodable as error:
+            raise BadAudio(self.name, str(error)) from error
+        except Truncated as error:
+            remedy = "Copy it again or, if that is all there is, save it anew from an audio editor"
+            raise BadAudio(self.name, f"it is truncated after {seconds:.1f} s. {remedy}") from error
+        if not seconds:
+            raise BadAudio(self.name, "it holds no audio")
+        self.seconds = seconds
+
+
+def _cut_up(array: np.ndarray, rate: int) -> Iterator[Block]:
+    step = block_length(rate, array[:1].size)
+    for start in range(0, len(array), step):
+        block = array[start : start + step]
+        yield Block(block.reshape(len(block), -1).astype(np.float32), rate)

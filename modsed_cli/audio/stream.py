@@ -1,0 +1,128 @@
+"""Sound from a pipe, decoded as it comes."""
+
+import math
+from collections.abc import Iterator
+from itertools import chain, tee
+from pathlib import Path
+from typing import Any, cast
+
+import av
+import numpy as np
+
+from modsed_cli.audio.blocks import Block
+from modsed_cli.audio.channels import WINDOW_SECONDS
+from modsed_cli.audio.decoding import Undecodable
+from modsed_cli.audio.ffmpeg import FORMATS, on_the_clock
+from modsed_cli.audio.pipe import Pipe
+from modsed_cli.audio.riff import CHUNK_NAME, TAGS, UNKNOWN_LENGTH
+from modsed_cli.audio.sound import BadAudio, Sound
+
+NAME = "stdin"
+LONGEST_HEADER = 2**22
+PACKETS_A_SECOND = 50
+# By default FFmpeg studies several seconds before it gives the first sample.
+OPTIONS = {"format_whitelist": FORMATS, "protocol_whitelist": "", "analyzeduration": "300000", "max_probe_packets": "1"}
+
+
+class _Wave:
+    """One WAV's header and samples. They go on past the stated length, unless metadata or another WAV is there."""
+
+    def __init__(self, pipe: Pipe) -> None:
+        self._pipe, at, self.packet_bytes = pipe, 12, 0
+        while len(chunk := pipe.peek(at + 8)[at:]) == 8 and chunk[:4] != b"data" and at < LONGEST_HEADER:
+            if chunk[:4] == b"fmt ":
+                self.packet_bytes = int.from_bytes(pipe.peek(at + 20)[at + 16 :], "little") // PACKETS_A_SECOND
+            at += 8 + min(size := int.from_bytes(chunk[4:], "little"), LONGEST_HEADER) + size % 2
+        size = int.from_bytes(chunk[4:], "little")
+        self._left: float = at + 8 + size if 0 < size < UNKNOWN_LENGTH else math.inf
+        self._padding, self._done = size % 2, False
+
+    @property
+    def cut(self) -> bool:
+        return 1 < self._left < math.inf
+
+    def read(self, size: int) -> bytes:
+        if not self._left and not self._done:
+            following = self._pipe.peek(self._padding + 16)[self._padding :]
+            is_chunk = CHUNK_NAME.match(following) and (following[:4] == b"RIFF" or not any(following[7:8]))
+            self._done = bool(is_chunk or following.startswith((*TAGS, b"TAG")) or len(following) < 16)
+            self._left = 0 if self._done else math.inf
+        taken = self._pipe.read(int(min(size, self._left)))
+        self._left -= len(taken)
+        return taken
+
+    def skip_metadata(self) -> None:
+        skipped = self._padding
+        while True:
+            while skipped and (taken := self._pipe.read(skipped)):
+                skipped -= len(taken)
+            if len(chunk := self._pipe.peek(8)) < 8 or chunk[:4] == b"RIFF":
+                return
+            skipped = 8 + (size := int.from_bytes(chunk[4:], "little")) + size % 2
+
+
+class Stream:
+    """Damage or a cut ends the sound, so that its events are still closed. `require_whole` then tells of it."""
+
+    def __init__(self, pipe: Pipe) -> None:
+        self._pipe, self._fault = pipe, ""
+        blocks = self._decode()
+        if not (first := next(blocks, None)):
+            raise BadAudio(NAME, self._fault or "it holds no audio")
+        self.rate, self.channels = first.rate, first.samples.shape[1]
+        # The opening comes in one block, so that the channels are judged before any of it is heard.
+        opening, rest = [first.samples], []
+        while sum(map(len, opening)) < WINDOW_SECONDS * self.rate and (block := next(blocks, None)):
+            if (block.rate, block.samples.shape[1]) != (self.rate, self.channels):
+                rest.append(block)
+                break
+            opening.append(block.samples)
+        self._blocks: Iterator[Block] = chain([Block(np.concatenate(opening), self.rate)], rest, blocks)
+
+    def sounds(self, channels: list[int | None], readers: int) -> list[Sound]:
+        """Call it once. Each sound can be read `readers` times, and all must be read in step."""
+        copies = tee(self._blocks, len(channels) * readers)
+        return [_Live(list(copies[at :: len(channels)]), channel) for at, channel in enumerate(channels)]
+
+    def require_whole(self) -> None:
+        if self._fault and not self._pipe.stopped:
+            raise BadAudio(NAME, self._fault)
+
+    def _decode(self) -> Iterator[Block]:
+        pipe = self._pipe
+        try:
+            if pipe.peek(4) not in (b"RIFF", b""):
+                yield from _blocks(pipe, OPTIONS)
+            while pipe.peek(4) == b"RIFF":
+                wave = _Wave(pipe)
+                packet = min(max(wave.packet_bytes, 1024), 2**20)
+                yield from _blocks(wave, OPTIONS | {"ignore_length": "1", "max_size": str(packet)})
+                if wave.cut:
+                    raise Undecodable("it ended before the length that its header states")
+                wave.skip_metadata()
+        except Undecodable as error:
+            self._fault = str(error)
+        except (av.FFmpegError, OSError, ValueError) as error:
+            self._fault = (
+                f"it cannot be read as audio ({getattr(error, 'strerror', error)}). "
+                "A stream needs a header, and a format that is read from front to back, such as WAV"
+            )
+
+
+def _blocks(source: Pipe | _Wave, options: dict[str, str]) -> Iterator[Block]:
+    with av.open(cast(Any, source), "r", container_options=options, metadata_errors="replace") as container:
+        if not container.streams.audio:
+            raise Undecodable("it has no sound track")
+        rate = container.streams.audio[0].rate
+        yield from (Block(samples, rate) for samples in on_the_clock(container))
+
+
+class _Live(Sound):
+    live = True
+
+    def __init__(self, copies: list[Iterator[Block]], channel: int | None) -> None:
+        super().__init__(Path(NAME), channel=channel)
+        self._copies = copies
+
+    def _read(self) -> Iterator[Block]:
+        return self._copies.pop()
