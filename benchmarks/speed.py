@@ -99,7 +99,7 @@ def main():
     arguments = parser.parse_args()
     if unknown := set(arguments.cases) - set(names):
         parser.error(f"unknown case(s): {', '.join(sorted(unknown))}")
-    from modsed_cli.models.devices import choose_device
+    from modsed_cli.runtime.devices import choose_device
 
     gpu, wanted, failed = choose_device().type == "cuda", [*(arguments.cases or names), "desed-task"], False
     with tempfile.TemporaryDirectory() as folder:

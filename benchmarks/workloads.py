@@ -97,7 +97,7 @@ def many_clips(folder):
         (folder / str(clips)).mkdir()
         write_clips(folder / str(clips), clips)
         task, job = task_and_job(folder / str(clips), "small", "finetune", "fast", memory_gb=0.1)
-        sides.append((task, Stepper(task, job.options.runtime, job.options.processes)))
+        sides.append((task, Stepper(task, job.options.runtime, job.options.distributed)))
     os.sync()  # or the steps would share the machine with the writing of that audio
 
     def one_step(task, stepper):
@@ -184,13 +184,13 @@ def floors(folder):
     import torch
     from torch.utils.flop_counter import FlopCounterMode
 
-    from modsed_cli.models.convolution import Block
+    from modsed_cli.models.convolution import ConvBlock
     from modsed_cli.models.detector import Detector
     from modsed_cli.training.finetune import architecture
 
     corpus = corpus_for(folder, "paper")
     network, values = Detector(architecture(corpus, corpus.divide())), []
-    for block in (module for module in network.modules() if isinstance(module, Block)):
+    for block in (module for module in network.modules() if isinstance(module, ConvBlock)):
         for part in (block.conv, block):
             part.register_forward_hook(lambda _, __, output: values.append(output.numel()))
     with FlopCounterMode(display=False) as counter:
@@ -223,11 +223,11 @@ def detect(folder, path):
 
     paper, model, hour = Settings(), folder / "paper.safetensors", folder / "hour.wav"
     if not hour.exists():
-        design = Architecture(features=paper.features, sizes=paper.model, classes=tuple(CLASSES))
+        architecture = Architecture(features=paper.features, sizes=paper.model, classes=tuple(CLASSES))
         decoding = untuned([[]] * len(CLASSES), paper.postprocess)
-        header = DetectorHeader(job="", data="", architecture=design, decoding=decoding, trained_in_bf16=True)
+        header = DetectorHeader(job="", data="", architecture=architecture, decoding=decoding, trained_in_bf16=True)
         torch.manual_seed(0)
-        DetectorCheckpoint(header, Detector(design), set()).save(model)
+        DetectorCheckpoint(header, Detector(architecture), set()).save(model)
         with soundfile.SoundFile(hour, "w", RATE, 1) as file:
             for minute in range(60):
                 file.write(np.random.default_rng(minute).normal(0, 0.1, 60 * RATE))

@@ -14,7 +14,7 @@ import modsed_cli
 from modsed_cli.config.project import Project
 from modsed_cli.data.corpus import Corpus
 from modsed_cli.experiments.cost import trial_task
-from modsed_cli.models.runtime import Runtime
+from modsed_cli.runtime.runtime import Runtime
 from modsed_cli.storage.identity import Identity
 from modsed_cli.training.job import Job, Options
 from modsed_cli.training.loop import Loop

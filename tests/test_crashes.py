@@ -162,9 +162,15 @@ def rewrite_header(path, change):
         (lambda path: torch.save({"a": 1}, path), "not a modsed checkpoint"),
         (lambda path: safetensors.torch.save_file({"a": torch.ones(1)}, path), "not a modsed detector"),
         (lambda path: path.write_bytes(path.read_bytes().replace(b'"version":"2"', b'"version":"3"')), "newer modsed"),
-        (lambda path: rewrite_header(path, lambda design: design["sizes"].update(cells=8192)), "the limit is"),
-        (lambda path: rewrite_header(path, lambda design: design["sizes"].update(clip_seconds=1e9)), "the limits are"),
-        (lambda path: rewrite_header(path, lambda design: design.update(encoders=2)), "do not fit"),
+        (
+            lambda path: rewrite_header(path, lambda architecture: architecture["sizes"].update(cells=8192)),
+            "the limit is",
+        ),
+        (
+            lambda path: rewrite_header(path, lambda architecture: architecture["sizes"].update(clip_seconds=1e9)),
+            "the limits are",
+        ),
+        (lambda path: rewrite_header(path, lambda architecture: architecture.update(encoders=2)), "do not fit"),
     ],
 )
 def test_a_bad_checkpoint_is_refused(project, damage, message):

@@ -13,7 +13,7 @@ from modsed_cli.config.architecture import Architecture
 from modsed_cli.config.decoding import untuned
 from modsed_cli.config.settings import Features, Postprocess, Sizes
 from modsed_cli.models.heads import segments
-from modsed_cli.models.heads.base import Judged, Output
+from modsed_cli.models.heads.base import Judged, Prediction
 from modsed_cli.models.heads.events import EventsHead
 from modsed_cli.training.muon import orthogonalised
 
@@ -25,8 +25,8 @@ DESIGN = Architecture(
 DECODING = untuned([[10]] * 3, Postprocess(method="events"))
 
 
-def decoded(planes):
-    found = EventsHead.decode([planes], DECODING, "events")
+def decoded(outputs):
+    found = EventsHead.decode([outputs], DECODING, "events")
     return [(round(start, 1), round(stop, 1), column) for start, stop, column, _ in found]
 
 
@@ -48,22 +48,24 @@ def test_an_onset_does_not_cut_the_sound_under_it():
 
 
 def test_one_sound_gets_one_label_and_two_sounds_two():
-    planes = np.zeros((100, 6), np.float32)
-    planes[10:30, :2] = 0.55, 0.45
-    planes[50:70, :2] = 0.9, 0.8
-    assert decoded(planes) == [(10, 30, 0), (50, 70, 0), (50, 70, 1)]
+    outputs = np.zeros((100, 6), np.float32)
+    outputs[10:30, :2] = 0.55, 0.45
+    outputs[50:70, :2] = 0.9, 0.8
+    assert decoded(outputs) == [(10, 30, 0), (50, 70, 0), (50, 70, 1)]
 
 
 @given(st.integers(0, 999), st.lists(st.integers(0, 200), max_size=8))
 def test_blocks_of_any_size_give_the_same_events(seed, cuts):
-    planes = np.random.default_rng(seed).random((40, 6), np.float32).repeat(5, 0) ** 3
-    whole = segments.find([planes], DECODING)
-    assert whole and segments.find(np.split(planes, sorted(cuts)), DECODING) == whole
+    outputs = np.random.default_rng(seed).random((40, 6), np.float32).repeat(5, 0) ** 3
+    whole = segments.find([outputs], DECODING)
+    assert whole and segments.find(np.split(outputs, sorted(cuts)), DECODING) == whole
 
 
 def test_the_loss_of_one_frame():
     head, shares = EventsHead(DESIGN, {1: 4}), torch.tensor([[[0.5, 0.25, 0.25]] * 2]).log()
-    output = Output(torch.empty(0), torch.empty(0), (torch.zeros(1, 2, 3), shares, torch.full((1, 2, 3), math.log(3))))
+    output = Prediction(
+        torch.empty(0), torch.empty(0), (torch.zeros(1, 2, 3), shares, torch.full((1, 2, 3), math.log(3)))
+    )
     targets = torch.tensor([[[1.0, 0, 0, 1, 0, 0], [0, 1, 1, 0, 1, 1]]])  # the second frame is not valid
     count, onset = 3 * math.log(2), -math.log(0.75)
     which = (0.95 + 0.05 / 3) * math.log(2) + 2 * 0.05 / 3 * math.log(4)
@@ -72,13 +74,13 @@ def test_the_loss_of_one_frame():
 
 
 def test_tuning_puts_the_threshold_between_hits_and_false_alarms():
-    planes, events = np.zeros((4000, 6), np.float32), []
+    outputs, events = np.zeros((4000, 6), np.float32), []
     for start in range(0, 4000, 40):
-        planes[start : start + 10, 0], planes[start + 20 : start + 30, 0] = 0.9, 0.52
+        outputs[start : start + 10, 0], outputs[start + 20 : start + 30, 0] = 0.9, 0.52
         events.append(Event(start / 100, start / 100 + 0.1, "a"))
-    judged = Judged(40, DESIGN.grid, planes, Annotation("", "", events))
-    assert 0.52 < EventsHead.tune([judged], DESIGN.classes, DECODING).classes[0].event_threshold < 0.9
-    few = judged._replace(annotation=Annotation("", "", events[:5], labelled=[(0, 2)]))
+    scored = Judged(40, DESIGN.grid, outputs, Annotation("", "", events))
+    assert 0.52 < EventsHead.tune([scored], DESIGN.classes, DECODING).classes[0].event_threshold < 0.9
+    few = scored._replace(annotation=Annotation("", "", events[:5], labelled=[(0, 2)]))
     tuned = EventsHead.tune([few], DESIGN.classes, DECODING)
     assert tuned.with_all(tallies={}) == DECODING
     tally = tuned.classes[0].tallies["events"]  # thresholds 0.5 and 0.55 lie on either side of the false alarms

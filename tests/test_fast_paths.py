@@ -13,11 +13,11 @@ from modsed_cli.config.architecture import Architecture
 from modsed_cli.config.settings import Features, Sizes
 from modsed_cli.models import convolution
 from modsed_cli.models.detector import Detector
-from modsed_cli.models.devices import cpu_bfloat16
 from modsed_cli.models.kernels import shared_memory
 from modsed_cli.models.kernels.gate_cpu import norm_gate_pool
+from modsed_cli.models.layers import cpu_bfloat16
 from modsed_cli.models.recurrent import BiGRU, run_together
-from modsed_cli.models.runtime import Runtime
+from modsed_cli.runtime.runtime import Runtime
 
 CPU = torch.device("cpu")
 
@@ -138,10 +138,12 @@ def test_a_batch_in_parts_is_normalised_as_one(monkeypatch, bfloat16, allowed):
 @pytest.mark.parametrize(("channels", "trained_in_bf16"), [(64, True), (64, False), (32, True)])
 def test_detection_rounds_only_a_wide_network_that_was_trained_so(channels, trained_in_bf16):
     torch.manual_seed(0)
-    design = Architecture(features=Features(n_mels=16), classes=("a", "b"), sizes=Sizes(channels=(8, 8, channels)))
-    network, mels = Detector(design).eval(), torch.randn(2, 48, 16)
-    expected = network.planes(mels)
-    error = (Runtime(CPU).for_inference(network, trained_in_bf16).planes(mels) - expected).abs().max()
+    architecture = Architecture(
+        features=Features(n_mels=16), classes=("a", "b"), sizes=Sizes(channels=(8, 8, channels))
+    )
+    network, mels = Detector(architecture).eval(), torch.randn(2, 48, 16)
+    expected = network.outputs(mels)
+    error = (Runtime(CPU).for_inference(network, trained_in_bf16).outputs(mels) - expected).abs().max()
     assert 1e-6 < error < 1e-3 if channels == 64 and trained_in_bf16 else error < 1e-6
 
 

@@ -18,7 +18,7 @@ from modsed_cli.core.hashes import hash_file
 from modsed_cli.data.corpus import Corpus
 from modsed_cli.experiments import cost, grid, runner, worker
 from modsed_cli.experiments.plan import plan
-from modsed_cli.models.runtime import Runtime
+from modsed_cli.runtime.runtime import Runtime
 from modsed_cli.storage import checkpoints
 from modsed_cli.storage.identity import Identity
 from modsed_cli.training import pretrain

@@ -71,43 +71,43 @@ def decoder(method, limit=0.3, decoding=DECODING):
 @given(st.integers(0, 999), st.sampled_from(["tuned", "boxes", "events"]), st.integers(1, 9))
 def test_frame_by_frame_gives_the_events_of_the_whole(seed, method, width):
     random = np.random.default_rng(seed)
-    planes = random.random((25, 6), np.float32).repeat(random.integers(1, 6, 25), 0) ** random.integers(1, 5)
+    outputs = random.random((25, 6), np.float32).repeat(random.integers(1, 6, 25), 0) ** random.integers(1, 5)
     decoding = DECODING.with_all(median_frames=width, step_frames=width)
     live, found, promised = decoder(method, decoding=decoding), [], [-math.inf] * 3
-    for frame in [*planes[:, None], None]:
+    for frame in [*outputs[:, None], None]:
         new = live.finish() if frame is None else live.push(frame)
         assert all(event.start >= promised[event.column] for event in new)
         found, promised = found + new, [live.open_from(column) for column in range(3)]
-    assert sorted(found) == decoder(method, decoding=decoding).all([planes])
+    assert sorted(found) == decoder(method, decoding=decoding).all([outputs])
     spans = [event[:2] for event in found if event.column == 0]
     if method == "tuned":
-        assert spans == stretches(median_filter(planes[:, 0], width) > 0.3)
+        assert spans == stretches(median_filter(outputs[:, 0], width) > 0.3)
     elif method == "boxes":
-        assert spans == [(start, stop) for start, stop, mean in boxes(planes[:, 0], width, 0, 3) if mean > 0.3]
+        assert spans == [(start, stop) for start, stop, mean in boxes(outputs[:, 0], width, 0, 3) if mean > 0.3]
 
 
 @pytest.mark.parametrize(("method", "frames"), [("median", 4), ("tuned", 4), ("boxes", 5), ("events", 1)])
 @pytest.mark.parametrize("under", [0, 0.1, 0.95])
 def test_an_event_does_not_wait_for_the_next_or_for_a_sound_under_it(method, frames, under):
-    planes, live = np.zeros((20 + frames, 6), np.float32), decoder(method)
-    planes[10:20, 0], planes[:, 1] = 0.9, under
-    assert [event[:3] for event in live.push(planes)] == [(10, 20, 0)]
+    outputs, live = np.zeros((20 + frames, 6), np.float32), decoder(method)
+    outputs[10:20, 0], outputs[:, 1] = 0.9, under
+    assert [event[:3] for event in live.push(outputs)] == [(10, 20, 0)]
 
 
 def test_repeats_that_touch_are_given_one_by_one():
-    planes = np.zeros((32, 6), np.float32)
-    planes[:, 0], planes[::10, 3] = 0.9, 1
-    assert [event[:2] for event in decoder("events").push(planes)] == [(0, 10), (10, 20), (20, 30)]
+    outputs = np.zeros((32, 6), np.float32)
+    outputs[:, 0], outputs[::10, 3] = 0.9, 1
+    assert [event[:2] for event in decoder("events").push(outputs)] == [(0, 10), (10, 20), (20, 30)]
 
 
 @pytest.mark.parametrize("method", ["tuned", "boxes", "events"])
 def test_decoding_holds_no_more_as_time_passes(method):
-    planes, live, sizes = np.zeros((500, 6), np.float32), decoder(method), []
-    planes[100:200, 0], planes[:, 1], planes[::250, 4] = 0.9, 0.8, 1
-    live.push(planes)
+    outputs, live, sizes = np.zeros((500, 6), np.float32), decoder(method), []
+    outputs[100:200, 0], outputs[:, 1], outputs[::250, 4] = 0.9, 0.8, 1
+    live.push(outputs)
     tracemalloc.start()
     for _ in range(2):
-        assert all(live.push(planes) for _ in range(100))
+        assert all(live.push(outputs) for _ in range(100))
         sizes.append(tracemalloc.get_traced_memory()[0])
     tracemalloc.stop()
     assert sizes[1] - sizes[0] < 30_000  # the frames between are 1.2 MB
@@ -176,8 +176,8 @@ def test_runs_with_two_front_ends_share_one_stream(tmp_path, threshold):
     both = modsed_cli.load(RUN, RUN, plain=True)
     header = both.members[1].header
     features = header.architecture.features.model_copy(update={"window_length": 1024})
-    design = header.architecture.model_copy(update={"features": features})
-    both.members[1].header = header.model_copy(update={"architecture": design})
+    architecture = header.architecture.model_copy(update={"features": features})
+    both.members[1].header = header.model_copy(update={"architecture": architecture})
     live = sorted(Listener(both, Pipe(io.BytesIO(encoded(WAVE))), Selection(threshold=threshold)))
     whole = both.detect(write_wave(tmp_path / "a.wav", WAVE), threshold=threshold)
     assert [event[:3] for event in live] == [event[:3] for event in whole] != []

@@ -14,10 +14,10 @@ from modsed_cli.data.corpus import Corpus
 from modsed_cli.experiments.cost import trial_task
 from modsed_cli.models.encoder import states_of
 from modsed_cli.models.modvae import ModVae
-from modsed_cli.models.runtime import Runtime
+from modsed_cli.runtime.distributed import Distributed
+from modsed_cli.runtime.runtime import Runtime
 from modsed_cli.storage.identity import Identity
 from modsed_cli.training.job import Job, Options
-from modsed_cli.training.processes import Processes
 from modsed_cli.training.stepper import Stepper
 from modsed_cli.training.task import Task, schedule
 
@@ -92,7 +92,7 @@ class Climbing(Task):
 
 def test_the_moving_average_is_a_plain_mean_and_then_forgets():
     task, seen = Climbing(), []
-    stepper = Stepper(task, CPU, Processes())
+    stepper = Stepper(task, CPU, Distributed())
     for step in range(6):
         stepper(task.plan(step, []))
         seen.append(task.average.weight.item())

@@ -13,9 +13,9 @@ import modsed_cli
 from modsed_cli.config.project import Project
 from modsed_cli.data.corpus import Corpus
 from modsed_cli.experiments.cost import trial_task
-from modsed_cli.models import devices, runtime
 from modsed_cli.models.kernels import gate_cpu, scan_cpu
-from modsed_cli.models.runtime import Runtime
+from modsed_cli.runtime import devices, runtime
+from modsed_cli.runtime.runtime import Runtime
 from modsed_cli.storage.identity import Identity
 from modsed_cli.training import trial
 from modsed_cli.training.job import Job, Options

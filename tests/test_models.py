@@ -14,10 +14,9 @@ from modsed_cli.config.settings import Features, Finetune, Sizes
 from modsed_cli.evaluation.ripples import probe
 from modsed_cli.models.detector import Detector
 from modsed_cli.models.encoder import states_of
-from modsed_cli.models.filters import zero_phase_matrix
 from modsed_cli.models.front import PCEN_SECONDS, Front, MultiRatePcen
 from modsed_cli.models.losses import gaussian_kl, temporal_contrastive
-from modsed_cli.models.modvae import Pretrained
+from modsed_cli.models.modvae import PretrainedEncoder, zero_phase_matrix
 from modsed_cli.models.strf import StrfConv
 from modsed_cli.training import augment
 
@@ -82,8 +81,8 @@ def test_tcl_on_mixed_labels():
         ),
     ],
 )
-def test_parameter_counts(design, count, tolerance):
-    assert abs(sum(parameter.numel() for parameter in Detector(design).parameters()) - count) <= tolerance
+def test_parameter_counts(architecture, count, tolerance):
+    assert abs(sum(parameter.numel() for parameter in Detector(architecture).parameters()) - count) <= tolerance
 
 
 def test_strf_equals_the_dense_convolution():
@@ -142,8 +141,12 @@ def test_a_constant_band_stays_in_range():
 
 def test_an_adopted_encoder_computes_the_same_with_pcen_and_dynamic_convolution():
     sizes = Sizes(channels=(4, 8, 8), clip_seconds=2)
-    design = Architecture(**DESED | {"sizes": sizes}, encoders=1, pcen=True, dynamic_conv=True)
-    pretrained, detector, mels = Pretrained(design.grid).eval(), Detector(design).eval(), torch.randn(2, 124, 128)
+    architecture = Architecture(**DESED | {"sizes": sizes}, encoders=1, pcen=True, dynamic_conv=True)
+    pretrained, detector, mels = (
+        PretrainedEncoder(architecture.grid).eval(),
+        Detector(architecture).eval(),
+        torch.randn(2, 124, 128),
+    )
     (encoder,) = detector.encoders
     encoder.adopt(pretrained.encoder)
     torch.testing.assert_close(encoder.means(states_of([encoder], detector.front(mels))[0]), pretrained(mels))

@@ -20,11 +20,11 @@ import modsed_cli
 from modsed_cli.config.project import Project
 from modsed_cli.data.corpus import Corpus
 from modsed_cli.experiments.cost import trial_task
-from modsed_cli.models.runtime import Runtime
+from modsed_cli.runtime.distributed import Distributed
+from modsed_cli.runtime.runtime import Runtime
 from modsed_cli.storage import checkpoints
 from modsed_cli.storage.identity import Identity
 from modsed_cli.training.job import Job, Options
-from modsed_cli.training.processes import Processes
 
 
 def finetuned(*flags):
@@ -35,13 +35,13 @@ def curve(run, name):
     return [value for _, value in json.loads((run / "history.json").read_text())["curves"][name]]
 
 
-def task_for(folder, stage, processes=None, **settings):
+def task_for(folder, stage, distributed=None, **settings):
     corpus = Corpus.open(Project.open(folder).overridden({stage: {"fc": [1]} | settings}))
-    runtime = Runtime(torch.device("cpu"), plain=bool(processes))  # made-up ranks cannot agree on a fast path
+    runtime = Runtime(torch.device("cpu"), plain=bool(distributed))  # made-up ranks cannot agree on a fast path
     return trial_task(
         corpus,
         stage,
-        Job(folder, "", Identity("", ""), 0, Options(runtime, processes or Processes())),
+        Job(folder, "", Identity("", ""), 0, Options(runtime, distributed or Distributed())),
     )
 
 
@@ -244,7 +244,7 @@ def test_bf16_keeps_losses_in_float32_and_near_the_plain_ones(project, stage, mo
 
 
 def test_ranks_get_different_clips(project):
-    clips = [task_for(project, "finetune", Processes(rank, 2)).samplers["strong"].clips(0, 5) for rank in (0, 1)]
+    clips = [task_for(project, "finetune", Distributed(rank, 2)).samplers["strong"].clips(0, 5) for rank in (0, 1)]
     assert len({clip.recording.name for share in clips for clip in share}) == 6
 
 

@@ -8,7 +8,7 @@ import torch
 from helpers import modsed, new_project
 
 from modsed_cli.core import machine
-from modsed_cli.models import turns
+from modsed_cli.runtime import turns
 
 
 def test_turns_never_overlap_and_a_long_job_lets_a_short_one_in(tmp_path, monkeypatch):

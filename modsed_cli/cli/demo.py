@@ -11,8 +11,8 @@ def demo(
     folder: Annotated[Path, Argument(help="A new folder for the demo's project.")] = Path("demo"), device: Device = None
 ) -> None:
     """Generate sounds and run every stage on them, in a few minutes."""
-    from modsed_cli.models.devices import choose_device
     from modsed_cli.project_setup.demo import make_demo_project
+    from modsed_cli.runtime.devices import choose_device
 
     def announce(command: str) -> None:
         print(f"\n$ modsed {command}", flush=True)

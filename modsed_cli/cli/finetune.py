@@ -63,8 +63,8 @@ def finetune(
         steps=steps,
         seed=seed,
     )
-    from modsed_cli.training.processes import is_leader
+    from modsed_cli.runtime.distributed import is_main_process
 
     folder = modsed_cli.finetune(opened, name=name, memory=memory, plain=plain, force=force, device=device)
-    if is_leader():
+    if is_main_process():
         print(folder)

@@ -35,8 +35,8 @@ def pretrain(
     """Pretrain ModVAE encoders, without labels."""
     flags = {"fc": numbers(fc, "--fc", float), "prior": prior, "objective": objective, "steps": steps, "seed": seed}
     opened = open_project(project, assignments, "pretrain", **flags)
-    from modsed_cli.training.processes import is_leader
+    from modsed_cli.runtime.distributed import is_main_process
 
     folders = modsed_cli.pretrain(opened, memory=memory, plain=plain, force=force, device=device)
-    if is_leader():
+    if is_main_process():
         print(*folders, sep="\n")

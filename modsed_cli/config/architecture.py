@@ -98,15 +98,15 @@ class Architecture(StrictModel):
         return FrameGrid(self.features, self.sizes)
 
     @property
-    def blueprint(self) -> ModelSpec:
+    def spec(self) -> ModelSpec:
         return MODELS[self.model]
 
     @property
     def branches(self) -> list[str]:
         """Their names in `models.branches`."""
-        encoders = ["encoders"] if self.blueprint.takes_encoders and (self.encoders or self.strf) else []
-        learned = [] if self.embeddings_only else [*encoders, *self.blueprint.branches]
-        return [*self.blueprint.join_needs, *learned, *([self.embedding.branch] if self.embedding else [])]
+        encoders = ["encoders"] if self.spec.takes_encoders and (self.encoders or self.strf) else []
+        learned = [] if self.embeddings_only else [*encoders, *self.spec.branches]
+        return [*self.spec.join_needs, *learned, *([self.embedding.branch] if self.embedding else [])]
 
     @property
     def cached_embedding(self) -> Embedding | None:
@@ -115,4 +115,4 @@ class Architecture(StrictModel):
 
     @property
     def compression(self) -> Compression:
-        return "pcen" if self.pcen else "linear" if self.blueprint.linear_mels else "log"
+        return "pcen" if self.pcen else "linear" if self.spec.linear_mels else "log"

@@ -11,9 +11,9 @@ from modsed_cli.config.project import Project
 from modsed_cli.evaluation.ripples import Response, probe, probe_pretrained, untrained_control
 from modsed_cli.models.checkpoints import DetectorCheckpoint, EncoderCheckpoint
 from modsed_cli.models.detector import Detector
-from modsed_cli.models.devices import CPU
 from modsed_cli.models.encoder import Encoder, states_of
 from modsed_cli.models.strf import StrfConv
+from modsed_cli.runtime.devices import CPU
 from modsed_cli.storage import workspace
 
 
@@ -50,15 +50,15 @@ def probe_all(pretrained: dict[str, EncoderCheckpoint], device: torch.device = C
 
 def probe_finetuned(member: DetectorCheckpoint, device: torch.device = CPU) -> list[Response]:
     """The run's encoders as finetuning left them."""
-    network, design = copy.deepcopy(member.network).eval().to(device), member.header.architecture
+    network, architecture = copy.deepcopy(member.network).eval().to(device), member.header.architecture
 
     def means(encoder: Encoder, decibels: Tensor) -> Tensor:
         return encoder.means(states_of([encoder], network.front(decibels))[0])
 
     level = float(network.front.mean[0].mean())
     return [
-        probe(f"finetuned encoder {number}", None, partial(means, encoder), level, design.grid, device)
-        for number, encoder in enumerate(network.encoders[: design.encoders], 1)
+        probe(f"finetuned encoder {number}", None, partial(means, encoder), level, architecture.grid, device)
+        for number, encoder in enumerate(network.encoders[: architecture.encoders], 1)
     ]
 
 

@@ -10,8 +10,8 @@ import torch
 from modsed_cli.audio.sound import Sound
 from modsed_cli.config.grid import FrameGrid
 from modsed_cli.data.logmel import LogMel
-from modsed_cli.models.devices import CPU, true_float32
-from modsed_cli.models.modvae import Pretrained
+from modsed_cli.models.modvae import PretrainedEncoder
+from modsed_cli.runtime.devices import CPU, true_float32
 
 TONES, DEPTH = 200, 0.9
 SCALES = (0.0, 0.25, 0.5, 1.0, 2.0)  # cycles per octave
@@ -110,13 +110,13 @@ def probe(
     return Response(name, fc, ripples.rates, np.stack(energies, 1))
 
 
-def probe_pretrained(name: str, fc: float | None, network: Pretrained, grid: FrameGrid) -> Response:
+def probe_pretrained(name: str, fc: float | None, network: PretrainedEncoder, grid: FrameGrid) -> Response:
     return probe(name, fc, network.eval(), float(network.front.mean.mean()), grid, network.front.mean.device)
 
 
-def untrained_control(like: Pretrained, grid: FrameGrid) -> Response:
+def untrained_control(like: PretrainedEncoder, grid: FrameGrid) -> Response:
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(0)
-        control = Pretrained(grid)
+        control = PretrainedEncoder(grid)
     control.front.load_state_dict(like.front.state_dict())
     return probe_pretrained("untrained", None, control.to(like.front.mean.device), grid)

@@ -22,7 +22,7 @@ from modsed_cli.evaluation.comparison import Comparison
 from modsed_cli.evaluation.held_out import HeldOutSplit, held_out
 from modsed_cli.evaluation.scored import ScoredClip
 from modsed_cli.inference.run import Run
-from modsed_cli.models.turns import turn
+from modsed_cli.runtime.turns import turn
 
 __all__ = ["HeldOutSplit", "Scoring", "results_folder", "score_run", "write_score_files"]
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from modsed_cli.data.corpus import Corpus
 from modsed_cli.experiments.plan import Training
-from modsed_cli.models.runtime import Runtime
+from modsed_cli.runtime.runtime import Runtime
 from modsed_cli.storage.identity import Identity
 from modsed_cli.training import finetune, pretrain
 from modsed_cli.training.job import Job, Options
@@ -20,7 +20,7 @@ class Cost(NamedTuple):
 
 def seconds_per_step(task: Task, job: Job, steps: int) -> float:
     """Timed after the steps that compile and capture."""
-    stepper = Stepper(task, job.options.runtime, job.options.processes)
+    stepper = Stepper(task, job.options.runtime, job.options.distributed)
     warm_up = EAGER_STEPS + 1 if stepper.graphed else 1
     for step in range(warm_up + steps):
         if step == warm_up:
@@ -37,7 +37,7 @@ def trial_task(corpus: Corpus, stage: str, job: Job) -> Task:
     if stage == "pretrain":
         return pretrain.build_task(corpus, splits, corpus.project.settings.pretrain.fc[0], job)
     return finetune.build_task(
-        corpus, finetune.FoldTraining(None, splits, []), finetune.architecture(corpus, splits), job
+        corpus, finetune.FoldTraining(None, splits, []), finetune.architecture_for(corpus, splits), job
     )
 
 

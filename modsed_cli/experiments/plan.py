@@ -119,7 +119,7 @@ def _run_identities(
     described = checkpoints.header_of(first / workspace.MODEL).get("architecture", {}).get("embedding")
     embedding = parse(Embedding, described, first) if described else None
     wanted = finetune.settings_digest(
-        settings, finetune.architecture(corpus, next(iter(splits_by_fold.values())), embedding)
+        settings, finetune.architecture_for(corpus, next(iter(splits_by_fold.values())), embedding)
     )
     if settings.finetune.embeddings and not embedding and (unfinished := stored_identity(first)):
         wanted = unfinished.settings  # `finetune` checks them when it carries on

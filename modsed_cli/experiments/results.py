@@ -22,10 +22,10 @@ from modsed_cli.evaluation.score_run import Scoring, score_run
 from modsed_cli.experiments.grid import Grid, Row
 from modsed_cli.experiments.plan import Plan
 from modsed_cli.inference.run import Run
-from modsed_cli.models.runtime import Runtime
 from modsed_cli.reporting import findings, tables
 from modsed_cli.reporting.canvas import save
 from modsed_cli.reporting.score_figures import class_bars
+from modsed_cli.runtime.runtime import Runtime
 
 Groups = Mapping[str, Sequence[str]]
 FILTERED_MARK = "(filtered)"

@@ -15,7 +15,7 @@ from modsed_cli.core.errors import ModsedError
 from modsed_cli.core.logs import log, progress
 from modsed_cli.experiments import worker
 from modsed_cli.experiments.plan import Training
-from modsed_cli.models.devices import fault_of
+from modsed_cli.runtime.devices import fault_of
 
 
 class Slot(NamedTuple):

@@ -17,8 +17,8 @@ from modsed_cli.evaluation.score_run import HeldOutSplit
 from modsed_cli.experiments import cost, results, runner
 from modsed_cli.experiments.grid import read_grid
 from modsed_cli.experiments.plan import plan
-from modsed_cli.models.runtime import Runtime
 from modsed_cli.reporting.tables import TextTable
+from modsed_cli.runtime.runtime import Runtime
 from modsed_cli.training.job import restoring_globals
 
 

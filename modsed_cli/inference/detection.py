@@ -188,10 +188,10 @@ def _detect_one(run: Run, sound: Sound, limits: list[float], destination: Destin
     request = destination.request
     with Spool() as spool:
 
-        def kept_if_wanted(planes: np.ndarray) -> np.ndarray:
+        def kept_if_wanted(outputs: np.ndarray) -> np.ndarray:
             if request.scores or request.plots:
-                spool.append(planes[:, : len(run.classes)])
-            return planes
+                spool.append(outputs[:, : len(run.classes)])
+            return outputs
 
         blocks = map(kept_if_wanted, run.score_blocks(sound))
         events = run.events(blocks, lambda: sound.seconds, request.selection.smoothing, limits)

@@ -22,12 +22,12 @@ from modsed_cli.core.errors import ModsedError, some
 from modsed_cli.core.logs import log
 from modsed_cli.data.store import FeatureStore
 from modsed_cli.inference import narrow
-from modsed_cli.inference.inputs import rows_of
+from modsed_cli.inference.embeddings import rows_of
 from modsed_cli.inference.windows import stream_scores
 from modsed_cli.models.checkpoints import DetectorCheckpoint
 from modsed_cli.models.heads import HEADS, head_for
 from modsed_cli.models.heads.base import Decoder, as_events
-from modsed_cli.models.runtime import Runtime
+from modsed_cli.runtime.runtime import Runtime
 from modsed_cli.storage import workspace
 
 BLOCK_FRAMES = 1024
@@ -40,12 +40,12 @@ Audio = str | Path | np.ndarray
 class FrameScores:
     classes: tuple[str, ...]
     edges: np.ndarray  # in seconds; frame t spans edges[t] to edges[t + 1]
-    planes: np.ndarray  # the scores, and beside them whatever else the head gives for each class
+    outputs: np.ndarray  # the scores, and beside them whatever else the head gives for each class
 
     @property
     def values(self) -> np.ndarray:
         """[frame, class], not smoothed."""
-        return self.planes[:, : len(self.classes)]
+        return self.outputs[:, : len(self.classes)]
 
 
 class Run:
@@ -91,10 +91,10 @@ class Run:
         headers = [member.header for member in self.members]
         self.grid, self.bands = headers[0].architecture.grid, headers[0].bands
         # Members with different heads have only the simplest one's planes in common, and it decodes them.
-        self.head = min((HEADS[header.architecture.head] for header in headers), key=lambda head: head.PLANES)
+        self.head = min((HEADS[header.architecture.head] for header in headers), key=lambda head: head.CHANNELS)
         orders = [[header.architecture.classes.index(label) for label in self.classes] for header in headers]
         self.columns = [
-            [plane * len(order) + column for plane in range(self.head.PLANES) for column in order] for order in orders
+            [plane * len(order) + column for plane in range(self.head.CHANNELS) for column in order] for order in orders
         ]
         self.decoding = consensus(
             [
@@ -140,11 +140,11 @@ class Run:
 
     def smoothed(self, found: FrameScores, method: Method) -> np.ndarray:
         """[frame, class]: the scores that DCASE's metrics judge."""
-        return head_for(method, self.head).smooth(found.planes, self.decoding, method)
+        return head_for(method, self.head).smooth(found.outputs, self.decoding, method)
 
     def decode(self, found: FrameScores, method: Method | None = None) -> list[Event]:
         """The events that `detect` gives for these scores."""
-        return self.events([found.planes], lambda: float(found.edges[-1]), method)
+        return self.events([found.outputs], lambda: float(found.edges[-1]), method)
 
     def events(
         self,
@@ -171,23 +171,34 @@ class Run:
     @property
     def front_ends(self) -> Counter[Features | Embedding]:
         """What reads the audio, and how many members each feeds."""
-        designs = [member.header.architecture for member in self.members]
-        return Counter(source for design in designs for source in (design.features, design.cached_embedding) if source)
+        architectures = [member.header.architecture for member in self.members]
+        return Counter(
+            source
+            for architecture in architectures
+            for source in (architecture.features, architecture.cached_embedding)
+            if source
+        )
 
     def score_blocks(self, sound: Sound) -> Iterator[np.ndarray]:
         """Blocks of planes. Members run in step, so the audio is decoded once for each front end."""
-        designs = [member.header.architecture for member in self.members]
+        architectures = [member.header.architecture for member in self.members]
         inputs = {
             source: _copies(rows_of(sound, source, self.runtime, self.embedding_stores.get(source)), copies)
             for source, copies in self.front_ends.items()
         }
         streams = []
-        for member, design in zip(self.members, designs, strict=True):
+        for member, architecture in zip(self.members, architectures, strict=True):
             mels = BlockReader(
-                narrow.filled(inputs[design.features].pop(), sound, design.grid, member.network.front.usual_db())
+                narrow.filled(
+                    inputs[architecture.features].pop(), sound, architecture.grid, member.network.front.usual_db()
+                )
             )
-            embeddings = BlockReader(inputs[design.cached_embedding].pop()) if design.cached_embedding else None
-            scores = stream_scores(member.network, design, mels, embeddings, self._batch(design), sound.live)
+            embeddings = (
+                BlockReader(inputs[architecture.cached_embedding].pop()) if architecture.cached_embedding else None
+            )
+            scores = stream_scores(
+                member.network, architecture, mels, embeddings, self._batch(architecture), sound.live
+            )
             streams.append(BlockReader(scores))
         possible, start, least = self._possible_at(sound.rate), 0, 1 if sound.live else BLOCK_FRAMES
         while len(frames := np.arange(start, min(streams[0].reach(start + least), start + BLOCK_FRAMES))):
@@ -195,8 +206,8 @@ class Run:
             centres = (frames + 0.5) / self.grid.rate
             yield possible * np.mean(
                 [
-                    stream.take((centres * design.grid.rate).astype(int))[:, columns]
-                    for stream, design, columns in zip(streams, designs, self.columns, strict=True)
+                    stream.take((centres * architecture.grid.rate).astype(int))[:, columns]
+                    for stream, architecture, columns in zip(streams, architectures, self.columns, strict=True)
                 ],
                 axis=0,
             )
@@ -208,13 +219,13 @@ class Run:
             beyond = narrow.out_of_reach(self.bands, rate / 2)
             lost = f"so it cannot hold {some(beyond, 20)}" if beyond else "so some events may be missed"
             log.warning(f"Audio at {rate} Hz lacks this run's range from {rate / 2:g} to {top:g} Hz, {lost}.")
-        return np.tile([label not in beyond for label in self.classes], self.head.PLANES)
+        return np.tile([label not in beyond for label in self.classes], self.head.CHANNELS)
 
-    def _batch(self, design: Architecture) -> int:
+    def _batch(self, architecture: Architecture) -> int:
         """How many windows to score at once."""
         if self.runtime.plain:
             return 1
-        values = design.grid.clip_mel_frames * design.features.n_mels * design.sizes.channels[0]
+        values = architecture.grid.clip_mel_frames * architecture.features.n_mels * architecture.sizes.channels[0]
         return MOST_WINDOWS if self.runtime.fast_gpu else min(max(CPU_BATCH_VALUES // values, 1), MOST_WINDOWS)
 
 

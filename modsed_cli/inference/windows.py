@@ -11,8 +11,8 @@ from modsed_cli.audio.blocks import BlockReader
 from modsed_cli.config.architecture import Architecture
 from modsed_cli.config.grid import FrameGrid
 from modsed_cli.models.detector import Detector
-from modsed_cli.models.devices import true_float32
-from modsed_cli.models.turns import turn
+from modsed_cli.runtime.devices import true_float32
+from modsed_cli.runtime.turns import turn
 
 
 def fade_in(grid: FrameGrid) -> np.ndarray:
@@ -33,19 +33,19 @@ def stitch(grid: FrameGrid, windows: Iterable[np.ndarray]) -> Iterator[np.ndarra
 
 def window_scores(network: Detector, mels: Tensor, embeddings: Tensor | None, live: bool = False) -> np.ndarray:
     with torch.no_grad(), true_float32(mels.device), nullcontext() if live else turn(mels.device):
-        return network.planes(mels, embeddings).cpu().numpy()
+        return network.outputs(mels, embeddings).cpu().numpy()
 
 
 def stream_scores(
     network: Detector,
-    design: Architecture,
+    architecture: Architecture,
     mels: BlockReader,
     embeddings: BlockReader | None,
     batch: int,
     live: bool = False,
 ) -> Iterator[np.ndarray]:
     """Blocks of [frame, class] for a recording of any length, in constant memory. Live sound waits for nothing."""
-    grid, device, batch = design.grid, network.front.mean.device, 1 if live else batch
+    grid, device, batch = architecture.grid, network.front.mean.device, 1 if live else batch
 
     def windows() -> Iterator[np.ndarray]:
         done = 0
@@ -58,8 +58,10 @@ def stream_scores(
                 return
             inputs = torch.from_numpy(mels.take(np.stack([grid.window_rows(start, seen) for start in starts])))
             extra = None
-            if embeddings and design.cached_embedding:
-                rows = design.cached_embedding.rows_at(np.add.outer(starts, np.arange(grid.clip_frames)), grid.rate)
+            if embeddings and architecture.cached_embedding:
+                rows = architecture.cached_embedding.rows_at(
+                    np.add.outer(starts, np.arange(grid.clip_frames)), grid.rate
+                )
                 extra = torch.from_numpy(embeddings.take(rows)).float().to(device)
             for start, scores in zip(starts, window_scores(network, inputs.to(device), extra, live), strict=True):
                 yield scores[: frames - start]

@@ -24,8 +24,8 @@ from modsed_cli.core import caller, machine
 from modsed_cli.core.errors import ModsedError
 from modsed_cli.core.logs import log
 from modsed_cli.inference.run import Run
-from modsed_cli.models.runtime import Runtime
-from modsed_cli.models.turns import turn
+from modsed_cli.runtime.runtime import Runtime
+from modsed_cli.runtime.turns import turn
 
 Job = TypeVar("Job")
 Result = TypeVar("Result")

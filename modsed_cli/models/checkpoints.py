@@ -17,7 +17,7 @@ from modsed_cli.config.schema import StrictModel, parse
 from modsed_cli.config.settings import Amount, Features, Pretrain, Sizes
 from modsed_cli.core.errors import ModsedError
 from modsed_cli.models.detector import Detector
-from modsed_cli.models.modvae import Pretrained
+from modsed_cli.models.modvae import PretrainedEncoder
 from modsed_cli.storage.checkpoints import Tensors, load, prefixed, save, under
 from modsed_cli.storage.identity import Identity
 
@@ -58,7 +58,7 @@ class EncoderHeader(StrictModel):
 @dataclass
 class EncoderCheckpoint:
     header: EncoderHeader
-    network: Pretrained
+    network: PretrainedEncoder
     trained_on: set[int]  # fingerprints of audio files
 
     def save(self, path: Path) -> None:
@@ -68,7 +68,7 @@ class EncoderCheckpoint:
     def load(cls, path: Path) -> Self:
         raw, tensors = load(path, "encoder")
         header = parse(EncoderHeader, raw, path)
-        return cls(header, _restore(path, lambda: Pretrained(header.grid), tensors), _trained_on(tensors))
+        return cls(header, _restore(path, lambda: PretrainedEncoder(header.grid), tensors), _trained_on(tensors))
 
 
 class DetectorHeader(StrictModel):

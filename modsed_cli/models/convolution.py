@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from modsed_cli.config.settings import Sizes
-from modsed_cli.models.devices import cpu_bfloat16
+from modsed_cli.models.layers import cpu_bfloat16
 
 Pool = tuple[int, int]
 NO_POOL = (1, 1)
@@ -42,7 +42,7 @@ class FrequencyDynamicConv(nn.Module):
         return mixed
 
 
-class Block(nn.Module):
+class ConvBlock(nn.Module):
     """Convolution and batch norm. With `strided`, the convolution's stride stands in for the pooling."""
 
     def __init__(self, before: int, after: int, pool: Pool, dropout: float, strided: bool, dynamic: bool) -> None:
@@ -55,7 +55,7 @@ class Block(nn.Module):
         self.dropout = dropout
 
 
-class GatedBlock(Block):
+class GatedBlock(ConvBlock):
     """The DCASE baseline's block: gating, dropout and average pooling follow."""
 
     fused = False
@@ -90,7 +90,7 @@ def _turned(x: Tensor) -> Tensor:
     return x.permute(0, 3, 2, 1).contiguous().permute(0, 3, 1, 2)
 
 
-class ReluBlock(Block):
+class ReluBlock(ConvBlock):
     """The soft-label systems' block: ReLU, max pooling and dropout follow."""
 
     def forward(self, x: Tensor) -> Tensor:
@@ -104,7 +104,7 @@ class ConvStack(nn.Module):
 
     def __init__(
         self,
-        block: type[Block],
+        block: type[ConvBlock],
         channels: Sequence[int],
         bands: int,
         sizes: Sizes,

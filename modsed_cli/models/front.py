@@ -18,7 +18,7 @@ SILENCE_DB = DECIBEL_RANGES["relative"][0] + 1
 NEPERS_PER_DB = 0.11512925464970229
 
 
-class Heard(NamedTuple):
+class Inputs(NamedTuple):
     """What a detector's branches choose from."""
 
     decibels: Tensor  # [clip, mel frame, band]
@@ -118,10 +118,10 @@ class Front(nn.Module):
         mean = self.mean[0, 0].cpu()
         return (mean.log() / NEPERS_PER_DB if self.linear else mean).numpy()
 
-    def hear(self, decibels: Tensor, embeddings: Tensor | None = None) -> Heard:
+    def inputs(self, decibels: Tensor, embeddings: Tensor | None = None) -> Inputs:
         with torch.autocast(decibels.device.type, enabled=False):
             decibels, background = levelled(decibels) if self.relative else (decibels, None)
-            return Heard(decibels, background, (self._compress(decibels) - self.mean) / self.deviation, embeddings)
+            return Inputs(decibels, background, (self._compress(decibels) - self.mean) / self.deviation, embeddings)
 
     def forward(self, decibels: Tensor) -> Tensor:
-        return self.hear(decibels).standardised
+        return self.inputs(decibels).standardised

@@ -1,21 +1,44 @@
-"""The modulation VAE of Kothinti and Elhilali."""
+"""The modulation VAE of Kothinti and Elhilali.
+
+The ModVAE's zero-phase filters, as matrices.
+
+As (b, a) in float32 these filters are unstable, and at low cutoffs even in float64. They are linear, so each is
+worked out once from second-order sections in float64, and applied as a single product.
+"""
 
 import copy
+from typing import Literal
 
 import numpy as np
 import torch
+from scipy import linalg, signal
 from torch import Tensor, nn
 
 from modsed_cli.config.grid import FrameGrid
 from modsed_cli.config.settings import Pretrain
 from modsed_cli.models.convolution import gated_stack
 from modsed_cli.models.encoder import Encoder, states_of
-from modsed_cli.models.filters import zero_phase_matrix
 from modsed_cli.models.front import Front
 from modsed_cli.models.losses import gaussian_kl, masked_mean
 
+ORDER, RIPPLE_DB, STOP_DB = 8, 0.1, 60
 
-class Pretrained(nn.Module):
+
+def zero_phase_matrix(kind: Literal["lowpass", "highpass"], cutoff: float, rate: float, frames: int) -> np.ndarray:
+    """M such that M @ x is x filtered forward and backward, with Gustafsson's (1996) initial states."""
+    sections = signal.ellip(ORDER, RIPPLE_DB, STOP_DB, cutoff, kind, fs=rate, output="sos")
+    forward = signal.sosfilt(sections, np.eye(frames), axis=0)
+    backward = forward[::-1, ::-1]
+    unit_states = np.eye(ORDER).reshape(len(sections), 2, ORDER)
+    ringing = linalg.orth(signal.sosfilt(sections, np.zeros((frames, ORDER)), axis=0, zi=unit_states)[0])
+    # Choose both passes' initial states such that their order matters least.
+    start, end = ringing, ringing[::-1]
+    effect = np.hstack([backward @ start - start, end - forward @ end])
+    states = linalg.lstsq(effect, forward @ backward - backward @ forward)[0]
+    return backward @ forward + np.hstack([backward @ start, end]) @ states
+
+
+class PretrainedEncoder(nn.Module):
     """What pretraining keeps: log-mels in dB to unfiltered latent means."""
 
     def __init__(self, grid: FrameGrid) -> None:
@@ -33,7 +56,7 @@ class ModVae(nn.Module):
 
     def __init__(self, grid: FrameGrid, settings: Pretrain, cutoff: float) -> None:
         super().__init__()
-        self.online = Pretrained(grid)
+        self.online = PretrainedEncoder(grid)
         self.average = copy.deepcopy(self.online).requires_grad_(False)
         latent = 2 * grid.sizes.latent
         self.log_variances = nn.Linear(2 * grid.sizes.cells, latent)

@@ -12,7 +12,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from modsed_cli.models.devices import cpu_bfloat16
+from modsed_cli.models.layers import cpu_bfloat16
 
 
 class BiGRU(nn.GRU):

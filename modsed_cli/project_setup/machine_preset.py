@@ -5,7 +5,7 @@ from modsed_cli.core.logs import log
 
 
 def preset_for_this_machine() -> Preset:
-    from modsed_cli.models.devices import choose_device
+    from modsed_cli.runtime.devices import choose_device
 
     if choose_device().type == "cuda":
         log.info("There is a GPU, so the preset is paper.")

@@ -15,10 +15,10 @@ from modsed_cli.evaluation import probing
 from modsed_cli.evaluation.modulation import Profile, profiles
 from modsed_cli.evaluation.ripples import Response
 from modsed_cli.models.checkpoints import DetectorCheckpoint
-from modsed_cli.models.devices import choose_device
 from modsed_cli.models.strf import StrfConv
 from modsed_cli.reporting import selectivity_figures as figures
 from modsed_cli.reporting.canvas import save
+from modsed_cli.runtime.devices import choose_device
 from modsed_cli.storage import workspace
 
 

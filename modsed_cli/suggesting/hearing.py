@@ -10,9 +10,9 @@ import numpy as np
 
 from modsed_cli.audio.sound import BadAudio, Sound
 from modsed_cli.core.spans import Span
-from modsed_cli.inference.inputs import extractor_for
+from modsed_cli.inference.embeddings import extractor_for
 from modsed_cli.inference.run import Run
-from modsed_cli.models.heads.base import Found, as_events
+from modsed_cli.models.heads.base import FrameEvent, as_events
 from modsed_cli.suggesting.open_time import Opening
 from modsed_cli.suggesting.picking import Stretch, doubts_in, shortlist, timbre_of
 
@@ -54,14 +54,14 @@ def _rows_in(spans: Iterator[Span], blocks: Iterable[np.ndarray], rate: float) -
 def hear(run: Run, opening: Opening, seconds: float, room: int) -> Heard:
     """`seconds` is a stretch's length, and `room` the most stretches to keep for each class."""
     sound, decoder, rate, frames = Sound(opening.recording.path), run.decoder(), run.grid.rate, 0
-    found: list[Found] = []
+    found: list[FrameEvent] = []
 
     def blocks() -> Iterator[np.ndarray]:
         nonlocal frames
-        for planes in run.score_blocks(sound):
-            found.extend(decoder.push(planes))
-            frames += len(planes)
-            yield planes[:, : len(run.classes)].clip(0, 1)
+        for outputs in run.score_blocks(sound):
+            found.extend(decoder.push(outputs))
+            frames += len(outputs)
+            yield outputs[:, : len(run.classes)].clip(0, 1)
 
     stretches = (
         Stretch(opening.recording, span, doubts_in(scores), scores.max(0))

@@ -11,8 +11,8 @@ from modsed_cli.config.settings import Finetune
 from modsed_cli.data.clips import Batch
 from modsed_cli.data.corpus import Splits
 from modsed_cli.models.detector import Detector
-from modsed_cli.models.runtime import Runtime
-from modsed_cli.models.units import Unit
+from modsed_cli.models.layers import ConvUnit
+from modsed_cli.runtime.runtime import Runtime
 from modsed_cli.training import crops, schedules, variation
 from modsed_cli.training.detector_task import DetectorTask
 from modsed_cli.training.job import Job
@@ -31,7 +31,7 @@ class CropTask(DetectorTask):
         sizes = {"strong": settings.batch_strong, "soft": settings.batch_soft, "weak": settings.batch_weak}
         roles = [role for role in LABELLED if splits.of(role)]
         sizes["weak"] += settings.batch_strong * (roles == ["weak"])
-        ranks = job.options.processes.size
+        ranks = job.options.distributed.size
         super().__init__(student, settings, validator, job, {role: -(-sizes[role] // ranks) for role in roles})
         self.samplers = {
             role: crops.CropSampler(self.reader, splits.of(role), self.classes, settings.time_stretch) for role in roles
@@ -54,9 +54,9 @@ class CropTask(DetectorTask):
 
     def plan(self, step: int, validation_scores: Sequence[float]) -> Batch:
         settings, grid, head = self.settings, self.reader.grid, self.student.head
-        random = np.random.default_rng([self.job.seed, step, self.job.options.processes.rank])
+        random = np.random.default_rng([self.job.seed, step, self.job.options.distributed.rank])
         drawn = self.draw(step, random)
-        targets = np.zeros((len(drawn), grid.clip_frames, head.PLANES * len(self.classes)), np.float32)
+        targets = np.zeros((len(drawn), grid.clip_frames, head.CHANNELS * len(self.classes)), np.float32)
         for row, crop in enumerate(drawn):
             if crop.segment.recording.annotation.timed:
                 targets[row] = head.targets(grid, crop.events(self.reader, self.classes), 0, len(self.classes))
@@ -88,7 +88,7 @@ class CropTask(DetectorTask):
         return self.total(self.supervised_terms(output, batch), output)
 
     def optimizers(self, runtime: Runtime, capturable: bool) -> list[torch.optim.Optimizer]:
-        units = [module.conv for module in self.student.modules() if isinstance(module, Unit)]
+        units = [module.conv for module in self.student.modules() if isinstance(module, ConvUnit)]
         hidden = {conv.weight: None for conv in units if conv.in_channels > 8}  # not the layer that reads the mels
         adam = torch.optim.AdamW(
             self.parameter_groups(leave_out=hidden), weight_decay=WEIGHT_DECAY, fused=runtime.fuses

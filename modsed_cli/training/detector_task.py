@@ -13,7 +13,7 @@ from modsed_cli.config.settings import Finetune
 from modsed_cli.data.clips import Batch
 from modsed_cli.data.splits import StoredRecording
 from modsed_cli.models.detector import Detector
-from modsed_cli.models.heads.base import Output
+from modsed_cli.models.heads.base import Prediction
 from modsed_cli.models.losses import cross_entropy, localised_tag_loss, temporal_contrastive
 from modsed_cli.training.job import Job
 from modsed_cli.training.task import Task, Validation
@@ -40,7 +40,7 @@ class DetectorTask(Task):
             tags[row, [self.classes.index(tag) for tag in recording.annotation.tags or ()]] = 1
         return tags
 
-    def supervised_terms(self, output: Output, batch: Batch) -> dict[str, Tensor]:
+    def supervised_terms(self, output: Prediction, batch: Batch) -> dict[str, Tensor]:
         settings, targets, valid = self.settings, batch["targets"], batch["valid"]
         terms: dict[str, Tensor] = {}
         for role, rows in self.rows.items():
@@ -64,7 +64,7 @@ class DetectorTask(Task):
         return terms
 
     @staticmethod
-    def total(terms: dict[str, Tensor], output: Output) -> dict[str, Tensor]:
+    def total(terms: dict[str, Tensor], output: Prediction) -> dict[str, Tensor]:
         """Every parameter needs a gradient, even one of an output that no term uses."""
         unused = torch.stack([each[0, 0, 0] for each in (output.attention, *output.logits)]).sum()
         return {"loss": torch.stack(list(terms.values())).sum() + 0 * unused, **terms}

@@ -14,12 +14,11 @@ from modsed_cli.data.corpus import Corpus
 from modsed_cli.data.extraction import extract
 from modsed_cli.data.splits import StoredRecording
 from modsed_cli.data.store import Extractor
+from modsed_cli.inference.embeddings import Embedder, LastLayerEmbedder
 from modsed_cli.inference.narrow import out_of_reach
 from modsed_cli.models.pretrained import AUDIO_FAMILIES, family_of, image, sources
 from modsed_cli.models.pretrained.base import RATE, AudioModel
-from modsed_cli.models.pretrained.embedder import Embedder
-from modsed_cli.models.pretrained.last_layer import LastLayerEmbedder
-from modsed_cli.models.runtime import Runtime
+from modsed_cli.runtime.runtime import Runtime
 
 ROW_SECONDS = 0.04, 0.08  # the shortest and the longest: finer rows only fill the disk
 

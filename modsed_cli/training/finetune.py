@@ -50,9 +50,9 @@ class FoldTraining:
         return tuple(Identity(each.header.job, each.header.data) for each in self.encoders)
 
 
-def settings_digest(settings: Settings, design: Architecture) -> str:
+def settings_digest(settings: Settings, architecture: Architecture) -> str:
     """`[pretrain]` counts through the encoders, which are part of a run's data."""
-    return digest([settings.chosen(exclude={"pretrain"}), design.chosen()])
+    return digest([settings.chosen(exclude={"pretrain"}), architecture.chosen()])
 
 
 def data_digest(splits: Splits, encoders: Sequence[Identity]) -> str:
@@ -88,13 +88,13 @@ def finetune(
         for fold in project.folds
     ]
     heard = [each for part in parts for each in part.splits.training + part.splits.validation]
-    pretrained = options.processes.from_leader(lambda: embedding.prepare(corpus, heard, options.runtime))
-    design = architecture(corpus, parts[0].splits, pretrained)
-    job_digest, data = settings_digest(chosen, design), [data_digest(p.splits, p.started_from) for p in parts]
+    pretrained = options.distributed.from_main(lambda: embedding.prepare(corpus, heard, options.runtime))
+    architecture = architecture_for(corpus, parts[0].splits, pretrained)
+    job_digest, data = settings_digest(chosen, architecture), [data_digest(p.splits, p.started_from) for p in parts]
     # A default name stands for its settings and data: the same command finds its run, and any other gets a new one.
-    kind = chosen.finetune.init if design.encoders else design.model
+    kind = chosen.finetune.init if architecture.encoders else architecture.model
     folder = named or workspace.run_folder(project, f"{kind}-{digest([job_digest, data])[:6]}")
-    if options.processes.leads:  # with all its folds' folders there, a run cannot look finished after the first
+    if options.distributed.is_main:  # with all its folds' folders there, a run cannot look finished after the first
         for part in parts:
             workspace.in_fold(folder, part.fold).mkdir(parents=True, exist_ok=True)
     for part, its_data in zip(parts, data, strict=True):
@@ -103,12 +103,12 @@ def finetune(
         job = Job(target, title, Identity(job_digest, its_data), chosen.finetune.seed, options)
         with job.claimed("detector", chosen) as needed:
             if needed:
-                _train(corpus, part, design, job)
-                if options.processes.leads:  # before the new model takes its place, so a crash leaves nothing stale
+                _train(corpus, part, architecture, job)
+                if options.distributed.is_main:  # before the new model takes its place, so a crash leaves nothing stale
                     workspace.remove_results(project, folder)
     if failure := workspace.failure_of(folder):
         raise ModsedError(f"{folder.name} learned nothing, and does not become the default run. {failure}")
-    if options.processes.leads:
+    if options.distributed.is_main:
         files.write(folder.parent / workspace.LATEST, folder.name)
     return folder
 
@@ -137,7 +137,7 @@ def _splits(corpus: Corpus, fold: int | None) -> Splits:
     return Splits(training, splits.validation)
 
 
-def architecture(corpus: Corpus, splits: Splits, pretrained: Embedding | None = None) -> Architecture:
+def architecture_for(corpus: Corpus, splits: Splits, pretrained: Embedding | None = None) -> Architecture:
     settings = corpus.project.settings
     chosen = settings.finetune.model_dump(include={"model", "head", "band", "strf", "dynamic_conv", "pcen", "dropout"})
     return Architecture(
@@ -153,44 +153,44 @@ def architecture(corpus: Corpus, splits: Splits, pretrained: Embedding | None = 
 
 
 @if_slow("Preparing the clips and the network.")
-def build_task(corpus: Corpus, part: FoldTraining, design: Architecture, job: Job) -> DetectorTask:
+def build_task(corpus: Corpus, part: FoldTraining, architecture: Architecture, job: Job) -> DetectorTask:
     splits, settings, runtime = part.splits, corpus.project.settings, job.options.runtime
     training = splits.training
-    reader = ClipReader(design.grid, corpus.store, training + splits.validation)
-    if cached := design.cached_embedding:
+    reader = ClipReader(architecture.grid, corpus.store, training + splits.validation)
+    if cached := architecture.cached_embedding:
         store = FeatureStore(corpus.store.folder, cached.identity)
         entries = {each: entry for each in training + splits.validation if (entry := store.find(each.path))}
         reader.add_embeddings(cached, store, entries)
     job.options.place(reader)
     torch.manual_seed(job.seed)
-    student = build_within_limit(lambda: Detector(design), "[model]").to(runtime.device)
+    student = build_within_limit(lambda: Detector(architecture), "[model]").to(runtime.device)
     student.front.fit(reader.sample_mels(training, runtime.device))
     initialisation.adopt(student, part.encoders)
     for encoder in student.encoders[: len(part.encoders)]:
         encoder.requires_grad_(settings.finetune.recipe != "auto")  # there, finetuning them only costs time
-    lengths: dict[str, list[float]] = {label: [] for label in design.classes}
+    lengths: dict[str, list[float]] = {label: [] for label in architecture.classes}
     for annotation in (each.annotation for each in training):
         for event in annotation.counted_events():
-            lengths[event.label].append((event.offset - event.onset) * design.grid.rate)
+            lengths[event.label].append((event.offset - event.onset) * architecture.grid.rate)
     defaults = untuned(list(lengths.values()), settings.postprocess)
     job.options = job.options.proven_for(student, cpu_bf16=settings.finetune.recipe == "auto")
-    validator = Validator(reader, splits.validation, design.classes, defaults, job.options.runtime)
+    validator = Validator(reader, splits.validation, architecture.classes, defaults, job.options.runtime)
     auto = SelfTrainingTask if splits.of("unlabeled") else CropTask
     task = auto if settings.finetune.recipe == "auto" else MeanTeacherTask
     return task(student, settings.finetune, validator, splits, job)
 
 
-def _train(corpus: Corpus, part: FoldTraining, design: Architecture, job: Job) -> None:
-    task, training = build_task(corpus, part, design, job), part.splits.training
+def _train(corpus: Corpus, part: FoldTraining, architecture: Architecture, job: Job) -> None:
+    task, training = build_task(corpus, part, architecture, job), part.splits.training
     trained_on = {mark for each in training for mark in each.marks(each.entry.file_hash)}
     trained_on = trained_on.union(*(encoder.trained_on for encoder in part.encoders))
-    kept, bands = Detector(design), class_bands(corpus.store, design.features, training)
+    kept, bands = Detector(architecture), class_bands(corpus.store, architecture.features, training)
 
     def save(name: str, weights: Tensors, decoding: Decoding) -> None:
         kept.load_state_dict(weights)
         header = DetectorHeader(
             **job.identity.as_header(),
-            architecture=design,
+            architecture=architecture,
             decoding=decoding,
             fold=part.fold,
             started_from=part.started_from,
@@ -201,12 +201,12 @@ def _train(corpus: Corpus, part: FoldTraining, design: Architecture, job: Job) -
 
     defaults = task.validator.untuned
     best = Loop(task, job, on_best=lambda weights: save(workspace.BEST_SO_FAR, weights, defaults)).run()
-    if job.options.processes.leads:
+    if job.options.distributed.is_main:
         task.student.load_state_dict(best)
         with if_slow(f"{job.title}: tuning the thresholds."):
-            judged = task.validator.judged(task.student.eval())
-            decoding = kept.head.tune(judged, design.classes, defaults)
-            failure = verdict.judge(task, part.splits, judged, decoding, stands_out=bool(bands))
+            scored = task.validator.scored(task.student.eval())
+            decoding = kept.head.tune(scored, architecture.classes, defaults)
+            failure = verdict.judge(task, part.splits, scored, decoding, stands_out=bool(bands))
         if failure:
             files.write(job.folder / workspace.LEARNED_NOTHING, failure + "\n")
         else:

@@ -18,7 +18,8 @@ from modsed_cli.core.caller import option
 from modsed_cli.core.errors import ModsedError
 from modsed_cli.core.logs import log
 from modsed_cli.data.clips import ClipReader
-from modsed_cli.models.runtime import Runtime
+from modsed_cli.runtime.distributed import Distributed
+from modsed_cli.runtime.runtime import Runtime
 from modsed_cli.storage import checkpoints
 from modsed_cli.storage.identity import Identity, Status, status
 from modsed_cli.storage.workspace import (
@@ -32,7 +33,6 @@ from modsed_cli.storage.workspace import (
     TENSORBOARD,
     in_fold,
 )
-from modsed_cli.training.processes import Processes
 from modsed_cli.training.trial import FastKernels, fast_path_fault
 
 MOST_RESIDENT_BYTES = 1.6 * machine.GB  # beyond this, the system's file cache does about as well
@@ -61,7 +61,7 @@ class Options:
     """How to train. None of this changes what is learned."""
 
     runtime: Runtime
-    processes: Processes = field(default_factory=Processes)
+    distributed: Distributed = field(default_factory=Distributed)
     force: bool = False
     memory_gb: float | None = None
 
@@ -70,17 +70,17 @@ class Options:
         cls, plain: bool = False, force: bool = False, memory_gb: float | None = None, device: str | None = None
     ) -> Self:
         runtime = Runtime.best(plain, device)
-        processes = Processes.join(runtime.device)
-        if not processes.leads:
+        distributed = Distributed.join(runtime.device)
+        if not distributed.is_main:
             log.setLevel(logging.ERROR)
-        return cls(runtime, processes, force, memory_gb)
+        return cls(runtime, distributed, force, memory_gb)
 
     def proven_for(self, network: torch.nn.Module, cpu_bf16: bool = False) -> Self:
         """These options or, if the fast path does not pass its trial on every process, those of the plain one."""
         if self.runtime.plain:
             return self
-        fault = fast_path_fault(self.runtime, FastKernels.of(network, cpu_bf16), remember=self.processes.leads)
-        if not self.processes.any(bool(fault), self.runtime.device):
+        fault = fast_path_fault(self.runtime, FastKernels.of(network, cpu_bf16), remember=self.distributed.is_main)
+        if not self.distributed.any(bool(fault), self.runtime.device):
             return self
         log.warning(f"Training on the plain path, not the fast one: {fault or 'it failed in another process'}.")
         return replace(self, runtime=replace(self.runtime, plain=True))
@@ -91,7 +91,7 @@ class Options:
         if device.type == "cuda":
             spare = float(torch.cuda.mem_get_info(device)[0])
         else:
-            spare = machine.spare_memory(self.memory_gb) / (1 if self.memory_gb else self.processes.size) - STEP_BYTES
+            spare = machine.spare_memory(self.memory_gb) / (1 if self.memory_gb else self.distributed.size) - STEP_BYTES
         most = math.inf if device.type == "cuda" or self.memory_gb else MOST_RESIDENT_BYTES
         if not reader.load_within(min(spare / 2, most), device):
             log.info("The features are large, and are streamed from disk.")
@@ -126,20 +126,20 @@ class Job:
 
         While a finished training is being replaced, `folder` is a subfolder of it, so that it stays whole.
         """
-        processes, place = self.options.processes, self.folder
+        distributed, place = self.options.distributed, self.folder
         with ExitStack() as held:
-            if processes.leads:
+            if distributed.is_main:
                 held.enter_context(files.owning(place))
-            if processes.from_leader(lambda: self.options.force and (place / MODEL).exists()):
+            if distributed.from_main(lambda: self.options.force and (place / MODEL).exists()):
                 self.folder = place / REPLACEMENT
-            needed, self.resumes = processes.from_leader(lambda: self._inspect(kind))
-            if needed and processes.leads and not self.resumes:
+            needed, self.resumes = distributed.from_main(lambda: self._inspect(kind))
+            if needed and distributed.is_main and not self.resumes:
                 shutil.rmtree(self.folder / TENSORBOARD, ignore_errors=True)
                 files.write(self.folder / SETTINGS, json.dumps(settings.model_dump(mode="json"), indent=1) + "\n")
             yield needed
-            if needed and processes.leads:
+            if needed and distributed.is_main:
                 self._finish(place)
-            processes.from_leader(lambda: None)  # nobody goes on before the model is there
+            distributed.from_main(lambda: None)  # nobody goes on before the model is there
 
     def _finish(self, place: Path) -> None:
         if self.folder != place:

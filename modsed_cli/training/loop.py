@@ -17,7 +17,7 @@ from modsed_cli.core.caller import option
 from modsed_cli.core.errors import ModsedError
 from modsed_cli.core.hashes import short_hash
 from modsed_cli.core.logs import if_slow, log, progress
-from modsed_cli.models.turns import turn
+from modsed_cli.runtime.turns import turn
 from modsed_cli.storage import checkpoints
 from modsed_cli.storage.checkpoints import Tensors, prefixed, under
 from modsed_cli.storage.migration import current_record
@@ -58,8 +58,8 @@ def _stop_requests() -> Iterator[threading.Event]:
 class Loop:
     def __init__(self, task: Task, job: Job, on_best: Callable[[Tensors], None] | None = None) -> None:
         self.task, self.job, self.on_best = task, job, on_best
-        self.processes, self.device = job.options.processes, job.options.runtime.device
-        self.stepper = Stepper(task, job.options.runtime, self.processes)
+        self.distributed, self.device = job.options.distributed, job.options.runtime.device
+        self.stepper = Stepper(task, job.options.runtime, self.distributed)
         self.record, self.best = Record(), Tensors()
         self.state_path: Path = job.folder / STATE
         if job.resumes:
@@ -67,7 +67,7 @@ class Loop:
             self.stepper.restore(tensors)
             self.record, self.best = Record(**current_record(header["record"])), under("best", tensors)
             log.info(f"{job.title}: carrying on from step {self.record.step}.")
-        self.board = ScalarLog(job.folder / TENSORBOARD, self.record.step) if self.processes.leads else None
+        self.board = ScalarLog(job.folder / TENSORBOARD, self.record.step) if self.distributed.is_main else None
         self.saved_at = self.clock = time.monotonic()
 
     def run(self) -> Tensors:
@@ -89,15 +89,17 @@ class Loop:
                     continue
                 losses = {f"train/{name}": float(total) / (record.step - since) for name, total in sums.items()}
                 self._charge("warm_up" if self.stepper.taken <= EAGER_STEPS + 1 else "steps")
-                if self.processes.any(not math.isfinite(losses["train/loss"]), self.device):
+                if self.distributed.any(not math.isfinite(losses["train/loss"]), self.device):
                     raise self._diverged()
                 self._log(losses | {"train/learning_rate": float(plan["learning_rate"])})
                 advance(record.step - since, f"loss {losses['train/loss']:.4f}")
                 sums, since = {}, record.step
                 if validates:
-                    record.validation_scores.append(self.processes.from_leader(self._validate))
-                stopping = self.processes.any(stop.is_set(), self.device)
-                if self.processes.leads and (validates or stopping or time.monotonic() - self.saved_at > SAVE_SECONDS):
+                    record.validation_scores.append(self.distributed.from_main(self._validate))
+                stopping = self.distributed.any(stop.is_set(), self.device)
+                if self.distributed.is_main and (
+                    validates or stopping or time.monotonic() - self.saved_at > SAVE_SECONDS
+                ):
                     self._save()
                 self._charge("validation_and_saving")
                 if stopping:
@@ -106,7 +108,7 @@ class Loop:
         return self.best
 
     def _seed(self) -> int:
-        return short_hash(f"{self.job.seed} {self.record.step} {self.processes.rank}".encode()) % 2**63
+        return short_hash(f"{self.job.seed} {self.record.step} {self.distributed.rank}".encode()) % 2**63
 
     def _charge(self, account: str) -> None:
         now = time.monotonic()
@@ -163,7 +165,7 @@ class Loop:
     def _check_memory(self) -> None:
         budget = self.job.options.memory_gb
         if budget and (used := machine.memory_in_use() / machine.GB) > budget:
-            if self.processes.leads:
+            if self.distributed.is_main:
                 self._save()
             raise ModsedError(
                 f"Training needs {used:.1f} GB, more than {option('memory', budget)}. Raise it, or use smaller batches."

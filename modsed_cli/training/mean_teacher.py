@@ -13,7 +13,7 @@ from modsed_cli.config.settings import Finetune
 from modsed_cli.data.clips import Batch
 from modsed_cli.data.corpus import Splits
 from modsed_cli.models.detector import Detector
-from modsed_cli.models.heads.base import Output
+from modsed_cli.models.heads.base import Prediction
 from modsed_cli.models.losses import masked_mean
 from modsed_cli.training import augment
 from modsed_cli.training.detector_task import DetectorTask
@@ -43,10 +43,10 @@ class MeanTeacherTask(DetectorTask):
     capturable = True
 
     def __init__(self, student: Detector, settings: Finetune, validator: Validator, splits: Splits, job: Job) -> None:
-        processes = job.options.processes
+        distributed = job.options.distributed
         self.samplers = {
             role: TileSampler(
-                validator.reader, splits.of(role), size, [job.seed, number], processes.rank, processes.size
+                validator.reader, splits.of(role), size, [job.seed, number], distributed.rank, distributed.size
             )
             for number, (role, size) in enumerate(_batch_sizes(settings, splits).items())
         }
@@ -61,14 +61,14 @@ class MeanTeacherTask(DetectorTask):
     def plan(self, step: int, validation_scores: Sequence[float]) -> Batch:
         settings, classes, head, grid = self.settings, self.classes, self.student.head, self.reader.grid
         clips = [clip for sampler in self.samplers.values() for clip in sampler.clips(step, self.steps_per_epoch)]
-        targets = np.zeros((len(clips), grid.clip_frames, head.PLANES * len(classes)), np.float32)
+        targets = np.zeros((len(clips), grid.clip_frames, head.CHANNELS * len(classes)), np.float32)
         for row, clip in enumerate(clips):
             if clip.recording.annotation.timed:
                 events = self.reader.events(clip.recording, classes, clip.start, clip.start + grid.clip_frames)
                 targets[row] = head.targets(grid, events, clip.start, len(classes))
 
         partner, share = np.arange(len(clips)), np.ones(len(clips), np.float32)
-        random = np.random.default_rng([self.job.seed, step, self.job.options.processes.rank, 2])
+        random = np.random.default_rng([self.job.seed, step, self.job.options.distributed.rank, 2])
         if random.random() < settings.mixup:
             for rows in (self.rows[role] for role in ("strong", "weak") if role in self.rows):
                 partner[rows], share[rows] = random.permutation(partner[rows]), random.beta(MIXUP_BETA, MIXUP_BETA)
@@ -82,7 +82,7 @@ class MeanTeacherTask(DetectorTask):
         scalars = schedule(step, rate, settings.ema, consistency=settings.consistency * ramp)
         return self.reader.request(clips) | {name: torch.from_numpy(each) for name, each in arrays.items()} | scalars
 
-    def _augmented_output(self, network: Detector, batch: Batch) -> Output:
+    def _augmented_output(self, network: Detector, batch: Batch) -> Prediction:
         mels = augment.in_frequency(batch["mels"], self.settings)
         with self.runtime.autocast():
             return network(mels, batch.get("embeddings"))

@@ -28,8 +28,8 @@ class ModVaeTask(Task):
     ) -> None:
         super().__init__()
         self.vae, self.settings, self.reader, self.runtime = vae, settings, reader, job.options.runtime
-        processes = job.options.processes
-        self.sampler = TileSampler(reader, training, settings.batch, [job.seed], processes.rank, processes.size)
+        distributed = job.options.distributed
+        self.sampler = TileSampler(reader, training, settings.batch, [job.seed], distributed.rank, distributed.size)
         self.steps = settings.steps or settings.epochs * self.sampler.steps_per_pass
         self.validate_every = -(-self.steps // settings.epochs)
         clips = reader.tiles(validation)

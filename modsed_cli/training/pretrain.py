@@ -16,7 +16,7 @@ from modsed_cli.data.clips import ClipReader
 from modsed_cli.data.corpus import Corpus, Splits
 from modsed_cli.data.splits import hold_out
 from modsed_cli.models.checkpoints import EncoderCheckpoint, EncoderHeader, build_within_limit
-from modsed_cli.models.modvae import ModVae, Pretrained
+from modsed_cli.models.modvae import ModVae, PretrainedEncoder
 from modsed_cli.storage import workspace
 from modsed_cli.storage.identity import Identity
 from modsed_cli.training.job import Job, Options, restoring_globals, stored_identity
@@ -109,8 +109,8 @@ def _pretrain_one(corpus: Corpus, splits: Splits, fc: float, folder: Path, optio
         if not needed:
             return
         best = Loop(build_task(corpus, splits, fc, job), job).run()
-        if options.processes.leads:
-            network = Pretrained(grid)
+        if options.distributed.is_main:
+            network = PretrainedEncoder(grid)
             network.load_state_dict(best)
             header = EncoderHeader(
                 **identity.as_header(), features=grid.features, sizes=grid.sizes, pretrain=settings, fc=fc

@@ -13,7 +13,7 @@ from modsed_cli.data.clips import Batch
 from modsed_cli.data.corpus import Splits
 from modsed_cli.data.splits import StoredRecording
 from modsed_cli.models.detector import Detector
-from modsed_cli.models.heads.base import Output
+from modsed_cli.models.heads.base import Prediction
 from modsed_cli.training.crop_task import CropTask
 from modsed_cli.training.crops import Crop, CropSampler
 from modsed_cli.training.job import Job
@@ -35,9 +35,9 @@ def is_worthwhile(training: Sequence[StoredRecording]) -> bool:
     return enough_audio and examples.total() >= EXAMPLES_PER_CLASS * len(examples)
 
 
-def model_labels(planes: Tensor, classes: int) -> tuple[Tensor, Tensor]:
+def model_labels(outputs: Tensor, classes: int) -> tuple[Tensor, Tensor]:
     """Targets, and the frames in which the network is sure enough of every class."""
-    scores, others = planes[..., :classes], planes[..., classes:]
+    scores, others = outputs[..., :classes], outputs[..., classes:]
     on = scores > SURELY_ON
     sure = (scores.sum(-1) - (scores * on).sum(-1)) < SURELY_OFF
     return torch.cat([on.float(), others * on if others.shape[-1] else others], -1), sure
@@ -50,7 +50,7 @@ class SelfTrainingTask(CropTask):
         self.teacher = copy.deepcopy(student).requires_grad_(False)
 
     def draw(self, step: int, random: np.random.Generator) -> list[Crop]:
-        count = -(-self.settings.batch_unlabeled // self.job.options.processes.size) * (step >= START * self.steps)
+        count = -(-self.settings.batch_unlabeled // self.job.options.distributed.size) * (step >= START * self.steps)
         return super().draw(step, random) + [self.unlabelled.draw(random) for _ in range(count)]
 
     def labelled(self, batch: Batch) -> Batch:
@@ -61,13 +61,15 @@ class SelfTrainingTask(CropTask):
         rows = slice(self.batch, None)
         with torch.no_grad(), self.runtime.autocast(on_cpu=True):
             embeddings = batch["embeddings"][rows] if "embeddings" in batch else None
-            targets, sure = model_labels(self.teacher.eval().planes(batch["mels"][rows], embeddings), len(self.classes))
+            targets, sure = model_labels(
+                self.teacher.eval().outputs(batch["mels"][rows], embeddings), len(self.classes)
+            )
         return batch | {
             "targets": torch.cat([batch["targets"][: self.batch], targets]),
             "valid": torch.cat([batch["valid"][: self.batch], batch["valid"][rows] * sure]),
         }
 
-    def supervised_terms(self, output: Output, batch: Batch) -> dict[str, Tensor]:
+    def supervised_terms(self, output: Prediction, batch: Batch) -> dict[str, Tensor]:
         terms, rows = super().supervised_terms(output, batch), slice(self.batch, None)
         if len(batch["mels"]) > self.batch:
             loss = self.student.head.loss(output.of(rows), batch["targets"][rows], batch["valid"][rows], soft=False)

@@ -9,9 +9,9 @@ from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
 
 from modsed_cli.data.clips import Batch
-from modsed_cli.models.runtime import Runtime
+from modsed_cli.runtime.distributed import Distributed
+from modsed_cli.runtime.runtime import Runtime
 from modsed_cli.storage.checkpoints import Tensors, prefixed, under
-from modsed_cli.training.processes import Processes
 from modsed_cli.training.task import Task
 
 EAGER_STEPS = 3  # compilation, cuDNN's search and Adam's state must all be done before the capture
@@ -25,14 +25,14 @@ def _in_parallel(task: Task) -> nn.Module:
 
 
 class Stepper:
-    def __init__(self, task: Task, runtime: Runtime, processes: Processes) -> None:
+    def __init__(self, task: Task, runtime: Runtime, distributed: Distributed) -> None:
         self.task, self.runtime = runtime.for_training(task), runtime
-        self.graphed = runtime.fast_gpu and processes.size == 1 and task.capturable
+        self.graphed = runtime.fast_gpu and distributed.size == 1 and task.capturable
         self.optimizers = task.optimizers(runtime, self.graphed)
         self.groups = [group for optimizer in self.optimizers for group in optimizer.param_groups]
         for group in self.groups if self.graphed else ():
             group["lr"] = torch.tensor(0.0, device=runtime.device)
-        self.losses: nn.Module = _in_parallel(task) if processes.size > 1 else task
+        self.losses: nn.Module = _in_parallel(task) if distributed.size > 1 else task
         pair = task.averaged()
         self.average: list[Tensor] = list(pair[0].parameters()) if pair else []
         self.followed: list[Tensor] = list(pair[1].parameters()) if pair else []

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from modsed_cli.data.clips import Batch
-from modsed_cli.models.runtime import Runtime
+from modsed_cli.runtime.runtime import Runtime
 
 
 class Validation(NamedTuple):

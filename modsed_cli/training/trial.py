@@ -20,10 +20,10 @@ from modsed_cli.core.hashes import digest, hash_file
 from modsed_cli.core.logs import if_slow
 from modsed_cli.data.clips import Batch
 from modsed_cli.models.convolution import ConvStack, GatedBlock, ReluBlock, is_wide
+from modsed_cli.models.layers import ConvUnit, as_image, as_steps, in_time
 from modsed_cli.models.recurrent import BiGRU, run_together
-from modsed_cli.models.runtime import Runtime
-from modsed_cli.models.units import Unit, as_image, as_steps, in_time
-from modsed_cli.training.processes import Processes
+from modsed_cli.runtime.distributed import Distributed
+from modsed_cli.runtime.runtime import Runtime
 from modsed_cli.training.stepper import EAGER_STEPS, Stepper
 from modsed_cli.training.task import Task, Validation, schedule
 
@@ -56,7 +56,7 @@ class _Miniature(Task):
         self.on_cpu = parts.cpu_bf16
         block = GatedBlock if parts.gated else ReluBlock
         self.stack = ConvStack(block, (1, 8, 16), BANDS, Sizes(strided=not parts.gated), dropout=0, time_pool=2)
-        self.unit = Unit(in_time(self.stack.width, WIDTH))
+        self.unit = ConvUnit(in_time(self.stack.width, WIDTH))
         self.grus = nn.ModuleList(BiGRU(WIDTH, cells) for cells in parts.cells for _ in range(2))
         self.output = nn.Linear(WIDTH + 4 * sum(parts.cells), 4)
         for norm in (module for module in self.modules() if isinstance(module, nn.BatchNorm2d)):
@@ -82,7 +82,7 @@ def _step(miniature: _Miniature, runtime: Runtime) -> tuple[Tensor, list[Tensor]
     """Outputs and gradients. The rate is zero, so a CUDA graph's first replay still has the same weights."""
     task = copy.deepcopy(miniature)
     task.runtime = runtime
-    stepper = Stepper(task, runtime, Processes())
+    stepper = Stepper(task, runtime, Distributed())
     for step in range(EAGER_STEPS + 1 if stepper.graphed else 1):
         outputs = stepper(task.plan(step, []))["outputs"]
     return outputs.cpu(), [(torch.zeros_like(p) if p.grad is None else p.grad).cpu() for p in task.parameters()]

@@ -14,7 +14,7 @@ from modsed_cli.data.splits import StoredRecording
 from modsed_cli.inference.windows import stitch, window_scores
 from modsed_cli.models.detector import Detector
 from modsed_cli.models.heads.base import Judged
-from modsed_cli.models.runtime import Runtime
+from modsed_cli.runtime.runtime import Runtime
 
 BATCH = {"cpu": 12, "cuda": 48}
 TAG_THRESHOLD = 0.5
@@ -35,7 +35,7 @@ class Validator:
         self.tagged = [each for each in recordings if not each.annotation.timed]
         self.soft = all(segment.recording.annotation.soft for segment in self.timed)
 
-    def judged(self, network: Detector) -> list[Judged]:
+    def scored(self, network: Detector) -> list[Judged]:
         """The recordings whose labels have times."""
         grid = self.reader.grid
         starts = [grid.window_starts(segment.stop - segment.first) for segment in self.timed]
@@ -45,13 +45,13 @@ class Validator:
             for batch in self.reader.batches(clips, self.batch, self.runtime.device)
             for window in window_scores(network, batch["mels"], batch.get("embeddings"))
         )
-        judged = []
+        scored = []
         with self.runtime.validating():
             for segment, own in zip(self.timed, starts, strict=True):
-                planes = np.concatenate(list(stitch(grid, islice(windows, len(own)))))[: segment.stop - segment.first]
+                outputs = np.concatenate(list(stitch(grid, islice(windows, len(own)))))[: segment.stop - segment.first]
                 seconds, annotation = self._labels_of(segment)
-                judged.append(Judged(seconds, grid, planes, annotation))
-        return judged
+                scored.append(Judged(seconds, grid, outputs, annotation))
+        return scored
 
     def _labels_of(self, segment: Segment) -> tuple[float, Annotation]:
         """Its length, and its labels with times that count from its start."""
@@ -70,23 +70,23 @@ class Validator:
         """Their sum chooses the best weights: the head's own, or less the MSE for soft labels, and F1 for tags."""
         figures = {}
         if self.timed and self.soft:
-            figures["negative_mse"] = -self._squared_error(self.judged(network))
+            figures["negative_mse"] = -self._squared_error(self.scored(network))
         elif self.timed:
-            figures |= network.head.validation_figures(self.judged(network), self.classes, self.untuned)
+            figures |= network.head.validation_figures(self.scored(network), self.classes, self.untuned)
         if self.tagged:
             figures["weak_f1"] = self._weak_f1(network)
         return figures
 
-    def _squared_error(self, judged: Sequence[Judged]) -> float:
+    def _squared_error(self, scored: Sequence[Judged]) -> float:
         errors = []
-        for segment, (_, grid, planes, _) in zip(self.timed, judged, strict=True):
+        for segment, (_, grid, outputs, _) in zip(self.timed, scored, strict=True):
             targets = [
                 grid.paint(events.tolist(), start, len(self.classes))
                 for start in range(segment.first, segment.stop, grid.clip_frames)
                 for events in [self.reader.events(segment.recording, self.classes, start, start + grid.clip_frames)]
             ]
             known = self.reader.is_known(segment.recording, np.arange(segment.first, segment.stop))
-            errors.append((planes[:, : len(self.classes)] - np.concatenate(targets)[: len(planes)])[known] ** 2)
+            errors.append((outputs[:, : len(self.classes)] - np.concatenate(targets)[: len(outputs)])[known] ** 2)
         return float(np.concatenate(errors).mean())
 
     def _weak_f1(self, network: Detector) -> float:

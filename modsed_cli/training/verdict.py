@@ -40,12 +40,12 @@ class Skill(NamedTuple):
         return self.ranking >= LEAST_RANKING and (self.soft or self.f1 >= LEAST_F1)
 
 
-def _ranking(judged: Sequence[Judged], classes: Sequence[str], weights: Counter[str]) -> float:
-    step = max(sum(len(each.planes) for each in judged) // MOST_FRAMES, 1)
-    times = [(np.arange(0, len(each.planes), step) + 0.5) / each.grid.rate for each in judged]
-    sides = [(each, when, each.annotation.hard_events()) for each, when in zip(judged, times, strict=True)]
+def _ranking(scored: Sequence[Judged], classes: Sequence[str], weights: Counter[str]) -> float:
+    step = max(sum(len(each.outputs) for each in scored) // MOST_FRAMES, 1)
+    times = [(np.arange(0, len(each.outputs), step) + 0.5) / each.grid.rate for each in scored]
+    sides = [(each, when, each.annotation.hard_events()) for each, when in zip(scored, times, strict=True)]
     known = np.concatenate([covered([Event(*s, "") for s in j.annotation.known(j.seconds)], t) for j, t, _ in sides])
-    scores, areas = np.concatenate([each.planes[::step] for each in judged])[known], {}
+    scores, areas = np.concatenate([each.outputs[::step] for each in scored])[known], {}
     for label in weights:
         on = np.concatenate([covered([e for e in events if e.label == label], t) for _, t, events in sides])[known]
         if 0 < (count := on.sum()) < len(on):
@@ -54,36 +54,36 @@ def _ranking(judged: Sequence[Judged], classes: Sequence[str], weights: Counter[
     return float(np.average(list(areas.values()), weights=[weights[label] for label in areas])) if areas else 1.0
 
 
-def skill(network: Detector, judged: Sequence[Judged], classes: Sequence[str], decoding: Decoding) -> Skill:
+def skill(network: Detector, scored: Sequence[Judged], classes: Sequence[str], decoding: Decoding) -> Skill:
     true: Counter[str] = Counter()
     detected: Counter[str] = Counter()
     hits, method = 0, decoding.detection_method
-    for seconds, grid, planes, annotation in judged:
-        decoded = head_for(method, type(network.head)).decode([planes], decoding, method)
-        found = within_known(as_events(decoded, classes, grid.rate, len(planes), seconds), annotation.known(seconds))
+    for seconds, grid, outputs, annotation in scored:
+        decoded = head_for(method, type(network.head)).decode([outputs], decoding, method)
+        found = within_known(as_events(decoded, classes, grid.rate, len(outputs), seconds), annotation.known(seconds))
         truth = annotation.counted_events()
         true.update(event.label for event in truth)
         detected.update(event.label for event in found)
         hits += len(match(truth, found))
-    ranking = _ranking(judged, classes, true) if true else 1.0
+    ranking = _ranking(scored, classes, true) if true else 1.0
     f1 = 2 * hits / (true.total() + detected.total()) if true else 1.0
-    return Skill(true, detected, f1, ranking, any(each.annotation.soft for each in judged))
+    return Skill(true, detected, f1, ranking, any(each.annotation.soft for each in scored))
 
 
 def judge(
-    task: DetectorTask, splits: Splits, judged: Sequence[Judged], decoding: Decoding, stands_out: bool
+    task: DetectorTask, splits: Splits, scored: Sequence[Judged], decoding: Decoding, stands_out: bool
 ) -> str | None:
     """Says how the run does, and returns why it learned nothing, if so. `judged` are the validation recordings."""
     network, classes = task.student, task.classes
     if task.steps < TRIAL_STEPS and task.settings.recipe != "auto":  # a paper's recipe, tried for a few steps
         return None
-    held_out = skill(network, judged, classes, decoding)
+    held_out = skill(network, scored, classes, decoding)
     if held_out.true and held_out.shown:
         _describe(held_out, splits)
         return None
     timed = [each for each in splits.of("strong", "soft") if each.annotation.events]
     validator = Validator(task.reader, spread(timed, 30), classes, decoding, task.runtime)
-    own = skill(network, validator.judged(network), classes, decoding)
+    own = skill(network, validator.scored(network), classes, decoding)
     if own.shown and (not held_out.true or (held_out.true.total() < TELLING_EVENTS and stands_out)):
         _describe(held_out, splits)
         return None

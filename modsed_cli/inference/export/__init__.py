@@ -13,12 +13,12 @@ from modsed_cli.core import logs
 from modsed_cli.core.caller import option
 from modsed_cli.core.errors import ModsedError, UsageError
 from modsed_cli.core.logs import Hook, quietened, reports_progress
+from modsed_cli.inference.embeddings import Embedder
 from modsed_cli.inference.export import graphs
 from modsed_cli.inference.run import Run, RunLike
 from modsed_cli.models.pretrained import model_of
 from modsed_cli.models.pretrained.base import RATE
-from modsed_cli.models.pretrained.embedder import Embedder
-from modsed_cli.models.runtime import Runtime
+from modsed_cli.runtime.runtime import Runtime
 from modsed_cli.storage import outputs, workspace
 
 OPSET = 18
@@ -37,7 +37,7 @@ class _Average(nn.Module):
 
     def forward(self, windows: Tensor, embeddings: Tensor | None = None) -> Tensor:
         pairs = zip(self.networks, self.columns, strict=True)
-        return torch.stack([net.planes(windows, embeddings)[..., order] for net, order in pairs]).mean(0)  # type: ignore[operator]
+        return torch.stack([net.outputs(windows, embeddings)[..., order] for net, order in pairs]).mean(0)  # type: ignore[operator]
 
 
 def _traced(network: nn.Module, examples: tuple[Tensor, ...], prefix: str) -> Any:
@@ -73,10 +73,10 @@ def _splice(graph: Any, inner: Any) -> None:
 
 
 def _only_embedding(run: Run) -> Embedding | None:
-    designs = [member.header.architecture for member in run.members]
-    found = {design.cached_embedding for design in designs if design.cached_embedding}
+    architectures = [member.header.architecture for member in run.members]
+    found = {architecture.cached_embedding for architecture in architectures if architecture.cached_embedding}
     if (
-        len({(each.features, each.grid.pool, each.grid.clip_frames, each.sizes.overlap) for each in designs}) > 1
+        len({(each.features, each.grid.pool, each.grid.clip_frames, each.sizes.overlap) for each in architectures}) > 1
         or len(found) > 1
     ):
         raise ModsedError("Runs with different front ends or pretrained models cannot be exported as one graph.")
@@ -118,7 +118,7 @@ def exported(run: Run) -> bytes:
         examples.append(torch.zeros(2, -(-grid.clip_frames // embedding.stride), embedding.width))
         constants |= graphs.embedding_constants(grid, embedding, embedder.row_samples, embedder.piece_rows)
     body += f"window_scores = Network(windows{', embeddings' * bool(embedding)})" + graphs.SCORES
-    if run.head.PLANES > 1:
+    if run.head.CHANNELS > 1:
         body, outputs = body + graphs.ONSETS, [*outputs, f"float[frames, {classes}] onsets"]
     graph = onnx.parser.parse_graph(f"modsed ({', '.join(inputs)}) => ({', '.join(outputs)}) {{{body}}}")
     networks = [(graph, _traced(_Average(run), tuple(examples), "network/"))]

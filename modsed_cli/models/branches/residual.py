@@ -1,35 +1,51 @@
-"""A small residual CNN. It halves time and frequency at once, so that it sees far at little cost."""
+"""The branches of the default detector: the spectrogram itself, and a small residual CNN."""
 
 import torch
-from torch import nn
+from torch import Tensor, nn
 
 from modsed_cli.config.architecture import Architecture
-from modsed_cli.models.branches.base import Branch, Encoded
-from modsed_cli.models.branches.spectrum import UNIT_DB, above_background
-from modsed_cli.models.front import Heard, channels_of
-from modsed_cli.models.units import Residual, Unit, as_steps
+from modsed_cli.models.branches import Branch, BranchOutput
+from modsed_cli.models.front import Inputs, background_of, channels_of
+from modsed_cli.models.layers import ConvUnit, Residual, as_steps, pooled
+
+UNIT_DB = 10
+
+
+def above_background(inputs: Inputs) -> Tensor:
+    """[clip, mel frame, band]: what steady sound and the microphone's response have no part in."""
+    background = background_of(inputs.decibels) if inputs.background is None else inputs.background
+    return (inputs.decibels - background) / UNIT_DB
+
+
+class Spectrum(Branch):
+    def __init__(self, architecture: Architecture) -> None:
+        super().__init__()
+        self.pool, self.widths = architecture.grid.pool, {1: architecture.features.n_mels}
+
+    def forward(self, inputs: Inputs) -> BranchOutput:
+        return BranchOutput({1: pooled(above_background(inputs), self.pool)})
 
 
 def _stage(before: int, after: int) -> nn.Sequential:
     halving, same = nn.Conv2d(before, after, 3, 2, 1, bias=False), nn.Conv2d(after, after, 3, 1, 1, bias=False)
-    return nn.Sequential(Unit(halving), Residual(same))
+    return nn.Sequential(ConvUnit(halving), Residual(same))
 
 
 class ResidualCnn(Branch):
-    def __init__(self, design: Architecture) -> None:
+    def __init__(self, architecture: Architecture) -> None:
         super().__init__()
-        (first, second, third, fourth), bands = design.sizes.residual_channels, design.features.n_mels // 2
-        pool, inputs = design.grid.pool, 1 + channels_of(design.compression)
-        stem = nn.Conv2d(inputs, first, (2 + 2 * pool, 4), (2 * pool, 2), 1, bias=False)
-        self.near = nn.Sequential(Unit(stem), Unit(nn.Conv2d(first, second, 3, 2, 1, bias=False)))
+        (first, second, third, fourth), bands = architecture.sizes.residual_channels, architecture.features.n_mels // 2
+        pool, channels = architecture.grid.pool, 1 + channels_of(architecture.compression)
+        stem = nn.Conv2d(channels, first, (2 + 2 * pool, 4), (2 * pool, 2), 1, bias=False)
+        self.near = nn.Sequential(ConvUnit(stem), ConvUnit(nn.Conv2d(first, second, 3, 2, 1, bias=False)))
         self.far = nn.Sequential(_stage(second, third), _stage(third, fourth))
         self.pool, self.widths = pool, {4: second * -(-bands // 2), 16: fourth * -(-bands // 8)}
 
-    def forward(self, heard: Heard) -> Encoded:
-        above = above_background(heard)
-        level = heard.decibels / (2 * UNIT_DB) if heard.background is not None else heard.standardised[:, 0]
-        image = torch.stack([above, level, *heard.standardised.unbind(1)[1:]], -1)
+    def forward(self, inputs: Inputs) -> BranchOutput:
+        above = above_background(inputs)
+        level = inputs.decibels / (2 * UNIT_DB) if inputs.background is not None else inputs.standardised[:, 0]
+        image = torch.stack([above, level, *inputs.standardised.unbind(1)[1:]], -1)
         if image.shape[1] // self.pool % 2:
             image = torch.cat([image, image[:, -self.pool :]], 1)
         near = self.near(image.permute(0, 3, 1, 2))
-        return Encoded({4: as_steps(near), 16: as_steps(self.far(near))})
+        return BranchOutput({4: as_steps(near), 16: as_steps(self.far(near))})

@@ -4,31 +4,31 @@ from torch import nn
 
 from modsed_cli.config.architecture import Architecture
 from modsed_cli.config.grid import bands_per_octave
-from modsed_cli.models.branches.base import StackBranch
+from modsed_cli.models.branches import StackBranch
 from modsed_cli.models.convolution import ConvStack, ReluBlock
 from modsed_cli.models.front import channels_of
 from modsed_cli.models.strf import StrfConv
 
 
-def _stack(design: Architecture, first: nn.Module) -> ConvStack:
+def _stack(architecture: Architecture, first: nn.Module) -> ConvStack:
     """Mel frames are averaged into output frames first, which keeps the STRFs short."""
-    sizes, bands = design.sizes, design.features.n_mels
+    sizes, bands = architecture.sizes, architecture.features.n_mels
     stem = nn.Sequential(nn.AvgPool2d((sizes.time_pool, 1)), first)
     channels = (2 * sizes.strf_pairs, *sizes.strf_channels)
-    return ConvStack(ReluBlock, channels, bands, sizes, 0, stem=stem, time_pool=1, dynamic=design.dynamic_conv)
+    return ConvStack(ReluBlock, channels, bands, sizes, 0, stem=stem, time_pool=1, dynamic=architecture.dynamic_conv)
 
 
-def strf_cnn(design: Architecture) -> ConvStack:
-    pairs, features = design.sizes.strf_pairs, design.features
-    return _stack(design, StrfConv(pairs, design.grid.rate, features.n_mels, bands_per_octave(features)))
+def strf_cnn(architecture: Architecture) -> ConvStack:
+    pairs, features = architecture.sizes.strf_pairs, architecture.features
+    return _stack(architecture, StrfConv(pairs, architecture.grid.rate, features.n_mels, bands_per_octave(features)))
 
 
 class Strf(StackBranch):
-    def __init__(self, design: Architecture) -> None:
-        super().__init__(strf_cnn(design))
+    def __init__(self, architecture: Architecture) -> None:
+        super().__init__(strf_cnn(architecture))
 
 
-class Plain(StackBranch):
-    def __init__(self, design: Architecture) -> None:
-        first = nn.Conv2d(channels_of(design.compression), 2 * design.sizes.strf_pairs, 3, padding=1)
-        super().__init__(_stack(design, first))
+class PlainCnn(StackBranch):
+    def __init__(self, architecture: Architecture) -> None:
+        first = nn.Conv2d(channels_of(architecture.compression), 2 * architecture.sizes.strf_pairs, 3, padding=1)
+        super().__init__(_stack(architecture, first))

@@ -14,6 +14,6 @@ HEADS: dict[HeadName, type[Head]] = {
 def head_for(method: Method, own: type[Head]) -> type[Head]:
     """The head that decodes by `method`. It can read any run whose own head gives all of its planes."""
     name, head = next((name, head) for name, head in HEADS.items() if method in head.METHODS)
-    if head.PLANES > own.PLANES:
+    if head.CHANNELS > own.CHANNELS:
         raise UsageError(f"The post-processing '{method}' needs the {name} head; choose {' or '.join(own.METHODS)}.")
     return head

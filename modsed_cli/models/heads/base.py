@@ -11,24 +11,24 @@ from modsed_cli.config.architecture import Architecture
 from modsed_cli.config.decoding import Decoding
 from modsed_cli.config.grid import FrameGrid
 from modsed_cli.config.settings import Method
-from modsed_cli.models.maps import Maps, Widths
+from modsed_cli.models.layers import Maps, Widths
 
 
-class Output(NamedTuple):
+class Prediction(NamedTuple):
     frames: Tensor  # [clip, frame, class] scores
     attention: Tensor  # the same shape: each frame's weight in the clip's score
     logits: tuple[Tensor, ...] = ()  # what the head's loss needs besides
     states: tuple[Tensor, ...] = ()  # each encoder's BiGRU output
 
-    def of(self, clips: slice) -> "Output":
-        return Output(self.frames[clips], self.attention[clips], tuple(each[clips] for each in self.logits))
+    def of(self, clips: slice) -> "Prediction":
+        return Prediction(self.frames[clips], self.attention[clips], tuple(each[clips] for each in self.logits))
 
     def clips(self, valid: Tensor) -> Tensor:
         weights = self.attention * valid[..., None]
         return (self.frames * weights).sum(1) / weights.sum(1).clamp(min=1e-12)
 
 
-class Found(NamedTuple):
+class FrameEvent(NamedTuple):
     """An event whose times are in frames."""
 
     start: float
@@ -37,7 +37,9 @@ class Found(NamedTuple):
     confidence: float
 
 
-def as_events(found: Iterable[Found], classes: Sequence[str], rate: float, frames: int, seconds: float) -> list[Event]:
+def as_events(
+    found: Iterable[FrameEvent], classes: Sequence[str], rate: float, frames: int, seconds: float
+) -> list[Event]:
     """In order of time. The last frame ends where the recording does."""
     return sorted(
         Event(start / rate, seconds if stop >= frames else min(stop / rate, seconds), classes[column], confidence)
@@ -48,10 +50,10 @@ def as_events(found: Iterable[Found], classes: Sequence[str], rate: float, frame
 class Decoder:
     """Takes one recording's blocks of planes, and gives each event once it is final. Blocks may have any size."""
 
-    def push(self, block: np.ndarray) -> list[Found]:
+    def push(self, block: np.ndarray) -> list[FrameEvent]:
         raise NotImplementedError
 
-    def finish(self) -> list[Found]:
+    def finish(self) -> list[FrameEvent]:
         """The events that were open when the recording ended."""
         raise NotImplementedError
 
@@ -59,7 +61,7 @@ class Decoder:
         """No event of this class that is still to come starts before this frame."""
         raise NotImplementedError
 
-    def all(self, blocks: Iterable[np.ndarray]) -> list[Found]:
+    def all(self, blocks: Iterable[np.ndarray]) -> list[FrameEvent]:
         return sorted([event for block in blocks for event in self.push(block)] + self.finish())
 
 
@@ -68,23 +70,23 @@ class Judged(NamedTuple):
 
     seconds: float
     grid: FrameGrid
-    planes: np.ndarray  # [frame, plane and class]
+    outputs: np.ndarray  # [frame, plane and class]
     annotation: Annotation
 
 
 class Head(nn.Module):
     """Outputs and targets are planes of [frame, class], side by side. The first plane is each class's score."""
 
-    PLANES: ClassVar[int] = 1
+    CHANNELS: ClassVar[int] = 1
     METHODS: ClassVar[tuple[Method, ...]]  # the values of --postprocess that it decodes
 
-    def __init__(self, design: Architecture, widths: Widths) -> None:
+    def __init__(self, architecture: Architecture, widths: Widths) -> None:
         super().__init__()
 
-    def forward(self, joined: Maps) -> Output:
+    def forward(self, joined: Maps) -> Prediction:
         raise NotImplementedError
 
-    def planes(self, output: Output) -> Tensor:
+    def outputs(self, output: Prediction) -> Tensor:
         return output.frames
 
     @staticmethod
@@ -92,17 +94,17 @@ class Head(nn.Module):
         """For the clip at frame `start`, from rows of onset, offset, class and value."""
         raise NotImplementedError
 
-    def loss(self, output: Output, targets: Tensor, valid: Tensor, soft: bool) -> Tensor:
+    def loss(self, output: Prediction, targets: Tensor, valid: Tensor, soft: bool) -> Tensor:
         """Over the frames where `valid`, [clip, frame], is 1."""
         raise NotImplementedError
 
     @staticmethod
-    def validation_figures(judged: Sequence[Judged], classes: Sequence[str], untuned: Decoding) -> dict[str, float]:
+    def validation_figures(scored: Sequence[Judged], classes: Sequence[str], untuned: Decoding) -> dict[str, float]:
         """The figures whose sum chooses a training's best weights."""
         raise NotImplementedError
 
     @staticmethod
-    def tune(judged: Sequence[Judged], classes: Sequence[str], untuned: Decoding) -> Decoding:
+    def tune(scored: Sequence[Judged], classes: Sequence[str], untuned: Decoding) -> Decoding:
         raise NotImplementedError
 
     @staticmethod
@@ -113,12 +115,12 @@ class Head(nn.Module):
     @classmethod
     def decode(
         cls, blocks: Iterable[np.ndarray], decoding: Decoding, method: Method, threshold: float | None = None
-    ) -> list[Found]:
+    ) -> list[FrameEvent]:
         """The events in a recording's blocks of planes. `threshold` replaces the tuned ones."""
         limits = decoding.thresholds(method) if threshold is None else [threshold] * len(decoding.classes)
         return cls.decoder(decoding, method, limits).all(blocks)
 
     @staticmethod
-    def smooth(planes: np.ndarray, decoding: Decoding, method: Method) -> np.ndarray:
+    def smooth(outputs: np.ndarray, decoding: Decoding, method: Method) -> np.ndarray:
         """[frame, class]: scores that give the events at any threshold, for PSDS."""
         raise NotImplementedError

@@ -7,11 +7,11 @@ import numpy as np
 
 from modsed_cli.config.decoding import ClassDecoding
 from modsed_cli.core.spans import true_spans
-from modsed_cli.models.heads.base import Found
+from modsed_cli.models.heads.base import FrameEvent
 
 
 class Candidate(NamedTuple):
-    event: Found
+    event: FrameEvent
     sounds: float  # how many are on meanwhile
 
 
@@ -63,7 +63,7 @@ class Stretch:
                 early = float(piece[max(start - 1, 0) : start + 1].sum()) / peak - 1
                 late = float(piece[stop - 1 : stop + 1].sum()) / peak - 1
                 edges = self.start + start - early, self.start + stop + late
-                event = Found(*edges, self.column, float(piece[start:stop].mean()))
+                event = FrameEvent(*edges, self.column, float(piece[start:stop].mean()))
                 if event.stop > event.start:
                     found.append(Candidate(event, float(sounds[start:stop].mean())))
         self._values, self._length = self._values[:, frames:], self._length - frames

@@ -37,12 +37,12 @@ class Counts(NamedTuple):
         return float(THRESHOLDS[np.argmax(curve - PULL * np.abs(THRESHOLDS - default) / np.sqrt(events))])
 
 
-def count(judged: Sequence[Judged], classes: Sequence[str], decoding: Decoding) -> Counts:
+def count(scored: Sequence[Judged], classes: Sequence[str], decoding: Decoding) -> Counts:
     columns = {label: column for column, label in enumerate(classes)}
     hits, detected = np.zeros((2, len(classes), len(TALLIED)), int)
     true: Counter[str] = Counter()
-    for seconds, grid, planes, annotation in judged:
-        events = as_events(segments.find([planes], decoding), classes, grid.rate, len(planes), seconds)
+    for seconds, grid, outputs, annotation in scored:
+        events = as_events(segments.find([outputs], decoding), classes, grid.rate, len(outputs), seconds)
         found = within_known(events, annotation.known(seconds))
         truth = annotation.counted_events()
         true.update(event.label for event in truth)
@@ -54,16 +54,16 @@ def count(judged: Sequence[Judged], classes: Sequence[str], decoding: Decoding) 
     return Counts(hits, detected, np.array([true[label] for label in classes]))
 
 
-def best_f1(judged: Sequence[Judged], classes: Sequence[str], decoding: Decoding) -> float:
-    return float(count(judged, classes, decoding).f1().max())
+def best_f1(scored: Sequence[Judged], classes: Sequence[str], decoding: Decoding) -> float:
+    return float(count(scored, classes, decoding).f1().max())
 
 
-def tune(judged: Sequence[Judged], classes: Sequence[str], untuned: Decoding) -> Decoding:
+def tune(scored: Sequence[Judged], classes: Sequence[str], untuned: Decoding) -> Decoding:
     """One onset threshold and one event threshold for all; then its own for each class that has enough events."""
     options = [untuned.with_all(onset_threshold=threshold) for threshold in ONSET_THRESHOLDS]
-    counted = [count(judged, classes, option) for option in options]
+    counted = [count(scored, classes, option) for option in options]
     if (events := counted[0].true.sum()) < EVENTS_TO_TUNE:
-        return _with_tallies(untuned, count(judged, classes, untuned))
+        return _with_tallies(untuned, count(scored, classes, untuned))
     # The default is first, and gives way only to a gain of more than an event or two.
     ratings = [counts.f1().max() + (not at) * 2 / events for at, counts in enumerate(counted)]
     chosen, counts = options[np.argmax(ratings)], counted[np.argmax(ratings)]

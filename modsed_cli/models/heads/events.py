@@ -18,8 +18,8 @@ from modsed_cli.config.decoding import Decoding
 from modsed_cli.config.grid import FrameGrid
 from modsed_cli.config.settings import Method
 from modsed_cli.models.heads import event_tuning, segments
-from modsed_cli.models.heads.base import Decoder, Head, Judged, Output
-from modsed_cli.models.maps import Maps, Widths, held
+from modsed_cli.models.heads.base import Decoder, Head, Judged, Prediction
+from modsed_cli.models.layers import Maps, Widths, upsampled
 
 MOST_AT_ONCE = 4
 ONSET_WIDTH = 1 / 12  # of an event's length
@@ -44,13 +44,13 @@ class _PerClass(nn.Module):
 
 
 class EventsHead(Head):
-    PLANES = 2  # scores; and, where a class is on, whether it starts here
+    CHANNELS = 2  # scores; and, where a class is on, whether it starts here
     METHODS = ("events",)
 
-    def __init__(self, design: Architecture, widths: Widths) -> None:
-        super().__init__(design, widths)
-        classes = len(design.classes)
-        self.dropout = nn.Dropout(design.dropout)
+    def __init__(self, architecture: Architecture, widths: Widths) -> None:
+        super().__init__(architecture, widths)
+        classes = len(architecture.classes)
+        self.dropout = nn.Dropout(architecture.dropout)
         self.at_least = nn.Linear(widths[1], min(MOST_AT_ONCE, classes))  # one sound, two sounds, ...
         self.shares = _PerClass(widths, classes)
         self.onset = nn.Linear(widths[1], 1)
@@ -62,15 +62,15 @@ class EventsHead(Head):
                 parameter.zero_()
             self.onset.bias.fill_(-2)
 
-    def forward(self, joined: Maps) -> Output:
+    def forward(self, joined: Maps) -> Prediction:
         frames, stride = joined[1].shape[1], self.shares.strides[0]
         shares = self.shares(joined | {max(joined): self.dropout(joined[max(joined)])})
-        counts, shares = self.at_least(joined[1]), held(shares.log_softmax(-1), stride, frames)
-        onsets = self.onset(joined[1]) + held(self.own_onset(joined), stride, frames)
+        counts, shares = self.at_least(joined[1]), upsampled(shares.log_softmax(-1), stride, frames)
+        onsets = self.onset(joined[1]) + upsampled(self.own_onset(joined), stride, frames)
         scores = (counts.sigmoid().sum(-1, keepdim=True) * shares.exp()).clamp(max=1)
-        return Output(scores, scores.clamp(min=1e-7), (counts, shares, onsets))
+        return Prediction(scores, scores.clamp(min=1e-7), (counts, shares, onsets))
 
-    def planes(self, output: Output) -> Tensor:
+    def outputs(self, output: Prediction) -> Tensor:
         return torch.cat([output.frames, output.logits[-1].sigmoid()], -1)
 
     @staticmethod
@@ -88,7 +88,7 @@ class EventsHead(Head):
             targets[:, 1, column] = np.maximum(targets[:, 1, column], bell)
         return targets.clip(max=1).reshape(len(frames), -1)
 
-    def loss(self, output: Output, targets: Tensor, valid: Tensor, soft: bool) -> Tensor:
+    def loss(self, output: Prediction, targets: Tensor, valid: Tensor, soft: bool) -> Tensor:
         (counts, shares, onsets), (on, starts) = output.logits, targets.chunk(2, -1)
         starts = starts * (not soft)  # soft labels come in fixed segments, whose edges are no onsets
         valid, sounds = valid[..., None], on.sum(-1, keepdim=True)
@@ -106,20 +106,20 @@ class EventsHead(Head):
         )
 
     @staticmethod
-    def validation_figures(judged: Sequence[Judged], classes: Sequence[str], untuned: Decoding) -> dict[str, float]:
-        return {"event_f1": event_tuning.best_f1(judged, classes, untuned)}
+    def validation_figures(scored: Sequence[Judged], classes: Sequence[str], untuned: Decoding) -> dict[str, float]:
+        return {"event_f1": event_tuning.best_f1(scored, classes, untuned)}
 
     @staticmethod
-    def tune(judged: Sequence[Judged], classes: Sequence[str], untuned: Decoding) -> Decoding:
-        return event_tuning.tune(judged, classes, untuned)
+    def tune(scored: Sequence[Judged], classes: Sequence[str], untuned: Decoding) -> Decoding:
+        return event_tuning.tune(scored, classes, untuned)
 
     @staticmethod
     def decoder(decoding: Decoding, method: Method, limits: Sequence[float]) -> Decoder:
         return segments.SegmentDecoder(decoding, limits)
 
     @staticmethod
-    def smooth(planes: np.ndarray, decoding: Decoding, method: Method) -> np.ndarray:
-        scores = np.zeros((len(planes), len(decoding.classes)), np.float32)
-        for start, stop, column, confidence in segments.find([planes], decoding):
+    def smooth(outputs: np.ndarray, decoding: Decoding, method: Method) -> np.ndarray:
+        scores = np.zeros((len(outputs), len(decoding.classes)), np.float32)
+        for start, stop, column, confidence in segments.find([outputs], decoding):
             scores[round(start) : round(stop), column] = confidence
         return scores

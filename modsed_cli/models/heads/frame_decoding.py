@@ -8,7 +8,7 @@ import numpy as np
 from modsed_cli.config.decoding import Decoding
 from modsed_cli.config.settings import Method
 from modsed_cli.core.spans import true_spans
-from modsed_cli.models.heads.base import Decoder, Found
+from modsed_cli.models.heads.base import Decoder, FrameEvent
 from modsed_cli.models.heads.smoothing import median
 
 
@@ -72,14 +72,14 @@ class FrameDecoder(Decoder):
                 settings = decoding.postprocess if method == "median" else tuned
                 self._finders.append(MedianFinder(settings.median_frames, limit))
 
-    def push(self, block: np.ndarray, ended: bool = False) -> list[Found]:
+    def push(self, block: np.ndarray, ended: bool = False) -> list[FrameEvent]:
         return [
-            Found(int(start), int(stop), column, confidence)
+            FrameEvent(int(start), int(stop), column, confidence)
             for column, finder in enumerate(self._finders)
             for start, stop, confidence in finder.push(block[:, column], ended)
         ]
 
-    def finish(self) -> list[Found]:
+    def finish(self) -> list[FrameEvent]:
         return self.push(np.zeros((0, len(self._finders)), np.float32), ended=True)
 
     def open_from(self, column: int) -> float:

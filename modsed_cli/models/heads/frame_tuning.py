@@ -17,10 +17,10 @@ MERGES = ((0.15, 0), (0.3, 0), (0, 1.5), (0, 2), (0, 3), (0, 5))  # a difference
 THRESHOLDS = np.array(sorted(np.arange(1, 20) / 20, key=lambda value: abs(value - 0.5)))  # ties go to the middle
 
 
-def scored_clips(judged: Sequence[Judged]) -> list[ScoredClip]:
+def scored_clips(scored: Sequence[Judged]) -> list[ScoredClip]:
     return [
         part
-        for seconds, grid, scores, annotation in judged
+        for seconds, grid, scores, annotation in scored
         for clip in [
             ScoredClip(annotation.name, seconds, grid.edges(len(scores), seconds), scores, annotation.hard_events())
         ]

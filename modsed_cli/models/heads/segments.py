@@ -6,14 +6,14 @@ import numpy as np
 
 from modsed_cli.config.decoding import Decoding
 from modsed_cli.core.spans import true_spans
-from modsed_cli.models.heads.base import Decoder, Found
+from modsed_cli.models.heads.base import Decoder, FrameEvent
 from modsed_cli.models.heads.candidates import Candidate, Stretch
 
 FAINTEST = 0.05
 SHARED_TIME = 0.3  # an event that stronger ones cover less than this is another sound
 
 
-def find(blocks: Iterable[np.ndarray], decoding: Decoding) -> list[Found]:
+def find(blocks: Iterable[np.ndarray], decoding: Decoding) -> list[FrameEvent]:
     """Events of any confidence, in order of time."""
     return SegmentDecoder(decoding, [0] * len(decoding.classes)).all(blocks)
 
@@ -23,9 +23,9 @@ class SegmentDecoder(Decoder):
         self._tuned, self._limits, self._position = decoding.classes, limits, 0
         self._on: dict[int, Stretch] = {}
         self._undecided: list[Candidate] = []
-        self._kept: list[Found] = []  # those that may yet explain another
+        self._kept: list[FrameEvent] = []  # those that may yet explain another
 
-    def push(self, block: np.ndarray) -> list[Found]:
+    def push(self, block: np.ndarray) -> list[FrameEvent]:
         if not len(block):
             return []
         classes, began = len(self._tuned), {stretch: stretch.start for stretch in self._on.values()}
@@ -42,7 +42,7 @@ class SegmentDecoder(Decoder):
         since, self._position = min(moved, default=self._position), self._position + len(block)
         return self._decide(since)
 
-    def finish(self) -> list[Found]:
+    def finish(self) -> list[FrameEvent]:
         self._end(list(self._on))
         return self._decide(0)
 
@@ -55,7 +55,7 @@ class SegmentDecoder(Decoder):
         for column in columns:
             self._undecided += self._on.pop(column).extend(nothing, nothing, nothing, ended=True)
 
-    def _decide(self, since: float) -> list[Found]:
+    def _decide(self, since: float) -> list[FrameEvent]:
         """Takes up the candidates that reach past `since`, where something has changed, and those that they touch."""
         self._undecided.sort(key=lambda each: each.event.stop)
         group = []
@@ -74,13 +74,13 @@ class SegmentDecoder(Decoder):
 
 
 def _one_label_a_sound(
-    group: list[Candidate], earlier: list[Found], still_on: list[Stretch]
-) -> tuple[list[Found], list[Candidate]]:
+    group: list[Candidate], earlier: list[FrameEvent], still_on: list[Stretch]
+) -> tuple[list[FrameEvent], list[Candidate]]:
     """The surest come first. One that lies under others is kept only if more sounds are on than they explain.
 
     Returns those that are kept, and those whose fate hangs on a sound that is still on.
     """
-    entries: list[tuple[Found, float | None]] = [*group, *((event, None) for event in earlier)]
+    entries: list[tuple[FrameEvent, float | None]] = [*group, *((event, None) for event in earlier)]
     origin = int(min(event.start for event, _ in entries))
     explained, in_doubt = np.zeros((2, int(max(event.stop for event, _ in entries)) + 2 - origin), np.int16)
     kept, waiting = [], []

@@ -7,7 +7,7 @@ from modsed_cli.config.architecture import Embedding, Family
 from modsed_cli.core.errors import ModsedError
 from modsed_cli.models.pretrained import ast, wav2vec2, whisper
 from modsed_cli.models.pretrained.base import AudioModel
-from modsed_cli.models.pretrained.sources import Source, find
+from modsed_cli.models.pretrained.sources import ModelSource, find
 
 
 class AudioFamily(NamedTuple):
@@ -22,7 +22,7 @@ AUDIO_FAMILIES: dict[Family, AudioFamily] = {
 }
 
 
-def family_of(source: Source) -> Family:
+def family_of(source: ModelSource) -> Family:
     if "architecture" in source.config and "pretrained_cfg" in source.config:
         return "timm"
     kind = source.config.get("model_type")

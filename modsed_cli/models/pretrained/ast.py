@@ -7,9 +7,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from modsed_cli.models.pretrained.base import RATE, AudioModel, MelPower
-from modsed_cli.models.pretrained.layer import Layer
-from modsed_cli.models.pretrained.sources import Source, library, load_transformers, weights_digest
+from modsed_cli.models.pretrained.base import RATE, AudioModel, Layer, MelPower
+from modsed_cli.models.pretrained.sources import ModelSource, library, load_transformers, weights_digest
 
 WINDOW, MEL_HOP, FFT_LENGTH, EMPHASIS = 400, 160, 512, 0.97
 
@@ -22,7 +21,7 @@ def _kaldi_frame() -> np.ndarray:
 
 
 class Ast(AudioModel):
-    def __init__(self, source: Source) -> None:
+    def __init__(self, source: ModelSource) -> None:
         super().__init__(source)
         model, folder = load_transformers(source)
         config, extractor, self.weights = (

@@ -1,14 +1,59 @@
-"""What every family of pretrained audio models gives."""
+"""What every family of pretrained audio models is made of."""
+
+import re
+from typing import Self
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from modsed_cli.models.pretrained.layer import Layer
-from modsed_cli.models.pretrained.sources import Source
+from modsed_cli.config.architecture import LayerShape
+from modsed_cli.core.errors import ModsedError
+from modsed_cli.models.pretrained.sources import ModelSource
 
+ATTENTION_INPUTS = r"q_proj|query", r"k_proj|key", r"v_proj|value"
 RATE = 16_000
+
+
+class Layer(nn.Module):
+    def __init__(self, shape: LayerShape) -> None:
+        super().__init__()
+        self.shape, width = shape, shape.width
+        self.attention_in, self.attention_out = nn.Linear(width, 3 * width), nn.Linear(width, width)
+        self.widen, self.narrow = nn.Linear(width, shape.inner), nn.Linear(shape.inner, width)
+        self.norms = nn.ModuleList(nn.LayerNorm(width, shape.epsilon) for _ in range(2))
+
+    @classmethod
+    def copy_of(cls, original: nn.Module, heads: int, norm_first: bool) -> Self:
+        """Finds the parts by kind and order, since their names differ between families and versions."""
+        linears = {name: module for name, module in original.named_modules() if isinstance(module, nn.Linear)}
+        norms = [module for module in original.modules() if isinstance(module, nn.LayerNorm)]
+        inputs = [linears.pop(name) for kind in ATTENTION_INPUTS for name in list(linears) if re.search(kind, name)]
+        if (len(inputs), len(linears), len(norms)) != (3, 3, 2):
+            raise ModsedError(f"A {type(original).__name__} is not a plain transformer layer, and cannot be finetuned.")
+        out, widen, narrow = linears.values()
+        sizes = {"width": widen.in_features, "inner": widen.out_features, "epsilon": norms[0].eps}
+        layer = cls(LayerShape(heads=heads, norm_first=norm_first, **sizes)).requires_grad_(False)
+        layer.attention_in.weight.copy_(torch.cat(tuple(each.weight for each in inputs)))
+        biases = [torch.zeros(each.out_features) if each.bias is None else each.bias for each in inputs]
+        layer.attention_in.bias.copy_(torch.cat(tuple(biases)))
+        ours = layer.attention_out, layer.widen, layer.narrow, *layer.norms
+        for own, theirs in zip(ours, (out, widen, narrow, *norms), strict=True):
+            own.load_state_dict(theirs.state_dict())
+        return layer
+
+    def _attend(self, x: Tensor) -> Tensor:
+        query, key, value = self.attention_in(x).unflatten(-1, (3, self.shape.heads, -1)).permute(2, 0, 3, 1, 4)
+        return self.attention_out(functional.scaled_dot_product_attention(query, key, value).transpose(1, 2).flatten(2))
+
+    def _feed(self, x: Tensor) -> Tensor:
+        return self.narrow(functional.gelu(self.widen(x)))
+
+    def forward(self, x: Tensor) -> Tensor:
+        for norm, part in zip(self.norms, (self._attend, self._feed), strict=True):
+            x = x + part(norm(x)) if self.shape.norm_first else norm(x + part(x))
+        return x
 
 
 class AudioModel(nn.Module):
@@ -20,7 +65,7 @@ class AudioModel(nn.Module):
     width: int
     weights: str  # their digest
 
-    def __init__(self, source: Source) -> None:
+    def __init__(self, source: ModelSource) -> None:
         super().__init__()
 
     def forward(self, wave: Tensor, depth: int) -> list[Tensor]:

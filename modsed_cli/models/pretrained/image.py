@@ -8,7 +8,7 @@ from torch import nn
 
 from modsed_cli.config.architecture import Embedding
 from modsed_cli.core.errors import ModsedError
-from modsed_cli.models.pretrained.sources import Source, library, weights_digest
+from modsed_cli.models.pretrained.sources import ModelSource, library, weights_digest
 
 REDUCTIONS = (4, 8, 16)  # deeper stages cost much, and no longer know when
 
@@ -30,11 +30,11 @@ def stages(architecture: str, folder: str | None = None) -> Any:
         raise ModsedError(f"Cannot load the timm network {architecture}: {str(error).splitlines()[0]}") from error
 
 
-def pretrained_stages(source: Source) -> nn.Module:
+def pretrained_stages(source: ModelSource) -> nn.Module:
     return stages(str(source.config["architecture"]), str(source.folder() / "model.safetensors"))
 
 
-def describe(source: Source, tuned: int) -> Embedding:
+def describe(source: ModelSource, tuned: int) -> Embedding:
     if tuned > len(REDUCTIONS):
         raise ModsedError(f"{source.name} has {len(REDUCTIONS)} stages in use, so {tuned} cannot be finetuned.")
     weights = weights_digest(pretrained_stages(source).parameters())

@@ -52,7 +52,7 @@ def _quiet_transformers(transformers: ModuleType) -> Iterator[None]:
                 transformers.logging.enable_progress_bar()
 
 
-class Source(NamedTuple):
+class ModelSource(NamedTuple):
     name: str  # on the hub, or a folder's full path
     revision: str  # the hub's commit; empty for a folder
     config: dict[str, Any]
@@ -65,7 +65,7 @@ class Source(NamedTuple):
         return folder
 
 
-def find(name: str, revision: str = "") -> Source:
+def find(name: str, revision: str = "") -> ModelSource:
     """Reads only the settings, so that a model that does not fit is known before its download."""
     local = Path(name).expanduser()
     name = str(local.resolve()) if local.is_dir() else name
@@ -74,7 +74,7 @@ def find(name: str, revision: str = "") -> Source:
         config = dict(json.loads(read_text(path)))
     except (OSError, ValueError, TypeError) as error:
         raise ModsedError(f"{name} is not a transformers or timm model: it has no readable config.json.") from error
-    return Source(name, "" if local.is_dir() else path.parent.name, config)
+    return ModelSource(name, "" if local.is_dir() else path.parent.name, config)
 
 
 def _fetched(name: str, revision: str, patterns: list[str]) -> Path:
@@ -103,7 +103,7 @@ def weights_digest(weights: Iterable[Tensor]) -> str:
     return digest(sorted(short_hash(weight.detach().float().numpy().tobytes()) for weight in weights))
 
 
-def load_transformers(source: Source) -> tuple[Any, Path]:
+def load_transformers(source: ModelSource) -> tuple[Any, Path]:
     """The model without any task's head, in float32, and its folder."""
     transformers, folder = library("transformers"), source.folder()
     try:

@@ -5,13 +5,12 @@ import math
 from torch import Tensor
 from torch.nn import functional
 
-from modsed_cli.models.pretrained.base import AudioModel
-from modsed_cli.models.pretrained.layer import Layer
-from modsed_cli.models.pretrained.sources import Source, load_transformers, weights_digest
+from modsed_cli.models.pretrained.base import AudioModel, Layer
+from modsed_cli.models.pretrained.sources import ModelSource, load_transformers, weights_digest
 
 
 class Wav2Vec2(AudioModel):
-    def __init__(self, source: Source) -> None:
+    def __init__(self, source: ModelSource) -> None:
         super().__init__(source)
         self.model = load_transformers(source)[0]
         config = self.model.config

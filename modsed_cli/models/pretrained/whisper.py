@@ -7,15 +7,14 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from modsed_cli.models.pretrained.base import RATE, AudioModel, MelPower
-from modsed_cli.models.pretrained.layer import Layer
-from modsed_cli.models.pretrained.sources import Source, library, load_transformers, weights_digest
+from modsed_cli.models.pretrained.base import RATE, AudioModel, Layer, MelPower
+from modsed_cli.models.pretrained.sources import ModelSource, library, load_transformers, weights_digest
 
 WINDOW, MEL_HOP = 400, 160
 
 
 class Whisper(AudioModel):
-    def __init__(self, source: Source) -> None:
+    def __init__(self, source: ModelSource) -> None:
         super().__init__(source)
         encoder = load_transformers(source)[0].encoder
         config, self.weights = encoder.config, weights_digest(encoder.parameters())

@@ -4,7 +4,7 @@ import os
 import re
 import warnings
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import contextmanager
 from typing import Any
 
 import torch
@@ -67,11 +67,6 @@ def fault_of(device: torch.device) -> str | None:
 
 def _run_a_kernel(device: torch.device) -> None:
     torch.ones(2, device=device).sum().item()
-
-
-def cpu_bfloat16(wanted: bool) -> AbstractContextManager[object]:
-    """If it is not wanted, the caller's own precision holds."""
-    return torch.autocast("cpu", torch.bfloat16, cache_enabled=False) if wanted else nullcontext()
 
 
 @contextmanager

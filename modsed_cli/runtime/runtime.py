@@ -17,11 +17,11 @@ from torch.nn.utils import fuse_conv_bn_eval
 
 from modsed_cli.core.logs import log
 from modsed_cli.core.machine import reuse_freed_memory
-from modsed_cli.models.convolution import Block, ConvStack, GatedBlock, is_wide
-from modsed_cli.models.devices import choose_device, true_float32
+from modsed_cli.models.convolution import ConvBlock, ConvStack, GatedBlock, is_wide
 from modsed_cli.models.kernels.shared_memory import scan_fits
+from modsed_cli.models.layers import ConvUnit
 from modsed_cli.models.recurrent import BiGRU
-from modsed_cli.models.units import Unit
+from modsed_cli.runtime.devices import choose_device, true_float32
 
 M = TypeVar("M", bound=nn.Module)
 
@@ -133,7 +133,7 @@ class Runtime:
         """
         model.eval().requires_grad_(False)
         for block in list(model.modules()):
-            if not self.plain and isinstance(block, Block | Unit) and isinstance(block.conv, nn.Conv2d):
+            if not self.plain and isinstance(block, ConvBlock | ConvUnit) and isinstance(block.conv, nn.Conv2d):
                 assert isinstance(block.norm, nn.BatchNorm2d)
                 block.conv, block.norm = fuse_conv_bn_eval(block.conv, block.norm), nn.Identity()
         return self._place(model, trained_in_bf16)

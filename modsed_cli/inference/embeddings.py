@@ -1,27 +1,62 @@
-"""Min, Nam and Park's embeddings: AST's summary of each 10 s, or Whisper's last layer, padded as they were trained."""
+"""Runs pretrained audio models, and gives their embeddings as rows that a feature store can cache."""
 
 from collections.abc import Iterator
+from functools import cache
+from pathlib import Path
 
 import numpy as np
 import torch
+from torch import Tensor, nn
 
 from modsed_cli.audio.blocks import pieces
 from modsed_cli.audio.sound import Sound
 from modsed_cli.config.architecture import Embedding
+from modsed_cli.config.settings import Features
 from modsed_cli.core.errors import ModsedError
 from modsed_cli.core.hashes import digest, short_hash
 from modsed_cli.core.logs import log
-from modsed_cli.models.devices import true_float32
-from modsed_cli.models.pretrained import family_of
-from modsed_cli.models.pretrained.base import RATE
-from modsed_cli.models.pretrained.sources import Source, find, library, load_transformers, weights_digest
+from modsed_cli.data.logmel import LogMel
+from modsed_cli.data.store import Extractor, FeatureStore
+from modsed_cli.models.pretrained import family_of, model_of
+from modsed_cli.models.pretrained.base import RATE, AudioModel
+from modsed_cli.models.pretrained.sources import ModelSource, find, library, load_transformers, weights_digest
+from modsed_cli.runtime.devices import true_float32
+from modsed_cli.runtime.runtime import Runtime
 
+PIECE_SECONDS = 10
+LEVEL = 0.1  # every piece is brought to this RMS, so that gain does not matter
+LARGEST = 6e4  # what float16 holds
 AST_SECONDS = 10
 WHISPER_SECONDS, WHISPER_FRAME_RATE, WHISPER_POOL = 30, 50, 4
 
 
+class Embedder(nn.Module):
+    def __init__(self, model: AudioModel, embedding: Embedding, runtime: Runtime) -> None:
+        super().__init__()
+        self.model, self.embedding, self.runtime = model.eval().to(runtime.device), embedding, runtime
+        self.identity, self.width = embedding.identity, embedding.width
+        self.row_samples = round(embedding.row_seconds * RATE)
+        self.piece_rows = min(PIECE_SECONDS * RATE, model.most_steps * model.hop) // self.row_samples
+
+    def forward(self, piece: Tensor) -> Tensor:
+        """From [row, sample] to [row, layer and width]."""
+        wave = piece.flatten() - piece.mean()
+        states = self.model(wave * (LEVEL / (wave.square().mean() + 1e-20).sqrt()), self.embedding.layers - 1)
+        rows = [
+            state.float().reshape(piece.shape[0], self.row_samples // self.model.hop, -1).mean(1) for state in states
+        ]
+        return torch.cat(rows, 1).clamp(-LARGEST, LARGEST)
+
+    def rows(self, sound: Sound) -> Iterator[np.ndarray]:
+        for piece in pieces(sound.blocks(RATE, steady_ends=True), self.piece_rows * self.row_samples):
+            whole = np.pad(piece, (0, -len(piece) % self.row_samples), "edge").reshape(-1, self.row_samples)
+            with torch.no_grad(), self.runtime.autocast(on_cpu=True), self.runtime.precision():
+                rows = self(torch.from_numpy(whole).to(self.runtime.device))
+            yield rows.cpu().numpy()
+
+
 class LastLayerEmbedder:
-    def __init__(self, source: Source, device: torch.device) -> None:
+    def __init__(self, source: ModelSource, device: torch.device) -> None:
         if (kind := family_of(source)) not in ("whisper", "ast"):
             raise ModsedError(f'embedding_layers = "last" takes an AST or a Whisper model; {source.name} is neither.')
         (model, folder), whisper = load_transformers(source), kind == "whisper"
@@ -71,3 +106,20 @@ class LastLayerEmbedder:
                 yield pooled[: -(-len(piece) * WHISPER_FRAME_RATE // (RATE * WHISPER_POOL))].cpu().numpy()
             else:
                 yield output.pooler_output.cpu().numpy()
+
+
+@cache
+def extractor_for(source: Features | Embedding, runtime: Runtime) -> Extractor:
+    if isinstance(source, Features):
+        return LogMel(source)
+    if source.layers:
+        return Embedder(model_of(source), source, runtime)
+    return LastLayerEmbedder.of(source, runtime.device)
+
+
+def rows_of(
+    sound: Sound, source: Features | Embedding, runtime: Runtime, cached: FeatureStore | None
+) -> Iterator[np.ndarray]:
+    if cached and isinstance(sound.source, Path) and (entry := cached.find(sound.source)) and entry.rows:
+        return (cached.read(entry, start, start + 1024) for start in range(0, entry.rows, 1024))
+    return extractor_for(source, runtime).rows(sound)

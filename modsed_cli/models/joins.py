@@ -1,14 +1,51 @@
-"""A join at three rates. The coarse one sees far and knows what a sound is; the fine one knows when it starts."""
+"""The two ways to join a detector's branches: the papers' BiGRUs, and a pyramid at three frame rates."""
+
+from collections.abc import Callable
+from typing import cast
 
 import torch
 from torch import Tensor, nn
 
 from modsed_cli.config.architecture import Architecture
-from modsed_cli.models.joins.base import Join
-from modsed_cli.models.maps import Maps, Widths, held, pooled
-from modsed_cli.models.units import Residual, Unit, as_image, as_steps, in_time
+from modsed_cli.models.layers import (
+    ConvUnit,
+    Maps,
+    Residual,
+    Widths,
+    as_image,
+    as_steps,
+    in_time,
+    pooled,
+    side_by_side,
+    upsampled,
+)
+from modsed_cli.models.recurrent import BiGRU, run_together
 
 FINE, MIDDLE, COARSE = STRIDES = 1, 4, 16
+
+
+class Join(nn.Module):
+    """Built from an `Architecture` and its branches' widths. `widths` says which maps it gives; one has stride 1."""
+
+    widths: Widths
+
+    def forward(self, branches: list[Maps], frames: int) -> Maps:
+        raise NotImplementedError
+
+
+class GruJoin(Join):
+    def __init__(self, architecture: Architecture, branches: list[Widths]) -> None:
+        super().__init__()
+        width, cells = sum(sum(each.values()) for each in branches), architecture.spec.cells(architecture.sizes)
+        layers = range(architecture.spec.layers)
+        self.layers = nn.ModuleList(BiGRU(2 * cells if layer else width, cells) for layer in layers)
+        self.widths = {1: 2 * cells}
+
+    def forward(self, branches: list[Maps], frames: int) -> Maps:
+        joined = side_by_side(branches, frames)
+        for gru in self.layers:
+            (joined,) = run_together([cast(BiGRU, gru)], [joined])
+        return {1: joined}
 
 
 def _level_of(stride: int) -> int:
@@ -30,19 +67,22 @@ def _layers(width: int, dilations: tuple[int, ...]) -> nn.Sequential:
 
 
 class PyramidJoin(Join):
-    def __init__(self, design: Architecture, branches: list[Widths]) -> None:
+    def __init__(self, architecture: Architecture, branches: list[Widths]) -> None:
         super().__init__()
-        fine, middle, coarse = design.sizes.pyramid_widths
+        fine, middle, coarse = architecture.sizes.pyramid_widths
         self.widths = {FINE: fine, MIDDLE: middle, COARSE: coarse}
         inputs = dict.fromkeys(STRIDES, 0)
         for widths in branches:
             for stride, level in _routes(list(widths)):
                 inputs[level] += widths[stride]
-        self.dropout = nn.Dropout(design.dropout)
-        self.coarse = nn.Sequential(Unit(in_time(inputs[COARSE], coarse, 1)), _layers(coarse, (1, 2, 4)))
+        self.dropout = nn.Dropout(architecture.dropout)
+        self.coarse = nn.Sequential(ConvUnit(in_time(inputs[COARSE], coarse, 1)), _layers(coarse, (1, 2, 4)))
         self.whole_clip = nn.Linear(2 * coarse, coarse)  # a call's neighbours say much about what it is
         nn.init.zeros_(self.whole_clip.weight)
-        self.into_middle, self.into_fine = Unit(in_time(inputs[MIDDLE], middle, 1)), Unit(in_time(inputs[FINE], fine))
+        self.into_middle, self.into_fine = (
+            ConvUnit(in_time(inputs[MIDDLE], middle, 1)),
+            ConvUnit(in_time(inputs[FINE], fine)),
+        )
         self.down_to_middle, self.down_to_fine = nn.Linear(coarse, middle), nn.Linear(middle, MIDDLE * fine)
         self.middle, self.fine = _layers(middle, (1, 2)), _layers(fine, (1, 2))
 
@@ -52,7 +92,7 @@ class PyramidJoin(Join):
             parts = [
                 pooled(maps[stride], level // stride)[:, :steps]
                 if stride < level
-                else held(maps[stride], stride // level, steps)
+                else upsampled(maps[stride], stride // level, steps)
                 for maps in branches
                 for stride, reader in _routes(list(maps))
                 if reader == level
@@ -63,8 +103,14 @@ class PyramidJoin(Join):
         coarse = as_steps(self.coarse(as_image(self.dropout(inputs(COARSE)))))
         coarse = coarse + self.whole_clip(torch.cat([coarse.mean(1), coarse.amax(1)], -1))[:, None]
         own = self.into_middle(as_image(inputs(MIDDLE)))
-        above = held(self.down_to_middle(coarse), COARSE // MIDDLE, own.shape[2])
+        above = upsampled(self.down_to_middle(coarse), COARSE // MIDDLE, own.shape[2])
         middle = as_steps(self.middle(own + as_image(above)))
         above = self.down_to_fine(middle).unflatten(-1, (MIDDLE, -1)).flatten(1, 2)[:, :frames]
         fine = as_steps(self.fine(self.into_fine(as_image(inputs(FINE))) + as_image(above)))
         return {FINE: fine, MIDDLE: middle, COARSE: coarse}
+
+
+JOINS: dict[str, Callable[[Architecture, list[Widths]], Join]] = {
+    "gru": GruJoin,
+    "pyramid": PyramidJoin,
+}

@@ -1,0 +1,62 @@
+"""Small layers, and the feature maps that branches hand to a join and a join hands to a head."""
+
+from contextlib import AbstractContextManager, nullcontext
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+Maps = dict[int, Tensor]  # [clip, frame / stride, width], by the stride in output frames
+Widths = dict[int, int]
+
+
+def upsampled(values: Tensor, times: int, length: int) -> Tensor:
+    """Each step repeated, and the result cut to `length` steps."""
+    return (values if times == 1 else values[:, :, None].expand(-1, -1, times, -1).flatten(1, 2))[:, :length]
+
+
+def pooled(values: Tensor, times: int) -> Tensor:
+    """The means of `times` steps; the last may be of fewer."""
+    return values if times == 1 else functional.avg_pool1d(values.mT, times, ceil_mode=True).mT
+
+
+def side_by_side(maps: list[Maps], frames: int) -> Tensor:
+    """[clip, frame, all their widths]."""
+    return torch.cat([upsampled(values, stride, frames) for each in maps for stride, values in each.items()], -1)
+
+
+class ConvUnit(nn.Module):
+    """Convolution, batch norm and ReLU over [clip, channel, time, band]."""
+
+    def __init__(self, conv: nn.Conv2d) -> None:
+        super().__init__()
+        self.conv = conv
+        self.norm: nn.Module = nn.BatchNorm2d(conv.out_channels)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.norm(self.conv(x)).relu_()
+
+
+class Residual(ConvUnit):
+    def forward(self, x: Tensor) -> Tensor:
+        return x + super().forward(x)
+
+
+def in_time(before: int, after: int, taps: int = 3, dilation: int = 1) -> nn.Conv2d:
+    """Two-dimensional, since CPUs have their fast kernels for those."""
+    return nn.Conv2d(before, after, (taps, 1), padding=(dilation * (taps // 2), 0), dilation=(dilation, 1), bias=False)
+
+
+def as_image(steps: Tensor) -> Tensor:
+    """[clip, step, width] as [clip, width, step, 1]. With channels last, neither this nor `as_steps` copies."""
+    return steps[:, :, None].permute(0, 3, 1, 2)
+
+
+def as_steps(image: Tensor) -> Tensor:
+    """[clip, channel, step, band] as [clip, step, band and channel]."""
+    return image.permute(0, 2, 3, 1).flatten(2)
+
+
+def cpu_bfloat16(wanted: bool) -> AbstractContextManager[object]:
+    """If it is not wanted, the caller's own precision holds."""
+    return torch.autocast("cpu", torch.bfloat16, cache_enabled=False) if wanted else nullcontext()
