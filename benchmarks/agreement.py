@@ -9,7 +9,7 @@ from pathlib import Path
 import modsed_cli
 from modsed_cli.audio.finding import find_audio
 from modsed_cli.core.caller import command_line
-from modsed_cli.evaluation.matching import match
+from modsed_cli.metrics.matching import match
 
 
 def main(checkpoint, folder):

@@ -23,7 +23,7 @@ from modsed_cli.data.logmel import LogMel
 from modsed_cli.data.store import FeatureStore
 from modsed_cli.storage import checkpoints
 
-for module in ("modsed_cli.training.finetune", "modsed_cli.inference.detection", "torch._dynamo"):
+for module in ("modsed_cli.training.finetune", "modsed_cli.surveys.detection", "torch._dynamo"):
     importlib.import_module(module)
 
 COMMANDS = {

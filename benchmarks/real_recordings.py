@@ -22,9 +22,9 @@ from filelock import FileLock
 from label_budgets import all_labels, few, first_half, lay_out, share_of
 
 from modsed_cli.annotations.pairing import pair
-from modsed_cli.evaluation.comparison import Comparison
-from modsed_cli.evaluation.metrics import EventF1, Evidence, SequenceError, Timing
-from modsed_cli.evaluation.scored import ScoredClip
+from modsed_cli.metrics.base import Evidence
+from modsed_cli.metrics.events import EventF1, SequenceError, Timing
+from modsed_cli.metrics.scored import Comparison, ScoredRecording
 from modsed_cli.reporting.tables import markdown
 
 TITLES = {
@@ -91,7 +91,7 @@ def event_figures(test, detections):
     names = sorted(path.name for path in test.glob("*.flac"))
     truth, found = pair([test], names).annotations, pair([detections], names).annotations
     classes = sorted({label for each in (*truth.values(), *found.values()) for label in each.labels()})
-    whole = ScoredClip("", 1e6, np.array([0, 1e6]), np.zeros((1, len(classes))), [])
+    whole = ScoredRecording("", 1e6, np.array([0, 1e6]), np.zeros((1, len(classes))), [])
     compared = [Comparison.of(whole, truth[name], found[name].events, classes) for name in names]
     metrics = [metric(Evidence(compared, classes, False, False)) for metric in (EventF1, SequenceError, Timing)]
     return {f.key: value for each in metrics for f, value in zip(each.figures, each.of(classes), strict=True)}

@@ -14,7 +14,7 @@ import numpy as np
 import soundfile
 from workloads import RATE, peak_gb, scored_clips, write_clips
 
-from modsed_cli.evaluation.score_run import write_score_files
+from modsed_cli.analysis.scoring import write_score_files
 
 CAP_BYTES = 8 * 10**9
 MODSED_THEN_STATUS = """

@@ -21,20 +21,20 @@ from pathlib import Path
 import soundfile
 from real_recordings import LABELS_ONLY, cell, event_figures
 
+from modsed_cli.analysis.suggestions import tiles
 from modsed_cli.annotations.events import Annotation
 from modsed_cli.annotations.pairing import pair
 from modsed_cli.annotations.writers import AnnotatedRecording, render
+from modsed_cli.api.suggest import suggest
 from modsed_cli.config.project import Project
 from modsed_cli.core import files
 from modsed_cli.core.spans import joined, length, overlap
 from modsed_cli.data.corpus import Corpus
+from modsed_cli.data.groups import plain_rule
 from modsed_cli.inference.run import Run
 from modsed_cli.project_setup.front_end import choose_settings
-from modsed_cli.project_setup.groups import plain_rule
 from modsed_cli.project_setup.project_file import project_text
 from modsed_cli.reporting.tables import markdown
-from modsed_cli.suggesting.hearing import tiles
-from modsed_cli.suggesting.stage import suggest
 
 TOTALS = {"start": 1 / 3, "suggested": 1, "random": 1, "random-double": 2}  # as multiples of --minutes
 POOL = 10  # likewise: each seed chooses among so much audio, since hearing more would cost more than training

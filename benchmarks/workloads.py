@@ -65,9 +65,9 @@ def corpus_for(folder, preset, **finetune):
 def task_and_job(folder, preset, stage, path, memory_gb=None):
     from modsed_cli.experiments.cost import trial_task
     from modsed_cli.storage.identity import Identity
-    from modsed_cli.training.job import Job, Options
+    from modsed_cli.training.job import Job, JobOptions
 
-    job = Job(folder, "", Identity("", ""), 0, Options.here(plain=path == "plain", memory_gb=memory_gb))
+    job = Job(folder, "", Identity("", ""), 0, JobOptions.here(plain=path == "plain", memory_gb=memory_gb))
     task = trial_task(corpus_for(folder, preset), stage, job)
     if job.options.runtime.plain != (path == "plain"):
         sys.exit("The fast path did not pass its trial, so there is nothing to time.")
@@ -90,18 +90,18 @@ def step(folder, preset, stage, path):
 
 def many_clips(folder):
     """Both read each batch from disk. Their steps alternate, since a machine's speed drifts by more than the target."""
-    from modsed_cli.training.stepper import Stepper
+    from modsed_cli.training.train_step import TrainStep
 
     sides = []
     for clips in (800, 8000):
         (folder / str(clips)).mkdir()
         write_clips(folder / str(clips), clips)
         task, job = task_and_job(folder / str(clips), "small", "finetune", "fast", memory_gb=0.1)
-        sides.append((task, Stepper(task, job.options.runtime, job.options.distributed)))
+        sides.append((task, TrainStep(task, job.options.runtime, job.options.distributed)))
     os.sync()  # or the steps would share the machine with the writing of that audio
 
-    def one_step(task, stepper):
-        stepper(task.plan(stepper.taken, []))
+    def one_step(task, train_step):
+        train_step(task.plan(train_step.taken, []))
 
     few, many = np.median([[timed(partial(one_step, *side))[0] for side in sides] for _ in range(100)], axis=0)
     return {"note": f"{many / few:.2f} times as long (at most 1.1): {many:.4g} s against {few:.4g} s"}
@@ -156,7 +156,7 @@ def desed_task_step(folder, checkout):
 
 def whole_run(folder):
     """DESED's 2,500 validation clips, and its 590 steps between validations."""
-    from modsed_cli.training.finetune import finetune
+    from modsed_cli.api.finetune import finetune
 
     (folder / "large").mkdir()
     write_clips(folder / "large", 10_000)
@@ -265,7 +265,7 @@ def scored_clips(clips, classes, levels):
     from scipy.ndimage import gaussian_filter1d
 
     from modsed_cli.annotations.events import Event, merged
-    from modsed_cli.evaluation.scored import ScoredClip
+    from modsed_cli.metrics.scored import ScoredRecording
 
     random, edges = np.random.default_rng(0), np.linspace(0, 10, 157)
     for number in range(clips):
@@ -274,13 +274,12 @@ def scored_clips(clips, classes, levels):
             events.append(Event(round(onset, 3), round(onset + random.uniform(0.5, 2), 3), classes[column]))
             scores[int(onset * 15.6) : int(events[-1].offset * 15.6), column] += 5
         scores = 1 / (1 + np.exp(-gaussian_filter1d(scores, 4, axis=0)))
-        yield ScoredClip(str(number), 10, edges, (scores * levels).round() / levels, merged(events))
+        yield ScoredRecording(str(number), 10, edges, (scores * levels).round() / levels, merged(events))
 
 
 def psds(folder, path):
     """As many clips, and as many distinct scores, as the DCASE baseline's on DESED's test set."""
-    from modsed_cli.evaluation.metrics.psd_scores import class_rocs
-    from modsed_cli.evaluation.psds import overall_roc
+    from modsed_cli.metrics.psds import class_rocs, overall_roc
 
     def both(clips):
         return [overall_roc(curves).area for curves in class_rocs(clips, CLASSES, path == "plain").values()]

@@ -7,48 +7,48 @@ from typing import TYPE_CHECKING
 from modsed_cli.core.errors import ModsedError
 
 if TYPE_CHECKING:
+    from modsed_cli.analysis.suggested_tracks import accept as accept
+    from modsed_cli.api.detect import detect as detect
+    from modsed_cli.api.detect import detect_live as detect_live
+    from modsed_cli.api.experiment import experiment as experiment
+    from modsed_cli.api.experiment import preview_experiment as preview_experiment
+    from modsed_cli.api.export import export as export
     from modsed_cli.api.features import features as features
+    from modsed_cli.api.finetune import finetune as finetune
+    from modsed_cli.api.init import init as init
     from modsed_cli.api.labels import labels as labels
-    from modsed_cli.evaluation.stage import score as score
-    from modsed_cli.evaluation.stage import score_files as score_files
-    from modsed_cli.experiments.stage import experiment as experiment
-    from modsed_cli.experiments.stage import preview_experiment as preview_experiment
-    from modsed_cli.inference.export import export as export
+    from modsed_cli.api.modulation_spectrum import modulation_spectrum as modulation_spectrum
+    from modsed_cli.api.pretrain import pretrain as pretrain
+    from modsed_cli.api.report import report as report
+    from modsed_cli.api.ripple_probe import ripple_probe as ripple_probe
+    from modsed_cli.api.score import score as score
+    from modsed_cli.api.score import score_files as score_files
+    from modsed_cli.api.suggest import suggest as suggest
+    from modsed_cli.api.summary import summary as summary
+    from modsed_cli.api.synth import synth as synth
     from modsed_cli.inference.run import Run
-    from modsed_cli.inference.stage import detect as detect
-    from modsed_cli.inference.stage import detect_live as detect_live
-    from modsed_cli.project_setup.stage import init as init
-    from modsed_cli.project_setup.synthesis import synth as synth
-    from modsed_cli.reporting.page import report as report
-    from modsed_cli.reporting.selectivity import modulation_spectrum as modulation_spectrum
-    from modsed_cli.reporting.selectivity import ripple_probe as ripple_probe
-    from modsed_cli.suggesting.stage import suggest as suggest
-    from modsed_cli.suggesting.tracks import accept as accept
-    from modsed_cli.surveys.stage import summary as summary
-    from modsed_cli.training.finetune import finetune as finetune
-    from modsed_cli.training.pretrain import pretrain as pretrain
 
 # Each is imported when it is first used, since most need torch.
 _STAGES = {
-    "accept": "suggesting.tracks",
-    "detect": "inference.stage",
-    "detect_live": "inference.stage",
-    "experiment": "experiments.stage",
-    "export": "inference.export",
+    "accept": "analysis.suggested_tracks",
+    "detect": "api.detect",
+    "detect_live": "api.detect",
+    "experiment": "api.experiment",
+    "export": "api.export",
     "features": "api.features",
-    "finetune": "training.finetune",
-    "init": "project_setup.stage",
+    "finetune": "api.finetune",
+    "init": "api.init",
     "labels": "api.labels",
-    "modulation_spectrum": "reporting.selectivity",
-    "pretrain": "training.pretrain",
-    "preview_experiment": "experiments.stage",
-    "report": "reporting.page",
-    "ripple_probe": "reporting.selectivity",
-    "score": "evaluation.stage",
-    "score_files": "evaluation.stage",
-    "suggest": "suggesting.stage",
-    "summary": "surveys.stage",
-    "synth": "project_setup.synthesis",
+    "modulation_spectrum": "api.modulation_spectrum",
+    "pretrain": "api.pretrain",
+    "preview_experiment": "api.experiment",
+    "report": "api.report",
+    "ripple_probe": "api.ripple_probe",
+    "score": "api.score",
+    "score_files": "api.score",
+    "suggest": "api.suggest",
+    "summary": "api.summary",
+    "synth": "api.synth",
 }
 __all__ = ["ModsedError", "load", *_STAGES]
 

@@ -16,9 +16,9 @@ from modsed_cli.data.corpus import Corpus
 from modsed_cli.experiments.cost import trial_task
 from modsed_cli.runtime.runtime import Runtime
 from modsed_cli.storage.identity import Identity
-from modsed_cli.training.job import Job, Options
-from modsed_cli.training.loop import Loop
+from modsed_cli.training.job import Job, JobOptions
 from modsed_cli.training.self_training import model_labels
+from modsed_cli.training.trainer import Trainer
 
 RATE = 16_000
 SWEEPS = {"up": (1500, 2500), "down": (2500, 1500), "high": (6000, 6500), "drone": (500, 500)}
@@ -127,10 +127,12 @@ def test_labels_that_do_not_fit_the_sound_are_the_named_cause(here):
 
 
 def test_a_stopped_training_ends_with_the_same_weights(copy, monkeypatch):
-    command, save = ("finetune", "--steps", 8, "--set", "finetune.learning_rate=1e-4", "--name"), Loop._save
+    command, save = ("finetune", "--steps", 8, "--set", "finetune.learning_rate=1e-4", "--name"), Trainer._save
     modsed(*command, "whole", status=1)
     with monkeypatch.context() as patch:
-        patch.setattr(Loop, "_save", lambda loop: (save(loop), (_ for _ in ()).throw(modsed_cli.ModsedError("stop"))))
+        patch.setattr(
+            Trainer, "_save", lambda loop: (save(loop), (_ for _ in ()).throw(modsed_cli.ModsedError("stop")))
+        )
         modsed(*command, "parts", status=1)
     assert "carrying on from step 2" in modsed(*command, "parts", status=1).err
     assert same_weights(weights("work/runs/whole"), weights("work/runs/parts"))
@@ -191,7 +193,7 @@ def test_tags_or_soft_labels_alone_are_enough(here, role, seed):
 
 
 def task_of(folder):
-    job = Job(folder, "", Identity("", ""), 0, Options(Runtime(torch.device("cpu"))))
+    job = Job(folder, "", Identity("", ""), 0, JobOptions(Runtime(torch.device("cpu"))))
     return trial_task(Corpus.open(Project.open(folder)), "finetune", job)
 
 

@@ -10,8 +10,8 @@ import torch
 from helpers import modsed, new_project, same_weights, spawn, weights
 
 from modsed_cli.core import files
-from modsed_cli.inference import detection
 from modsed_cli.storage import checkpoints
+from modsed_cli.surveys import detection
 from modsed_cli.training.mean_teacher import MeanTeacherTask
 
 

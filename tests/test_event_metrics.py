@@ -4,20 +4,18 @@ import numpy as np
 import pytest
 from rich.console import Console
 
+from modsed_cli.analysis.mistakes import worst
+from modsed_cli.analysis.scoring import events_above_threshold, write_score_files
 from modsed_cli.annotations.events import Annotation, Event
 from modsed_cli.cli import tables
-from modsed_cli.evaluation.comparison import Comparison
-from modsed_cli.evaluation.metrics import evaluate
-from modsed_cli.evaluation.mistakes import worst
-from modsed_cli.evaluation.score_folder import detections
-from modsed_cli.evaluation.score_run import write_score_files
-from modsed_cli.evaluation.scored import ScoredClip
+from modsed_cli.metrics.evaluation import evaluate
+from modsed_cli.metrics.scored import Comparison, ScoredRecording
 from modsed_cli.reporting import findings
 from modsed_cli.reporting.score_figures import confusion_table
 
 
 def compared(truth, found, classes="abc", seconds=30, **spans):
-    clip = ScoredClip("x.wav", seconds, np.arange(seconds + 1.0), np.zeros((seconds, len(classes))), [])
+    clip = ScoredRecording("x.wav", seconds, np.arange(seconds + 1.0), np.zeros((seconds, len(classes))), [])
     annotation = Annotation("", "", [Event(*event) for event in truth], **spans)
     return Comparison.of(clip, annotation, [Event(*event) for event in found], classes)
 
@@ -106,8 +104,8 @@ def test_sed_scores_eval_gives_our_figures_from_the_files_that_we_write(tmp_path
         for event in events:
             scores[int(event.onset / 0.064) : int(event.offset / 0.064), "ab".index(event.label)] += random.random() / 2
         annotation = Annotation(name, "", events, labelled=[(3.3, 150.01)], ignored=[(20.5, 29.7)])
-        clip = ScoredClip(name, edges[-1], edges, scores.astype(np.float32), [])
-        recordings.append(Comparison.of(clip, annotation, detections(clip, ["a", "b"]), "ab"))
+        clip = ScoredRecording(name, edges[-1], edges, scores.astype(np.float32), [])
+        recordings.append(Comparison.of(clip, annotation, events_above_threshold(clip, ["a", "b"]), "ab"))
     metrics = evaluate(recordings, "ab")
     write_score_files(tmp_path, metrics.evidence.clips, "ab")
     scores, truth, seconds = (tmp_path / name for name in ("scores", "ground_truth.tsv", "durations.tsv"))

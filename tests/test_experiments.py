@@ -7,7 +7,7 @@ from helpers import modsed, new_project
 
 from modsed_cli.config.project import Project
 from modsed_cli.core.errors import ModsedError
-from modsed_cli.experiments import grid, runner
+from modsed_cli.experiments import grid, workers
 from modsed_cli.experiments.plan import plan
 from modsed_cli.experiments.results import RowResult, difference_interval, summary_rows
 from modsed_cli.reporting import tables
@@ -82,10 +82,10 @@ def test_a_wrong_row_is_named_before_anything_trains(project):
 
 def test_each_gpu_that_works_gets_a_slot(monkeypatch):
     monkeypatch.setattr("torch.cuda.device_count", lambda: 3)
-    monkeypatch.setattr(runner, "fault_of", lambda gpu: "it is too old" if gpu.index == 1 else None)
-    assert [slot.device for slot in runner.slots(None, "cuda")] == ["cuda:0", "cuda:2"]
-    assert [slot.device for slot in runner.slots(2, "cuda:2")] == ["cuda:2", "cuda:2"]
-    assert {slot.device for slot in runner.slots(None, "cpu")} == {"cpu"}
+    monkeypatch.setattr(workers, "fault_of", lambda gpu: "it is too old" if gpu.index == 1 else None)
+    assert [slot.device for slot in workers.slots(None, "cuda")] == ["cuda:0", "cuda:2"]
+    assert [slot.device for slot in workers.slots(2, "cuda:2")] == ["cuda:2", "cuda:2"]
+    assert {slot.device for slot in workers.slots(None, "cpu")} == {"cpu"}
 
 
 @pytest.mark.parametrize(("seeds", "deviation"), [(3, 1), (3, 5), (8, 0.2)])
@@ -106,7 +106,7 @@ def test_grids_take_the_metrics_of_score_and_name_a_wrong_one(here):
 
 def test_seeds_that_lack_a_figure_are_not_averaged_in():
     values = {"all": [1.0, 3.0], "one": [5.0], "none": []}
-    results = [RowResult(grid.Row(name=name), 2, {"onset_error_ms": each}, {}) for name, each in values.items()]
+    results = [RowResult(grid.GridRow(name=name), 2, {"onset_error_ms": each}, {}) for name, each in values.items()]
     assert [row[2:] for row in summary_rows(results)[1:]] == [
         ["2.000 ± 1.414", ""],
         ["5.000 (n = 1)", "+3.000"],

@@ -16,13 +16,13 @@ from modsed_cli.config.project import Project
 from modsed_cli.core import files
 from modsed_cli.core.hashes import hash_file
 from modsed_cli.data.corpus import Corpus
-from modsed_cli.experiments import cost, grid, runner, worker
+from modsed_cli.experiments import cost, grid, workers
 from modsed_cli.experiments.plan import plan
 from modsed_cli.runtime.runtime import Runtime
 from modsed_cli.storage import checkpoints
 from modsed_cli.storage.identity import Identity
 from modsed_cli.training import pretrain
-from modsed_cli.training.job import Job, Options
+from modsed_cli.training.job import Job, JobOptions
 
 TEST_SPLIT = '\n[splits.test]\nrole = "test"\naudio = "test"\nlabels = "test.tsv"\n'
 
@@ -49,9 +49,9 @@ def planned(text_or_name, *flags):
 
 def carry_out(trainings, monkeypatch):
     """As workers would, but in this process."""
-    monkeypatch.setattr(worker, "_stop_without", lambda _: None)
+    monkeypatch.setattr(workers, "_stop_without", lambda _: None)
     for each in trainings:
-        worker.carry_out(worker.command(each, Path(), "cpu")[-1])
+        workers.run_worker(workers.worker_command(each, Path(), "cpu")[-1])
 
 
 def notes(*flags):
@@ -172,11 +172,11 @@ def test_workers_save_when_a_grid_is_stopped(old, monkeypatch):
         if (training.folder / "state.safetensors").exists():
             raise KeyboardInterrupt
 
-    sleep = runner.time.sleep
-    monkeypatch.setattr(runner.time, "sleep", lambda seconds: interrupt_once_training(sleep(seconds)))
-    monkeypatch.setattr("subprocess.Popen.terminate", runner.subprocess.Popen.kill)
+    sleep = workers.time.sleep
+    monkeypatch.setattr(workers.time, "sleep", lambda seconds: interrupt_once_training(sleep(seconds)))
+    monkeypatch.setattr("subprocess.Popen.terminate", workers.subprocess.Popen.kill)
     with pytest.raises(KeyboardInterrupt):
-        runner.run_all("runs", [training], [runner.Slot("cpu", 1)], old / "logs")
+        workers.run_all("runs", [training], [workers.Slot("cpu", 1)], old / "logs")
     assert "Stopped and saved" in next((old / "logs").iterdir()).read_text()
 
 
@@ -214,7 +214,7 @@ def test_a_loaded_state_does_not_hold_its_file(old):
 @pytest.mark.parametrize("stage", ["pretrain", "finetune"])
 def test_features_are_freed_with_their_task(old, stage):
     corpus = Corpus.open(Project.open(old).overridden({stage: {"fc": [1]}}))
-    job = Job(old, "", Identity("", ""), 0, Options(Runtime.best()))
+    job = Job(old, "", Identity("", ""), 0, JobOptions(Runtime.best()))
     cost.trial_task(corpus, stage, job)  # torch's first imports keep the frames that called them
     gc.disable()
     try:

@@ -16,7 +16,7 @@ from hypothesis import strategies as st
 from modsed_cli.config.project import Project
 from modsed_cli.data.corpus import Corpus
 from modsed_cli.data.splits import read_splits
-from modsed_cli.project_setup.shares import Unit, share_out
+from modsed_cli.project_setup.stratify import SplitUnit, stratify
 
 CALLS = [(0.2, 0.7, "hum"), (1.1, 1.6, AWKWARD)]
 
@@ -82,10 +82,10 @@ def test_init_with_real_label_files(here):
 @given(st.lists(st.tuples(st.floats(1, 60), st.lists(st.sampled_from("abcdef"), max_size=6)), max_size=60))
 def test_training_keeps_most_of_every_class_whatever_the_order(recordings):
     units, again = (
-        [Unit(str(n), seconds, Counter(events)) for n, (seconds, events) in enumerate(recordings)] for _ in "12"
+        [SplitUnit(str(n), seconds, Counter(events)) for n, (seconds, events) in enumerate(recordings)] for _ in "12"
     )
-    share_out(units, ["validation", "test"])
-    share_out(again[::-1], ["validation", "test"])
+    stratify(units, ["validation", "test"])
+    stratify(again[::-1], ["validation", "test"])
     assert [unit.side for unit in units] == [unit.side for unit in again]
     for name in "abcdef":
         kept = sum(unit.events[name] for unit in units if unit.side == "training")
@@ -95,8 +95,8 @@ def test_training_keeps_most_of_every_class_whatever_the_order(recordings):
 def test_the_sides_get_their_share_of_the_time_and_the_rare_classes():
     random = np.random.default_rng(0)
     events = [Counter(common=3, **({f"rare{number % 8}": 1} if number < 48 else {})) for number in range(300)]
-    units = [Unit(str(number), random.lognormal(2, 0.7), each) for number, each in enumerate(events)]
-    share_out(units, ["validation", "test"])
+    units = [SplitUnit(str(number), random.lognormal(2, 0.7), each) for number, each in enumerate(events)]
+    stratify(units, ["validation", "test"])
     for side in ("validation", "test"):
         held = [unit for unit in units if unit.side == side]
         assert sum(unit.seconds for unit in held) / sum(unit.seconds for unit in units) == pytest.approx(0.1, abs=0.02)

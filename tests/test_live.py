@@ -26,9 +26,9 @@ from modsed_cli.audio.sound import Sound
 from modsed_cli.audio.stream import Stream
 from modsed_cli.config.decoding import untuned
 from modsed_cli.config.settings import Postprocess
-from modsed_cli.inference.live import Listener
-from modsed_cli.inference.selection import Selection, Tidier
+from modsed_cli.inference.selection import EventMerger, Selection
 from modsed_cli.models.heads import HEADS, head_for
+from modsed_cli.surveys.live import Listener
 
 RUN = FIXTURES / "format-1" / "work" / "runs" / "finished"
 WAVE = tones(random_events(np.random.default_rng(0), 12), 12)
@@ -129,7 +129,7 @@ def test_scores_lag_by_at_most_one_window(run):
 
 
 def test_merging_waits_only_as_long_as_the_gap():
-    tidier = Tidier(Selection(merge_gap=1, min_seconds=0.5))
+    tidier = EventMerger(Selection(merge_gap=1, min_seconds=0.5))
     assert tidier.push([Event(0, 0.2, "a", 0.9), Event(0, 0.2, "b")], lambda _: 1.1) == []
     assert tidier.push([Event(1.2, 1.3, "a", 0.4)], lambda _: 2.2) == []
     assert tidier.push([], lambda _: 2.4) == [Event(0, 1.3, "a", 0.9)]

@@ -17,9 +17,9 @@ from modsed_cli.models.modvae import ModVae
 from modsed_cli.runtime.distributed import Distributed
 from modsed_cli.runtime.runtime import Runtime
 from modsed_cli.storage.identity import Identity
-from modsed_cli.training.job import Job, Options
-from modsed_cli.training.stepper import Stepper
+from modsed_cli.training.job import Job, JobOptions
 from modsed_cli.training.task import Task, schedule
+from modsed_cli.training.train_step import TrainStep
 
 CPU = Runtime.best(plain=True)
 GRID = FrameGrid(Features(n_mels=8), Sizes(channels=(2, 2, 2), cells=3, latent=2))  # 156 frames, 15.625 a second
@@ -92,9 +92,9 @@ class Climbing(Task):
 
 def test_the_moving_average_is_a_plain_mean_and_then_forgets():
     task, seen = Climbing(), []
-    stepper = Stepper(task, CPU, Distributed())
+    train_step = TrainStep(task, CPU, Distributed())
     for step in range(6):
-        stepper(task.plan(step, []))
+        train_step(task.plan(step, []))
         seen.append(task.average.weight.item())
     assert seen == pytest.approx([1, 1.5, 2, 2.5, 0.75 * 2.5 + 0.25 * 5, 0.75 * 3.125 + 0.25 * 6], rel=1e-4)
 
@@ -105,7 +105,7 @@ def test_the_detectors_whole_loss(here):
     modsed("features")
     chosen = {"fc": [1, 2], "lags": [3, 1], "mixup": 0, "warmup": 0, "weak_weight": 0.3, "consistency": 5}
     corpus = Corpus.open(Project.open(here).overridden({"finetune": chosen | {"tcl_alphas": [0.7, 0.2]}}))
-    task, outputs = trial_task(corpus, "finetune", Job(here, "", Identity("", ""), 0, Options(CPU))), []
+    task, outputs = trial_task(corpus, "finetune", Job(here, "", Identity("", ""), 0, JobOptions(CPU))), []
     nn.init.normal_(task.teacher.head.scores.bias)
     nn.init.normal_(task.student.head.attention.weight, std=5)
     for network in (task.student, task.teacher):

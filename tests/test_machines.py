@@ -17,10 +17,10 @@ from modsed_cli.models.kernels import gate_cpu, scan_cpu
 from modsed_cli.runtime import devices, runtime
 from modsed_cli.runtime.runtime import Runtime
 from modsed_cli.storage.identity import Identity
-from modsed_cli.training import trial
-from modsed_cli.training.job import Job, Options
-from modsed_cli.training.stepper import Stepper
-from modsed_cli.training.trial import FastKernels, fast_path_fault
+from modsed_cli.training import self_test
+from modsed_cli.training.job import Job, JobOptions
+from modsed_cli.training.self_test import FastKernels, fast_path_fault
+from modsed_cli.training.train_step import TrainStep
 
 FIXTURE = FIXTURES / "format-1"
 RUN, WAVE = FIXTURE / "work" / "runs" / "finished", FIXTURE / "strong" / "strong_0.wav"
@@ -71,11 +71,11 @@ class _NoFloat64(TorchDispatchMode):
 def test_steps_and_validation_need_no_float64_which_mps_lacks(here, stage, choices):
     project = Project.open(new_project(here, strong=4, weak=2, validation=2))
     corpus, _ = Corpus.compute(project.overridden({"finetune": {"init": "random", **choices}}))
-    options = Options(Runtime(devices.CPU, plain=True))
+    options = JobOptions(Runtime(devices.CPU, plain=True))
     task = trial_task(corpus, stage, Job(here, "", Identity("", ""), 0, options))
     plan = task.plan(0, [])
     with _NoFloat64():
-        Stepper(task, options.runtime, options.processes)(plan)
+        TrainStep(task, options.runtime, options.processes)(plan)
         with torch.no_grad():
             task.eval().validate(1)
 
@@ -109,7 +109,7 @@ def test_triton_needs_pythons_headers(monkeypatch, tmp_path):
 def test_a_sound_fast_path_passes_once_and_leaves_the_random_state(monkeypatch, parts):
     before = torch.get_rng_state()
     assert fast_path_fault(FAST, parts) is None and torch.get_rng_state().equal(before)
-    monkeypatch.setattr(trial, "errors_of", lambda *_: {"outputs": 1})
+    monkeypatch.setattr(self_test, "errors_of", lambda *_: {"outputs": 1})
     assert fast_path_fault(FAST, parts) is None
     monkeypatch.setattr(torch, "__version__", "99")
     assert "off by 100%" in fast_path_fault(FAST, parts)

@@ -5,8 +5,8 @@ import pytest
 
 from modsed_cli.annotations.events import Event
 from modsed_cli.core.spans import overlap
-from modsed_cli.evaluation.matching import match, within_known
-from modsed_cli.evaluation.scored import ScoredClip, known_parts
+from modsed_cli.metrics.matching import match, within_known
+from modsed_cli.metrics.scored import ScoredRecording, known_parts
 
 
 def random_events(random, count=60):
@@ -41,7 +41,7 @@ def test_detections_count_where_most_of_them_is_known():
 
 def test_a_clip_is_cut_to_its_known_stretches():
     events = [Event(1, 3, "a"), Event(4, 5, "a"), Event(7, 11, "a")]
-    clip = ScoredClip("site/x.wav", 10, np.arange(11.0), np.arange(10.0)[:, None], events)
+    clip = ScoredRecording("site/x.wav", 10, np.arange(11.0), np.arange(10.0)[:, None], events)
     assert known_parts(clip, [(0, 10)])[0] is clip and known_parts(clip, []) == []
     first, second = known_parts(clip, [(0.5, 2.25), (6, 10)])
     assert (first.name, first.seconds, first.events) == ("site/x_500-2250ms.wav", 1.75, [Event(0.5, 1.75, "a")])

@@ -11,9 +11,8 @@ from modsed_cli.annotations.events import Annotation, Event, merged
 from modsed_cli.config.decoding import untuned
 from modsed_cli.config.settings import Postprocess
 from modsed_cli.core.spans import true_spans
-from modsed_cli.evaluation.comparison import Comparison
-from modsed_cli.evaluation.metrics import evaluate
-from modsed_cli.evaluation.scored import ScoredClip
+from modsed_cli.metrics.evaluation import evaluate
+from modsed_cli.metrics.scored import Comparison, ScoredRecording
 from modsed_cli.models.heads.boxes import box_scores
 from modsed_cli.models.heads.frame_tuning import tune
 
@@ -31,7 +30,7 @@ def random_clips(seed, count=12, frames=400):
         for event in events:
             column = CLASSES.index(event.label) if random.random() < 0.85 else 0
             scores[int(event.onset * 4) : int(event.offset * 4), column] += random.uniform(0.1, 0.45)
-        clips.append(ScoredClip(str(number), edges[-1], edges, scores if seed % 2 else scores.round(2), events))
+        clips.append(ScoredRecording(str(number), edges[-1], edges, scores if seed % 2 else scores.round(2), events))
     return clips
 
 
@@ -203,7 +202,7 @@ def test_tuning_finds_each_classs_threshold_and_smoothing():
     scores[20:22, 0] = 0.9  # a short event, which a wide median erases
     scores[100:180, 1] = 0.28  # a faint one, with dropouts
     scores[110:170:20, 1] = 0
-    clip = ScoredClip("", 20, edges, scores, [Event(2, 2.2, "short"), Event(10, 18, "faint")])
+    clip = ScoredRecording("", 20, edges, scores, [Event(2, 2.2, "short"), Event(10, 18, "faint")])
     short, faint = tune([clip], ["short", "faint"], untuned([[], []], Postprocess())).classes
     assert short.median_frames <= 3 and short.median_threshold == 0.5
     assert faint.median_threshold < 0.3 and faint.box_threshold < 0.3

@@ -8,10 +8,10 @@ from scipy import signal
 from torch.distributions import Normal, kl_divergence
 from torch.nn import functional
 
+from modsed_cli.analysis.ripples import probe
 from modsed_cli.config.architecture import Architecture, Embedding
 from modsed_cli.config.grid import FrameGrid
 from modsed_cli.config.settings import Features, Finetune, Sizes
-from modsed_cli.evaluation.ripples import probe
 from modsed_cli.models.detector import Detector
 from modsed_cli.models.encoder import states_of
 from modsed_cli.models.front import PCEN_SECONDS, Front, MultiRatePcen

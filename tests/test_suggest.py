@@ -7,11 +7,11 @@ import numpy as np
 import pytest
 from helpers import FIXTURES, RATE, modsed, write_wave
 
+from modsed_cli.analysis.suggestions import Suggestion, embedding_of, pick, shortlist
 from modsed_cli.annotations.pairing import pair
+from modsed_cli.api.suggest import suggest
 from modsed_cli.audio.finding import AudioFile
 from modsed_cli.inference.run import Run
-from modsed_cli.suggesting.picking import Stretch, pick, shortlist, timbre_of
-from modsed_cli.suggesting.stage import suggest
 
 STORED = FIXTURES / "format-1/work/runs/finished"
 SURE, UNSURE = 0.99, 0.8
@@ -47,9 +47,13 @@ def labels():
     return pair([Path("audio")], [path.name for path in Path("audio").glob("*.wav")]).annotations
 
 
-def stretch(name, *doubts, timbre=(0, 0)):
-    return Stretch(
-        AudioFile(name, name, Path(name)), (0, 1), np.array(doubts), np.array(doubts), np.array(timbre, float)
+def stretch(name, *uncertainty, embedding=(0, 0)):
+    return Suggestion(
+        AudioFile(name, name, Path(name)),
+        (0, 1),
+        np.array(uncertainty),
+        np.array(uncertainty),
+        np.array(embedding, float),
     )
 
 
@@ -65,7 +69,9 @@ def test_rare_classes_come_first_but_not_alone():
 
 def test_each_kind_of_sound_is_picked_before_any_is_repeated_and_a_freak_comes_last():
     kinds = {"common": (6, (0, 0)), "second": (4, (30, 0)), "third": (3, (0, 30)), "freak": (1, (-20, -20))}
-    choice = [stretch(name, 0.5, timbre=timbre) for name, (count, timbre) in kinds.items() for _ in range(count)]
+    choice = [
+        stretch(name, 0.5, embedding=embedding) for name, (count, embedding) in kinds.items() for _ in range(count)
+    ]
     picked = names(pick(choice, [5], 4))
     assert sorted(picked[:3]) == ["common", "second", "third"] and picked[3] == "freak"
 
@@ -73,8 +79,8 @@ def test_each_kind_of_sound_is_picked_before_any_is_repeated_and_a_freak_comes_l
 def test_timbre_ignores_gain_and_tells_a_call_from_its_absence():
     noise = np.random.default_rng(0).normal(0, 3, (2, 200, 8))
     call = noise[1] + 20 * np.outer(np.arange(200) < 40, np.arange(8) == 3)
-    np.testing.assert_allclose(timbre_of(call + 12), timbre_of(call), atol=1e-4)
-    assert np.abs(timbre_of(call) - timbre_of(noise[0])).argmax() == 3
+    np.testing.assert_allclose(embedding_of(call + 12), embedding_of(call), atol=1e-4)
+    assert np.abs(embedding_of(call) - embedding_of(noise[0])).argmax() == 3
 
 
 def test_the_shortlist_is_bounded_and_keeps_each_class():

@@ -19,14 +19,15 @@ from modsed_cli.audio.finding import distinct_names
 from modsed_cli.config.decoding import TALLIED, Decoding, Tally, consensus, untuned
 from modsed_cli.config.settings import Postprocess
 from modsed_cli.core.files import file_name
-from modsed_cli.evaluation.scored import ScoredClip
-from modsed_cli.inference import detection, workers
-from modsed_cli.inference.request import Request
+from modsed_cli.inference import workers
 from modsed_cli.inference.run import Run
 from modsed_cli.inference.selection import Selection
+from modsed_cli.metrics.scored import ScoredRecording
 from modsed_cli.models.heads import frame_tuning
-from modsed_cli.reporting.summary_figure import plot_summary
-from modsed_cli.surveys.detections import Survey, Surveyed
+from modsed_cli.reporting.survey_figures import plot_summary
+from modsed_cli.surveys import detection
+from modsed_cli.surveys.detections import Survey, SurveyRecording
+from modsed_cli.surveys.request import Request
 from modsed_cli.surveys.summary import summarise
 
 RUN = FIXTURES / "format-1" / "work" / "runs" / "finished"
@@ -123,7 +124,7 @@ def test_the_night_when_clocks_go_back():
     paris = zone_named("Europe/Paris")
     start = Clock(zone=paris).start("20241027_013000.wav")
     assert AnnotatedRecording("", 0, 0, [], start=start).clock_time(7200) == "2024-10-27T02:30:00.000+01:00"
-    survey = Survey([Surveyed("a", [], 2 * 86400, start)])
+    survey = Survey([SurveyRecording("a", [], 2 * 86400, start)])
     assert [group.name[11:] for group in summarise(survey, "hour", paris).groups[1:3]] == ["02:00+02:00", "02:00+01:00"]
     assert summarise(survey, "day", paris).groups[0].recorded == 23.5 * 3600
 
@@ -219,7 +220,7 @@ def test_a_wanted_precision():
 def test_the_frames_head_tallies_its_detections():
     scores = np.zeros((200, 1), np.float32)
     scores[20:60], scores[120:160] = 0.82, 0.42  # an event, and a false alarm
-    clip = ScoredClip("", 20, np.arange(201) / 10, scores, [Event(2, 6, "a")])
+    clip = ScoredRecording("", 20, np.arange(201) / 10, scores, [Event(2, 6, "a")])
     tuned = frame_tuning.tune([clip], ["a"], untuned([[]], Postprocess()))
     expected = Tally(right=[1] * 16 + [0] * 3, detected=[2] * 8 + [1] * 8 + [0] * 3)
     assert Decoding.model_validate_json(tuned.model_dump_json()).classes[0].tallies == dict.fromkeys(
@@ -268,6 +269,6 @@ def test_workers_give_the_same_table_and_notes(field, monkeypatch):
 
 
 def test_a_figure_keeps_names_as_text_and_leaves_matplotlib_alone():
-    survey = Survey([Surveyed(f"$x^{n}^$", [Event(0, 1, f"$\\nothing{n}$")], 2) for n in range(9)])
+    survey = Survey([SurveyRecording(f"$x^{n}^$", [Event(0, 1, f"$\\nothing{n}$")], 2) for n in range(9)])
     assert plot_summary(summarise(survey, "file")).startswith(b"\x89PNG")
     assert matplotlib.rcParams["text.parse_math"]

@@ -24,7 +24,7 @@ from modsed_cli.runtime.distributed import Distributed
 from modsed_cli.runtime.runtime import Runtime
 from modsed_cli.storage import checkpoints
 from modsed_cli.storage.identity import Identity
-from modsed_cli.training.job import Job, Options
+from modsed_cli.training.job import Job, JobOptions
 
 
 def finetuned(*flags):
@@ -41,7 +41,7 @@ def task_for(folder, stage, distributed=None, **settings):
     return trial_task(
         corpus,
         stage,
-        Job(folder, "", Identity("", ""), 0, Options(runtime, distributed or Distributed())),
+        Job(folder, "", Identity("", ""), 0, JobOptions(runtime, distributed or Distributed())),
     )
 
 

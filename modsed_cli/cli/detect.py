@@ -89,8 +89,8 @@ def detect(
     if live:
         kind, times = kind or "tsv", clock_from(time_pattern, timezone, recorder_timezone)
         with _standard_input() as pipe:
-            from modsed_cli.inference.live import write_live
-            from modsed_cli.inference.request import Request, wants_clock
+            from modsed_cli.surveys.live import write_live
+            from modsed_cli.surveys.request import Request, wants_clock
 
             clock = wants_clock(clock, kind, times)
             request = Request(kind, channel=shared["channel"], confidence=confidence, clock=times, clock_column=clock)

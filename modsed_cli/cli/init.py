@@ -11,7 +11,7 @@ from modsed_cli.config.project import FILE_NAME
 from modsed_cli.config.schema import toml_value
 
 if TYPE_CHECKING:
-    from modsed_cli.project_setup.outcome import Outcome
+    from modsed_cli.project_setup.findings import InitResult
 
 
 def init(
@@ -61,7 +61,7 @@ def init(
         raise Exit(1)
 
 
-def _show(outcome: "Outcome") -> None:
+def _show(outcome: "InitResult") -> None:
     from modsed_cli.cli.tables import show
     from modsed_cli.project_setup.split_tables import ORDER
 

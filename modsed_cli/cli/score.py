@@ -22,7 +22,7 @@ from modsed_cli.core.errors import UsageError
 from modsed_cli.core.logs import log
 
 if TYPE_CHECKING:
-    from modsed_cli.evaluation.metrics import Metrics
+    from modsed_cli.metrics.evaluation import Metrics
 
 MOST_NAMES = 20
 
@@ -71,7 +71,7 @@ def score(
         raise UsageError("The column options are for --ground-truth. A project names its columns in modsed.toml.")
     if scores and (runs or postprocess):
         raise UsageError("Score files are scored as they are; --run and --postprocess do not go with --scores.")
-    from modsed_cli.evaluation.stage import METRICS_FILE, ROC_FILE
+    from modsed_cli.api.score import METRICS_FILE, ROC_FILE
     from modsed_cli.reporting import findings
 
     if scores and ground_truth:

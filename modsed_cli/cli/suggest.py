@@ -9,7 +9,7 @@ from modsed_cli.core.errors import UsageError
 from modsed_cli.core.logs import log
 
 if TYPE_CHECKING:
-    from modsed_cli.suggesting.stage import Suggestions
+    from modsed_cli.api.suggest import Suggestions
 
 
 def suggest(

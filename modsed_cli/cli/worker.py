@@ -3,8 +3,8 @@
 import sys
 
 from modsed_cli.cli import app, main
-from modsed_cli.experiments import worker
+from modsed_cli.experiments.workers import run_worker
 
 if __name__ == "__main__":
-    app.command("worker")(worker.carry_out)
+    app.command("worker")(run_worker)
     main(["worker", *sys.argv[1:]])

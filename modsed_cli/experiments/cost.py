@@ -8,9 +8,9 @@ from modsed_cli.experiments.plan import Training
 from modsed_cli.runtime.runtime import Runtime
 from modsed_cli.storage.identity import Identity
 from modsed_cli.training import finetune, pretrain
-from modsed_cli.training.job import Job, Options
-from modsed_cli.training.stepper import EAGER_STEPS, Stepper
+from modsed_cli.training.job import Job, JobOptions
 from modsed_cli.training.task import Task
+from modsed_cli.training.train_step import EAGER_STEPS, TrainStep
 
 
 class Cost(NamedTuple):
@@ -20,14 +20,14 @@ class Cost(NamedTuple):
 
 def seconds_per_step(task: Task, job: Job, steps: int) -> float:
     """Timed after the steps that compile and capture."""
-    stepper = Stepper(task, job.options.runtime, job.options.distributed)
-    warm_up = EAGER_STEPS + 1 if stepper.graphed else 1
+    train_step = TrainStep(task, job.options.runtime, job.options.distributed)
+    warm_up = EAGER_STEPS + 1 if train_step.graphed else 1
     for step in range(warm_up + steps):
         if step == warm_up:
-            float(stepper.outputs["loss"])  # waits for the device
+            float(train_step.outputs["loss"])  # waits for the device
             began = time.perf_counter()
-        stepper(task.plan(step, []))
-    float(stepper.outputs["loss"])
+        train_step(task.plan(step, []))
+    float(train_step.outputs["loss"])
     return (time.perf_counter() - began) / steps
 
 
@@ -43,7 +43,7 @@ def trial_task(corpus: Corpus, stage: str, job: Job) -> Task:
 
 def measure(corpus: Corpus, training: Training, runtime: Runtime) -> Cost:
     own = corpus.under(training.project)
-    job = Job(training.folder, "", Identity("", ""), 0, Options(runtime))
+    job = Job(training.folder, "", Identity("", ""), 0, JobOptions(runtime))
     task = trial_task(own, training.stage, job)
     steps = task.steps * len(training.project.folds)
     return Cost(steps, steps * seconds_per_step(task, job, 20 if runtime.fast_gpu else 2))

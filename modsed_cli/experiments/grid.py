@@ -11,7 +11,7 @@ from modsed_cli.config.schema import StrictModel, Tables, parse, read_toml
 from modsed_cli.config.settings import Method, Seed
 from modsed_cli.core.caller import option, settings_source
 from modsed_cli.core.errors import ModsedError, UsageError, nearest
-from modsed_cli.evaluation.metrics import FIGURES
+from modsed_cli.metrics.evaluation import STATISTICS
 from modsed_cli.training import initialisation
 
 SHIPPED = Path(__file__).parent / "grids"
@@ -25,7 +25,7 @@ BUDGET = {
 }  # fmt: skip
 
 
-class Row(StrictModel):
+class GridRow(StrictModel):
     name: str
     pretrain: Tables = Field(default_factory=dict)
     finetune: Tables = Field(default_factory=dict)
@@ -35,7 +35,7 @@ class Row(StrictModel):
     paper: dict[str, float] = Field(default_factory=dict)
 
 
-class Grid(StrictModel):
+class ExperimentGrid(StrictModel):
     title: str = ""
     seeds: tuple[Seed, ...] = Field((0, 1, 2), min_length=1)
     metrics: tuple[str, ...] = Field(("psds1", "psds2"), min_length=1)
@@ -44,26 +44,26 @@ class Grid(StrictModel):
     pretrain: Tables = Field(default_factory=dict)
     finetune: Tables = Field(default_factory=dict)
     postprocess: Tables = Field(default_factory=dict)
-    rows: tuple[Row, ...] = Field(min_length=1)
+    rows: tuple[GridRow, ...] = Field(min_length=1)
 
     @field_validator("metrics")
     @classmethod
     def _known_metrics(cls, keys: tuple[str, ...]) -> tuple[str, ...]:
         for key in keys:
-            if key not in FIGURES:
-                raise ValueError(f"unknown metric '{key}'; the nearest known one is '{nearest(key, FIGURES)}'")
+            if key not in STATISTICS:
+                raise ValueError(f"unknown metric '{key}'; the nearest known one is '{nearest(key, STATISTICS)}'")
         return keys
 
-    def varied(self, seeds: list[int] | None, embeddings: str | None) -> "Grid":
+    def varied(self, seeds: list[int] | None, embeddings: str | None) -> "ExperimentGrid":
         """With other seeds for every row, and another embedding model for the rows that have one."""
         content = self.model_dump()
         for table in [content, *content["rows"]]:
             table["seeds"] = seeds or table["seeds"]
             if embeddings and "embeddings" in table["finetune"]:
                 table["finetune"]["embeddings"] = embeddings
-        return parse(Grid, content, option("seeds"), UsageError)
+        return parse(ExperimentGrid, content, option("seeds"), UsageError)
 
-    def project_for(self, row: Row, project: Project) -> Project:
+    def project_for(self, row: GridRow, project: Project) -> Project:
         """The project file, then the grid, the row, and last the command's flags."""
         file = project.file
         if self.inherit == "budget":
@@ -81,12 +81,12 @@ class Grid(StrictModel):
             raise ModsedError(f"Row '{row.name}': {str(error).removeprefix(settings_source() + ': ')}") from error
 
 
-def read_grid(name: str) -> Grid:
+def read_grid(name: str) -> ExperimentGrid:
     path = Path(name) if Path(name).is_file() else SHIPPED / f"{name}.toml"
     if not path.is_file():
         shipped = ", ".join(sorted(path.stem for path in SHIPPED.glob("*.toml")))
         raise UsageError(f"There is no experiment file '{name}'. These come with modsed: {shipped}.")
-    grid = parse(Grid, read_toml(path), path)
+    grid = parse(ExperimentGrid, read_toml(path), path)
     if len({row.name for row in grid.rows}) < len(grid.rows):
         raise ModsedError(f"{path}: two rows have one name.")
     return grid

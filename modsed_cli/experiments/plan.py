@@ -13,7 +13,7 @@ from modsed_cli.config.schema import parse
 from modsed_cli.config.settings import Objective
 from modsed_cli.core.hashes import digest
 from modsed_cli.data.corpus import Corpus, Splits
-from modsed_cli.experiments.grid import Grid
+from modsed_cli.experiments.grid import ExperimentGrid
 from modsed_cli.storage import checkpoints, workspace
 from modsed_cli.storage.identity import Identity
 from modsed_cli.training import finetune, pretrain
@@ -49,7 +49,7 @@ class Plan:
     runs_by_row: list[list[Training]]
 
 
-def plan(project: Project, grid: Grid, corpus: Corpus | None) -> Plan:
+def plan(project: Project, grid: ExperimentGrid, corpus: Corpus | None) -> Plan:
     """Rows and grids that agree in their settings and data share their encoders and runs."""
     encoders: dict[str, Training] = {}
     by_row = []

@@ -9,19 +9,19 @@ from statistics import fmean, median, stdev
 
 from scipy import stats
 
+from modsed_cli.analysis.held_out import HeldOutSplit
+from modsed_cli.analysis.scoring import Scoring, score_run
 from modsed_cli.annotations.writers import csv_text
 from modsed_cli.config.project import Project
 from modsed_cli.config.settings import Objective
 from modsed_cli.core import files
 from modsed_cli.core.errors import ModsedError
 from modsed_cli.core.logs import log
-from modsed_cli.evaluation.held_out import HeldOutSplit
-from modsed_cli.evaluation.metrics import FIGURES, Metrics, evaluate
-from modsed_cli.evaluation.metrics.base import Value, mean
-from modsed_cli.evaluation.score_run import Scoring, score_run
-from modsed_cli.experiments.grid import Grid, Row
+from modsed_cli.experiments.grid import ExperimentGrid, GridRow
 from modsed_cli.experiments.plan import Plan
 from modsed_cli.inference.run import Run
+from modsed_cli.metrics.base import Value, mean
+from modsed_cli.metrics.evaluation import STATISTICS, Metrics, evaluate
 from modsed_cli.reporting import findings, tables
 from modsed_cli.reporting.canvas import save
 from modsed_cli.reporting.score_figures import class_bars
@@ -33,7 +33,7 @@ FILTERED_MARK = "(filtered)"
 
 @dataclass(frozen=True)
 class RowResult:
-    row: Row
+    row: GridRow
     systems: int  # one for each seed, or one for an ensemble
     values: dict[str, list[float]]  # by column; a system that has no such figure adds none
     by_class: dict[str, dict[str, Value]]  # by metric, the systems' mean for each class
@@ -54,7 +54,7 @@ def difference_interval(first: Sequence[float], other: Sequence[float]) -> tuple
     return float(low), float(high)
 
 
-def _groups(grid: Grid, scoring: Scoring) -> Groups:
+def _groups(grid: ExperimentGrid, scoring: Scoring) -> Groups:
     """For other classes than the grid's, `short` and `long` are the halves by median event duration."""
     if all(set(labels) <= set(scoring.classes) for labels in grid.groups.values()):
         return grid.groups
@@ -84,7 +84,7 @@ def _measured(systems: Sequence[Mapping[str, Value]], key: str) -> list[float]:
 
 
 def collect(
-    project: Project, grid: Grid, plan: Plan, part: HeldOutSplit, drop_empty: bool, runtime: Runtime
+    project: Project, grid: ExperimentGrid, plan: Plan, part: HeldOutSplit, drop_empty: bool, runtime: Runtime
 ) -> list[RowResult]:
     results, groups = [], None
     for row, trainings in zip(grid.rows, plan.runs_by_row, strict=True):
@@ -110,8 +110,8 @@ def collect(
 
 
 def _title(column: str) -> str:
-    metric = max((name for name in FIGURES if column.startswith(name)), key=len)
-    return FIGURES[metric].title + column.removeprefix(metric).replace("_", " ")
+    metric = max((name for name in STATISTICS if column.startswith(name)), key=len)
+    return STATISTICS[metric].title + column.removeprefix(metric).replace("_", " ")
 
 
 def summary_rows(results: Sequence[RowResult]) -> tables.TextTable:

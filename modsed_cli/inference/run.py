@@ -21,7 +21,7 @@ from modsed_cli.core.caller import command
 from modsed_cli.core.errors import ModsedError, some
 from modsed_cli.core.logs import log
 from modsed_cli.data.store import FeatureStore
-from modsed_cli.inference import narrow
+from modsed_cli.inference.bandwidth_extension import out_of_reach, with_extended_bandwidth
 from modsed_cli.inference.embeddings import rows_of
 from modsed_cli.inference.windows import stream_scores
 from modsed_cli.models.checkpoints import DetectorCheckpoint
@@ -189,7 +189,7 @@ class Run:
         streams = []
         for member, architecture in zip(self.members, architectures, strict=True):
             mels = BlockReader(
-                narrow.filled(
+                with_extended_bandwidth(
                     inputs[architecture.features].pop(), sound, architecture.grid, member.network.front.usual_db()
                 )
             )
@@ -216,7 +216,7 @@ class Run:
         """For each column of the planes, whether audio of this sample rate can hold its class."""
         top, beyond = self.grid.features.top_hz, []
         if 0 < rate / 2 < top:
-            beyond = narrow.out_of_reach(self.bands, rate / 2)
+            beyond = out_of_reach(self.bands, rate / 2)
             lost = f"so it cannot hold {some(beyond, 20)}" if beyond else "so some events may be missed"
             log.warning(f"Audio at {rate} Hz lacks this run's range from {rate / 2:g} to {top:g} Hz, {lost}.")
         return np.tile([label not in beyond for label in self.classes], self.head.CHANNELS)

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from modsed_cli.annotations.events import TOUCHING, Event
 from modsed_cli.config.settings import Method
 from modsed_cli.core.errors import UsageError, nearest
-from modsed_cli.inference.precision import thresholds_for
+from modsed_cli.inference.calibration import thresholds_for
 from modsed_cli.inference.run import Run
 from modsed_cli.models.heads import head_for
 
@@ -43,7 +43,7 @@ class Selection:
 
     def tidied(self, events: Iterable[Event]) -> list[Event]:
         """A whole recording's events, merged and without the short ones."""
-        return Tidier(self).push(events, lambda label: math.inf)
+        return EventMerger(self).push(events, lambda label: math.inf)
 
 
 def _class_named(name: str, run: Run) -> str:
@@ -57,7 +57,7 @@ def _class_named(name: str, run: Run) -> str:
     raise UsageError(f"This run has no class '{name}'; the nearest is '{nearest(name, run.classes)}'.")
 
 
-class Tidier:
+class EventMerger:
     """Holds an event for as long as a later one could join it. A merged event is as sure as its surest part."""
 
     def __init__(self, selection: Selection) -> None:

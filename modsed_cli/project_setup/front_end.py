@@ -10,9 +10,9 @@ import numpy as np
 
 from modsed_cli.annotations.events import Annotation
 from modsed_cli.config.settings import Preset, Pretrain
-from modsed_cli.core.logs import if_slow
+from modsed_cli.core.logs import if_slow, log
 from modsed_cli.data.class_bands import FrequencyRange
-from modsed_cli.project_setup.spectra import measure
+from modsed_cli.project_setup.spectra import measure_bands
 
 CLIP_FRAMES = 256
 PAPER_FRAME_RATE = 15.625
@@ -28,7 +28,7 @@ class Choice(NamedTuple):
     reason: str
 
 
-class Timing(NamedTuple):
+class EventDurations(NamedTuple):
     short: float  # a tenth of the events are shorter
     usual: float
     gap: float  # a tenth of the repeats follow more closely
@@ -42,7 +42,7 @@ def _hz(hertz: float) -> str:
     return f"{hertz / 1000:.4g} kHz" if hertz >= 1000 else f"{hertz:.3g} Hz"
 
 
-def _timing(annotations: Sequence[Annotation]) -> Timing:
+def _timing(annotations: Sequence[Annotation]) -> EventDurations:
     lengths, gaps = defaultdict(list), []
     for annotation in annotations:
         ends: dict[str, float] = {}
@@ -51,13 +51,13 @@ def _timing(annotations: Sequence[Annotation]) -> Timing:
             gaps += [max(onset - ends[label], 0)] if label in ends else []
             ends[label] = offset
     if not lengths:
-        return Timing(TAGGED_SECONDS / 2, TAGGED_SECONDS, math.inf)
+        return EventDurations(TAGGED_SECONDS / 2, TAGGED_SECONDS, math.inf)
     # Weighted as training draws them, so that a rare class counts, but does not decide.
     weights = [len(own) ** -0.5 for own in lengths.values() for _ in own]
     short, usual = np.quantile(
         np.concatenate(list(lengths.values())), [0.1, 0.5], method="inverted_cdf", weights=weights
     )
-    return Timing(float(short), float(usual), float(np.quantile(gaps, 0.1)) if gaps else math.inf)
+    return EventDurations(float(short), float(usual), float(np.quantile(gaps, 0.1)) if gaps else math.inf)
 
 
 def _range(bands: Mapping[str, FrequencyRange | None], rate: int) -> tuple[float, float, str]:
@@ -71,7 +71,7 @@ def _range(bands: Mapping[str, FrequencyRange | None], rate: int) -> tuple[float
     return float(f"{min(low / 1.4, top / 4):.2g}"), top, f"the labelled sounds lie from {_hz(low)} to {_hz(high)}"
 
 
-def _frames(timing: Timing, bandwidth: float) -> tuple[float, int, str]:
+def _frames(timing: EventDurations, bandwidth: float) -> tuple[float, int, str]:
     """The hop in seconds, the hops in an output frame, and why."""
     frame = min(timing.usual / 16, timing.short / 6)
     reason = f"events usually last {_time(timing.usual)}, and short ones {_time(timing.short)}"
@@ -86,7 +86,7 @@ def _frames(timing: Timing, bandwidth: float) -> tuple[float, int, str]:
 @if_slow("Listening to the labelled sounds.")
 def choose_settings(recordings: Sequence[tuple[Path, Annotation]], preset: Preset) -> list[Choice]:
     timing = _timing([annotation for _, annotation in recordings])
-    source_rate, bands = measure(recordings, timing.usual)
+    source_rate, bands = measure_bands(recordings, timing.usual)
     f_min, f_max, range_reason = _range(bands, source_rate)
     rate = source_rate
     while rate % 2 == 0 and rate / 2 >= max(2.2 * f_max, 200):  # resampling spoils the last tenth
@@ -119,3 +119,13 @@ def choose_settings(recordings: Sequence[tuple[Path, Annotation]], preset: Prese
     if preset == "paper":  # its epochs are sized for DESED; on an hour of audio they would be a few hundred steps
         choices += [Choice("pretrain", "steps", 6000, "for a GPU"), Choice("pretrain", "ema", 0.99, "for that length")]
     return choices
+
+
+def preset_for_this_machine() -> Preset:
+    from modsed_cli.runtime.devices import choose_device
+
+    if choose_device().type == "cuda":
+        log.info("There is a GPU, so the preset is paper.")
+        return "paper"
+    log.info("There is no GPU, so the preset is small.")
+    return "small"

@@ -1,25 +1,54 @@
 """The recordings that a project has already, followed through renames and moves."""
 
+import json
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Self
 
 from modsed_cli.annotations.events import Annotation
 from modsed_cli.annotations.names import NameIndex
 from modsed_cli.audio.finding import find_audio
 from modsed_cli.config.project import Project, Role
+from modsed_cli.core import files
 from modsed_cli.core.errors import ModsedError
 from modsed_cli.core.logs import log
 from modsed_cli.core.spans import Span
 from modsed_cli.data.logmel import log_mel_identity
 from modsed_cli.data.splits import Folders, read_split
 from modsed_cli.data.store import FeatureStore
-from modsed_cli.project_setup.ledger import Ledger
-from modsed_cli.project_setup.shares import Side
+from modsed_cli.project_setup.stratify import Subset
+
+INDEX_NAME, INDEX_VERSION = ".modsed-recordings.json", 1
+
+
+@dataclass
+class RecordingIndex:
+    """Each recording stands as its split's `audio`, a slash and its name."""
+
+    file_hashes: dict[str, int] = field(default_factory=dict)
+    timed: set[str] = field(default_factory=set)  # those that had labels with times
+
+    @classmethod
+    def read(cls, project_folder: Path) -> Self:
+        if not (path := project_folder / INDEX_NAME).exists():
+            return cls()
+        try:
+            content = json.loads(files.read_text(path))
+            if content["version"] > INDEX_VERSION:
+                raise ModsedError(f"{path} has format version {content['version']}, from a newer modsed. Upgrade.")
+            return cls({key: int(text) for key, text in content["fingerprints"].items()}, set(content.get("timed", ())))
+        except (ValueError, KeyError, TypeError, AttributeError) as error:
+            raise ModsedError(f"{path} is damaged. Delete it; it only helps to recognise recordings.") from error
+
+    def write(self, project_folder: Path) -> None:
+        file_hashes = {key: str(each) for key, each in sorted(self.file_hashes.items())}
+        content = {"version": INDEX_VERSION, "fingerprints": file_hashes, "timed": sorted(self.timed)}
+        files.write(project_folder / INDEX_NAME, json.dumps(content, indent=0))
 
 
 @dataclass(eq=False)
-class Place:
+class SplitEntry:
     """A recording's entry in a split."""
 
     split: str
@@ -35,7 +64,7 @@ class Place:
     moved: bool = False
 
     @property
-    def side(self) -> Side:
+    def subset(self) -> Subset:
         return "validation" if self.role == "validation" else "test" if self.role == "test" else "training"
 
 
@@ -49,10 +78,10 @@ class Member:
     file_hash: int | None = None
     annotation: Annotation | None = None
     in_folder: bool = False
-    places: list[Place] = field(default_factory=list)
+    places: list[SplitEntry] = field(default_factory=list)
 
 
-def places_in(project: Project, surveyed: Path, ledger: Ledger) -> list[Place]:
+def places_in(project: Project, surveyed: Path, index: RecordingIndex) -> list[SplitEntry]:
     """Labels are read here only where the survey of that folder will not find them."""
     places, stored, folders = [], _in_the_feature_store(project), Folders()
     for name, split in project.file.splits.items():
@@ -69,17 +98,17 @@ def places_in(project: Project, surveyed: Path, ledger: Ledger) -> list[Place]:
         annotations = {each.name: each.annotation for each in recordings}
         for key in annotations if split.recordings is None else split.recordings:
             listed, within = split.recordings is not None, split.within.get(key)
-            place = Place(
+            place = SplitEntry(
                 name, split.role, key, f"{split.audio}/{key}", folder / key, listed, within, annotations.get(key)
             )
-            place.file_hash = ledger.file_hashes.get(place.key) or stored.get(place.path)
-            place.was_timed = place.key in ledger.timed
+            place.file_hash = index.file_hashes.get(place.key) or stored.get(place.path)
+            place.was_timed = place.key in index.timed
             places.append(place)
     _complete_names(places, project)
     return places
 
 
-def _complete_names(places: list[Place], project: Project) -> None:
+def _complete_names(places: list[SplitEntry], project: Project) -> None:
     """A list may leave out a name's folders or its ending."""
     indexes: dict[str, NameIndex[Path]] = {}
     taken = {place.path for place in places}
@@ -100,14 +129,14 @@ def _in_the_feature_store(project: Project) -> dict[Path, int]:
     return {(store.folder / entry.source).resolve(): entry.file_hash for entry in entries}
 
 
-def taken_out(members: list[Member], places: list[Place], ledger: Ledger) -> dict[Member, str]:
+def taken_out(members: list[Member], places: list[SplitEntry], index: RecordingIndex) -> dict[Member, str]:
     """Those that a person has deleted from the lists, each with its key in the ledger."""
     keys = {place.key for place in places}
-    gone = {file_hash: key for key, file_hash in ledger.file_hashes.items() if key not in keys and places}
+    gone = {file_hash: key for key, file_hash in index.file_hashes.items() if key not in keys and places}
     return {each: gone[each.file_hash] for each in members if not each.places and each.file_hash in gone}
 
 
-def attach(places: list[Place], members: dict[Path, Member]) -> list[Place]:
+def attach(places: list[SplitEntry], members: dict[Path, Member]) -> list[SplitEntry]:
     """Gives each place to its recording, known first by its bytes. Returns those whose name another has taken."""
     settled = {place.path for place in places if place.file_hash == members[place.path].file_hash}
     unsettled: dict[int | None, list[Member]] = {}

@@ -18,45 +18,50 @@ from modsed_cli.core.errors import ModsedError, UsageError, some
 from modsed_cli.core.logs import if_slow, log
 from modsed_cli.core.spans import joined
 from modsed_cli.data.duplicates import AcousticFingerprint, duplicate_pairs, linked, stored_fingerprints
+from modsed_cli.data.groups import describe, group_of, plain_rule
 from modsed_cli.data.splits import restricted
-from modsed_cli.project_setup import advice
+from modsed_cli.project_setup.findings import (
+    InitResult,
+    advise_on_frequencies,
+    advise_on_labels,
+    advise_on_subsets,
+    changes,
+    totals_of,
+)
+from modsed_cli.project_setup.folder import FolderContents, scan_folder
 from modsed_cli.project_setup.front_end import choose_settings
-from modsed_cli.project_setup.groups import describe, group_of, plain_rule
-from modsed_cli.project_setup.ledger import Ledger
-from modsed_cli.project_setup.members import Member, Place, attach, places_in, taken_out
-from modsed_cli.project_setup.outcome import Outcome, changes, totals_of
+from modsed_cli.project_setup.members import Member, RecordingIndex, SplitEntry, attach, places_in, taken_out
 from modsed_cli.project_setup.project_file import extend, fill, new_document, set_with_reason
-from modsed_cli.project_setup.sides import Sides, choose_sides, timed
 from modsed_cli.project_setup.split_tables import SplitTables
-from modsed_cli.project_setup.survey import Survey, survey
+from modsed_cli.project_setup.subsets import Assignment, choose_subsets, timed
 
 READING_KEYS = {key for key in Split.model_fields if key.endswith("_column")} | {"model_labels"}
 
 
-def init_from(folder: Path, home: Path, preset: Preset | None, group: str | None, reading: Tables) -> Outcome:
+def init_from(folder: Path, home: Path, preset: Preset | None, group: str | None, reading: Tables) -> InitResult:
     """`group` is a regular expression, "" for no groups, or None for the project's rule or a plain one."""
     path, folder = home / FILE_NAME, folder.resolve()
     project = Project.open(home) if path.exists() else None
     if project and project.file.folds:
         raise ModsedError(f"{path} is divided by its fold lists. Add new recordings to those lists.")
-    ledger = Ledger.read(home) if project else Ledger()
-    places = places_in(project, folder, ledger) if project else []
+    index = RecordingIndex.read(home) if project else RecordingIndex()
+    places = places_in(project, folder, index) if project else []
     # Before the survey, which clears the sketches of files that are gone.
     lost = {place.path: place.file_hash for place in places if place.file_hash and not place.path.is_file()}
     stored = stored_fingerprints(home / "work", set(lost.values()))
     fingerprints = {path: stored[file_hash] for path, file_hash in lost.items() if file_hash in stored}
     reading = _remembered_reading(project, folder) | reading
-    found = survey(folder, home / "work", reading, [place.path for place in places if place.path.is_file()])
+    found = scan_folder(folder, home / "work", reading, [place.path for place in places if place.path.is_file()])
     if not places:
         found.require_labels()
     members, stale = _members(found, places)
-    if out := taken_out(members, places, ledger):
+    if out := taken_out(members, places, index):
         log.info(f"{len(out)} recording(s) that were deleted from {FILE_NAME} stay out: {some(m.name for m in out)}.")
         members = [member for member in members if member not in out]
     distinct_labels(member.annotation for member in members if member.annotation)
     same = _copies(members, fingerprints | found.fingerprints)
     rule = _group_rule(group, project, members, same)
-    sides = choose_sides(members, same, rule)
+    subsets = choose_subsets(members, same, rule)
 
     before = files.read_text(path) if project else ""
     document: Any = tomlkit.parse(before) if project else new_document({"preset": preset or "small"}, {}, {})
@@ -64,22 +69,22 @@ def init_from(folder: Path, home: Path, preset: Preset | None, group: str | None
     if project:
         _keep_in_step(document, project, members)
     blank = not project or not (places or any(project.file.overrides.values()))
-    choices = choose_settings(_outside_the_test(sides), document.get("preset", "paper")) if blank else []
+    choices = choose_settings(_outside_the_test(subsets), document.get("preset", "paper")) if blank else []
     for choice in choices:
         set_with_reason(document, *choice)
-    SplitTables(document, home, found, reading).enter(members, sides, stale)
+    SplitTables(document, home, found, reading).enter(members, subsets, stale)
     if written := document.as_string() != before:
         fill(document, {"version": VERSION})
         parse(ProjectFile, tomlkit.parse(document.as_string()).unwrap(), path)
         files.write(path, document.as_string())
-    _ledger_of(Project.open(home), members, out).write(home)
+    _index_of(Project.open(home), members, out).write(home)
 
-    totals = totals_of(members, sides)
-    advice.on_labels(members)
-    advice.on_sides(sides, {role: total.events for role, total in totals.items()})
+    totals = totals_of(members, subsets)
+    advise_on_labels(members)
+    advise_on_subsets(subsets, {role: total.events for role, total in totals.items()})
     if project:
-        advice.on_frequencies(found.annotations.values(), Project.open(home).settings.features)
-    return Outcome(found, totals, choices, changes(members, sides, same, rule, bool(project)), written)
+        advise_on_frequencies(found.annotations.values(), Project.open(home).settings.features)
+    return InitResult(found, totals, choices, changes(members, subsets, same, rule, bool(project)), written)
 
 
 def _remembered_reading(project: Project | None, folder: Path) -> Tables:
@@ -88,7 +93,7 @@ def _remembered_reading(project: Project | None, folder: Path) -> Tables:
     return {key: value for split in own for key, value in split.chosen(include=READING_KEYS).items()}
 
 
-def _members(found: Survey, places: list[Place]) -> tuple[list[Member], list[Place]]:
+def _members(found: FolderContents, places: list[SplitEntry]) -> tuple[list[Member], list[SplitEntry]]:
     members = {place.path: Member(place.path, place.name) for place in places}
     for name, path in found.paths.items():
         members[path] = Member(path, name, annotation=found.annotations.get(name), in_folder=True)
@@ -122,7 +127,7 @@ def _group_rule(
     if (rule := given if given is not None or not project else project.file.group) is not None:
         return rule
     rule = plain_rule({member.name: member.annotation for member in members if member.annotation})
-    if rule and choose_sides([member for member in members if member.places], same, rule).straddling:
+    if rule and choose_subsets([member for member in members if member.places], same, rule).straddling:
         log.warning(
             f"The recordings seem to form groups by {describe(rule)}, but the project already has some groups on "
             "several sides, so its scores may be too high. A new project would keep them apart."
@@ -131,11 +136,11 @@ def _group_rule(
     return rule
 
 
-def _outside_the_test(sides: Sides) -> list[tuple[Path, Annotation]]:
+def _outside_the_test(subsets: Assignment) -> list[tuple[Path, Annotation]]:
     """The labelled recordings that settings may be chosen from."""
     chosen = []
-    for member, parts in sides.new.items():
-        if member.annotation and (kept := [spans for side, spans in parts.items() if side != "test"]):
+    for member, parts in subsets.new.items():
+        if member.annotation and (kept := [spans for subset, spans in parts.items() if subset != "test"]):
             within = joined(span for spans in kept for span in spans or ()) or None
             chosen.append((member.path, restricted(member.annotation, within)))
     return sorted(chosen, key=lambda pair: pair[0])
@@ -152,8 +157,8 @@ def _keep_in_step(document: Any, project: Project, members: Sequence[Member]) ->
                 document["splits"][name]["optional"] = True
 
 
-def _ledger_of(project: Project, members: Sequence[Member], out: dict[Member, str]) -> Ledger:
-    ledger = Ledger({key: member.file_hash for member, key in out.items() if member.file_hash})
+def _index_of(project: Project, members: Sequence[Member], out: dict[Member, str]) -> RecordingIndex:
+    index = RecordingIndex({key: member.file_hash for member, key in out.items() if member.file_hash})
     by_path = {member.path: member for member in members}
     for split in project.file.splits.values():
         folder = project.locate(split.audio).resolve()
@@ -161,7 +166,7 @@ def _ledger_of(project: Project, members: Sequence[Member], out: dict[Member, st
             if member := by_path.get(folder / name):
                 key = f"{split.audio}/{name}"
                 if file_hash := member.file_hash or next((each.file_hash for each in member.places), None):
-                    ledger.file_hashes[key] = file_hash
+                    index.file_hashes[key] = file_hash
                 if timed(member) or any(place.was_timed for place in member.places):
-                    ledger.timed.add(key)
-    return ledger
+                    index.timed.add(key)
+    return index

@@ -61,7 +61,7 @@ class _Analyser:
         return found
 
 
-def measure(
+def measure_bands(
     recordings: Sequence[tuple[Path, Annotation]], usual_seconds: float
 ) -> tuple[int, dict[str, FrequencyRange | None]]:
     """The highest sample rate that a class usually has, and each class's band, or None where it cannot be told."""

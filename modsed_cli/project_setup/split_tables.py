@@ -11,18 +11,18 @@ import tomlkit
 from modsed_cli.config.project import Role
 from modsed_cli.config.schema import Tables
 from modsed_cli.core.spans import Span
-from modsed_cli.project_setup.members import Member, Place
+from modsed_cli.project_setup.folder import FolderContents
+from modsed_cli.project_setup.members import Member, SplitEntry
 from modsed_cli.project_setup.project_file import add_split, discard, extend, fill, list_under
-from modsed_cli.project_setup.shares import Side
-from modsed_cli.project_setup.sides import Sides
-from modsed_cli.project_setup.survey import Survey
+from modsed_cli.project_setup.stratify import Subset
+from modsed_cli.project_setup.subsets import Assignment
 
 ORDER: tuple[Role, ...] = ("strong", "soft", "validation", "test", "weak", "unlabeled", "pretrain")
 
 
-def role_on(side: Side, member: Member) -> Role:
-    if side != "training":
-        return side
+def role_on(subset: Subset, member: Member) -> Role:
+    if subset != "training":
+        return subset
     return "unlabeled" if member.annotation is None else "strong" if member.annotation.timed else "weak"
 
 
@@ -35,18 +35,18 @@ def gained_labels(member: Member) -> bool:
 
 
 class SplitTables:
-    def __init__(self, document: Any, home: Path, found: Survey, reading: Tables) -> None:
+    def __init__(self, document: Any, home: Path, found: FolderContents, reading: Tables) -> None:
         """`reading` holds the split keys that say how the folder's label files are read."""
         self.document, self.found, self.reading, self.home = document, found, reading, home.resolve()
         self.root = (home / Path(document.get("root", ".")).expanduser()).resolve()
         self.splits = document.setdefault("splits", tomlkit.table(is_super_table=True))
 
-    def enter(self, members: Sequence[Member], sides: Sides, stale: Sequence[Place]) -> None:
+    def enter(self, members: Sequence[Member], subsets: Assignment, stale: Sequence[SplitEntry]) -> None:
         leaving, emptied = list(stale), set()
         arriving: dict[tuple[Role, str | None], dict[str, Sequence[Span] | None]] = defaultdict(dict)
         for member in members:
-            for side, spans in sides.new.get(member, {}).items():
-                arriving[role_on(side, member), None][member.name] = spans
+            for subset, spans in subsets.new.get(member, {}).items():
+                arriving[role_on(subset, member), None][member.name] = spans
             gained = gained_labels(member)
             for place in member.places:
                 if gained or place.moved:

@@ -1,11 +1,12 @@
-"""`synth`: a project of soundscapes from a folder of isolated sounds."""
+"""Makes a project of soundscapes from a folder of isolated sounds."""
 
 import io
-import math
+import re
 from collections import defaultdict
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 import soundfile
@@ -13,62 +14,75 @@ import soundfile
 from modsed_cli.annotations.events import Annotation
 from modsed_cli.annotations.tables import clean
 from modsed_cli.annotations.writers import AnnotatedRecording, render, tsv_text
-from modsed_cli.config import limits
+from modsed_cli.audio.finding import find_audio
+from modsed_cli.audio.sound import BadAudio
 from modsed_cli.config.presets import merge
 from modsed_cli.config.project import FILE_NAME
 from modsed_cli.config.settings import Preset
 from modsed_cli.core import files, machine
-from modsed_cli.core.caller import require_choice, require_within
 from modsed_cli.core.errors import ModsedError, some
-from modsed_cli.core.logs import Hook, log, progress, reports_progress
+from modsed_cli.core.hashes import hash_file
+from modsed_cli.core.logs import log, progress
 from modsed_cli.project_setup.front_end import choose_settings
-from modsed_cli.project_setup.machine_preset import preset_for_this_machine
-from modsed_cli.project_setup.manifests import free_project_file
-from modsed_cli.project_setup.mixer import Mixing, mix
+from modsed_cli.project_setup.mixer import Background, Mixing, load, mix
 from modsed_cli.project_setup.project_file import project_text, replace_keeping_a_copy
-from modsed_cli.project_setup.soundbank import HELD_OUT_SHARE, ROLES, Soundbank
 from modsed_cli.storage import outputs
 
+HELD_OUT_SHARE = 0.15
+
+ROLES = {"train": "strong", "validation": "validation", "test": "test"}
+TAKE = re.compile(r"(?<=\d)[-_][A-Za-z]$")  # 1-30226-A and 1-30226-B are cut from one recording
 SOURCES = "sources.tsv"
 SYNTH = "synth"  # the source of all that it writes
 CLIPS_IN_FLIGHT = 4  # for each core
 BACKGROUND_FOLDERS = ("background", "backgrounds")
 
 
-class Soundscapes(NamedTuple):
-    project_file: Path
-    clips: dict[str, list[AnnotatedRecording]]  # by split
-    failed: int  # sources that could not be read
+@dataclass
+class Soundbank:
+    rate: int
+    seed: int
+    split_of: dict[Path, str] = field(default_factory=dict)
+    unreadable: int = 0
+    _by_content: dict[int, str] = field(default_factory=dict)
 
+    def readable(self, folder: Path) -> list[Path]:
+        good = []
+        for path in find_audio(folder):
+            try:
+                load(path, self.rate)
+                good.append(path)
+            except BadAudio as error:
+                log.error(str(error))
+                self.unreadable += 1
+        return good
 
-@reports_progress
-def synth(
-    soundbank: str | Path,
-    out: str | Path = ".",
-    *,
-    backgrounds: str | Path | None = None,
-    clips: int = 2000,
-    seconds: float = 10,
-    snr: tuple[float, float] = (6, 30),
-    sounds: int = 4,
-    polyphony: int = 2,
-    min_gap: float = 0.3,
-    sample_rate: int = 16_000,
-    seed: int = 0,
-    preset: Preset | None = None,
-    force: bool = False,
-    progress: Hook | None = None,
-) -> Soundscapes:
-    """Mixes the sounds in `soundbank`, which has a folder for each class, into a project in `out`."""
-    require_choice("preset", preset, Preset)
-    require_within(1, math.inf, clips=clips, sounds=sounds, polyphony=polyphony)
-    require_within(0, math.inf, min_gap=min_gap, seed=seed)
-    require_within(1, 3600, seconds=seconds)
-    require_within(1000, limits.SAMPLE_RATE, sample_rate=sample_rate)
-    require_within(-100, min(snr[1], 100), snr=snr[0])
-    path, mixing = free_project_file(Path(out), force), Mixing(sample_rate, seconds, snr, sounds, polyphony, min_gap)
-    beds, preset = Path(backgrounds) if backgrounds else None, preset or preset_for_this_machine()
-    return Soundscapes(path, *synthesise(Path(soundbank), Path(out), clips, mixing, beds, seed, preset, force))
+    def divide(self, paths: Sequence[Path]) -> dict[str, list[Path]]:
+        """By split. Takes of one recording stay together, and a file's copies are used in one split only."""
+        takes = defaultdict(list)
+        for path in paths:
+            takes[path.with_name(TAKE.sub("", path.stem))].append(path)
+        sources = list(takes.values())
+        held = max(round(HELD_OUT_SHARE * len(sources)), 1) if len(sources) >= 3 else 0
+        divided = defaultdict(list)
+        for place, index in enumerate(np.random.default_rng(self.seed).permutation(len(sources))):
+            split = "test" if place < held else "validation" if place < 2 * held else "train"
+            for path in sources[index]:
+                if self._by_content.setdefault(hash_file(path), split) == split:
+                    divided[split].append(path)
+                    self.split_of[path] = split
+        return divided
+
+    def backgrounds(self, folder: Path | None) -> dict[str, list[Background]]:
+        paths = self.readable(folder) if folder and folder.is_dir() else []
+        if folder and not paths:
+            raise ModsedError(f"There is no audio in {folder}.")
+        divided = self.divide(paths)
+        if len(divided) == len(ROLES):
+            return {split: list(map(Background, divided[split])) for split in ROLES}
+        parts = (0, 0.7), (0.7, 0.85), (0.85, 1)  # too few to share out, so each split gets its own stretch
+        self.split_of |= dict.fromkeys(paths, "a stretch in each")
+        return {split: [Background(path, part) for path in paths] for split, part in zip(ROLES, parts, strict=True)}
 
 
 def synthesise(

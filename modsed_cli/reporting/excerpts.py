@@ -11,14 +11,14 @@ import numpy as np
 import soundfile
 from matplotlib.figure import Figure
 
+from modsed_cli.analysis.mistakes import Mistake
 from modsed_cli.annotations.events import Event
 from modsed_cli.audio.sound import Sound
 from modsed_cli.config.settings import Features
 from modsed_cli.core.spans import Span
 from modsed_cli.data.logmel import LogMel
-from modsed_cli.evaluation.comparison import Comparison
-from modsed_cli.evaluation.matching import shared_seconds
-from modsed_cli.evaluation.mistakes import Mistake
+from modsed_cli.metrics.matching import shared_seconds
+from modsed_cli.metrics.scored import Comparison
 from modsed_cli.reporting.canvas import draw_spectrogram, new_figure
 
 CONTEXT_SECONDS, LONGEST_SECONDS = (0.5, 1), 8  # as they are played

@@ -3,9 +3,9 @@
 from collections.abc import Mapping, Sequence
 
 from modsed_cli.core.errors import some
-from modsed_cli.evaluation.metrics import Metrics, figures_of
-from modsed_cli.evaluation.metrics.base import Figure, Value
-from modsed_cli.evaluation.metrics.event_f1 import ENOUGH_EVENTS
+from modsed_cli.metrics.base import Statistic, Value
+from modsed_cli.metrics.evaluation import Metrics, statistics_of
+from modsed_cli.metrics.events import ENOUGH_EVENTS
 from modsed_cli.reporting.tables import TextTable
 
 ROUGH_BELOW_EVENTS = 100  # there, one standard error of recall is up to 0.05
@@ -13,10 +13,10 @@ MOST_CONFUSIONS = 5
 MOST_ROWS = 25
 
 
-def _rows(figures: Sequence[Figure], named: Sequence[tuple[str, Mapping[str, Value]]]) -> TextTable:
+def _rows(statistics: Sequence[Statistic], named: Sequence[tuple[str, Mapping[str, Value]]]) -> TextTable:
     return [
-        ["", *(figure.title for figure in figures)],
-        *([name, *(figure.text(values[figure.key]) for figure in figures)] for name, values in named),
+        ["", *(statistic.title for statistic in statistics)],
+        *([name, *(statistic.text(values[statistic.key]) for statistic in statistics)] for name, values in named),
     ]
 
 
@@ -31,22 +31,24 @@ def _commonest_first(metrics: Metrics) -> list[str]:
 
 def class_rows(metrics: Metrics, family: str, shortened: bool = False) -> TextTable:
     """Shortened, a long table gives its others one row together."""
-    figures = [figure for figure in figures_of(family) if figure.by_class and figure.in_table]
-    keys, ranked = [figure.key for figure in figures], _commonest_first(metrics)
+    statistics = [statistic for statistic in statistics_of(family) if statistic.by_class and statistic.in_table]
+    keys, ranked = [statistic.key for statistic in statistics], _commonest_first(metrics)
     labels = ranked if family == "events" else list(metrics.classes)
     common = set(ranked[: MOST_ROWS - 5] if shortened and len(labels) > MOST_ROWS else labels)
     named = [(label, metrics.classes.get(label) or metrics.of([label], keys)) for label in labels if label in common]
     if rest := [label for label in labels if label not in common]:
         named.append((f"{len(rest)} others", metrics.of(rest, keys)))
-    return _rows(figures, [*named, ("overall", metrics.overall)])
+    return _rows(statistics, [*named, ("overall", metrics.overall)])
 
 
 def headline(metrics: Metrics) -> list[str]:
     true, detected, matched = (metrics.count(f"{kind}_events") for kind in ("true", "detected", "matched"))
     minutes = sum(clip.seconds for clip in metrics.evidence.clips) / 60
     length = f"{minutes:.0f} minutes" if minutes >= 2 else f"{60 * minutes:.0f} s"
-    figures = [f for f in figures_of("events") if f.key == "event_f1_micro" or not f.by_class]
-    listed = ", ".join(f"{f.title} {f.text(value)}" for f in figures if (value := metrics.overall[f.key]) is not None)
+    statistics = [f for f in statistics_of("events") if f.key == "event_f1_micro" or not f.by_class]
+    listed = ", ".join(
+        f"{f.title} {f.text(value)}" for f in statistics if (value := metrics.overall[f.key]) is not None
+    )
     return [
         f"Found {matched} of {true} labelled events, with {detected - matched} false alarm(s), "
         f"in {len(metrics.evidence.recordings)} recording(s) ({length}).",

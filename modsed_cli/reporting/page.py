@@ -2,28 +2,25 @@
 
 import base64
 import json
-from pathlib import Path
-from typing import NamedTuple
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from matplotlib.figure import Figure
 
+from modsed_cli.analysis import mistakes
+from modsed_cli.analysis.held_out import HeldOutSplit
+from modsed_cli.analysis.ripples import probe_finetuned, strf_before_and_after
+from modsed_cli.analysis.scoring import score_run
 from modsed_cli.config import limits
 from modsed_cli.config.project import Project
 from modsed_cli.core import files
-from modsed_cli.core.caller import require_choice
-from modsed_cli.core.logs import Hook, reports_progress
-from modsed_cli.evaluation import mistakes, probing
-from modsed_cli.evaluation.held_out import HeldOutSplit, default_split
-from modsed_cli.evaluation.metrics import evaluate
-from modsed_cli.evaluation.score_run import results_folder, score_run
-from modsed_cli.inference.run import Run, RunLike
+from modsed_cli.inference.run import Run
+from modsed_cli.metrics.evaluation import evaluate
 from modsed_cli.models.checkpoints import DetectorCheckpoint
 from modsed_cli.models.strf import StrfConv
 from modsed_cli.reporting import findings, score_figures, selectivity_figures
 from modsed_cli.reporting.canvas import png
 from modsed_cli.reporting.excerpts import excerpts, slowdown
-from modsed_cli.storage import outputs, workspace
+from modsed_cli.storage import workspace
 
 EXAMPLES = 6
 
@@ -31,10 +28,10 @@ EXAMPLES = 6
 def _selectivity(member: DetectorCheckpoint) -> dict[str, Figure]:
     """By description; none for a model without encoders and STRF kernels."""
     figures = {}
-    if member.header.architecture.encoders and (responses := probing.probe_finetuned(member)):
+    if member.header.architecture.encoders and (responses := probe_finetuned(member)):
         figures["Response to ripples by rate"] = selectivity_figures.ripple_figure(responses)
     has_kernels = any(isinstance(layer, StrfConv) for layer in member.network.modules())
-    if has_kernels and (layers := probing.strf_before_and_after(member)):
+    if has_kernels and (layers := strf_before_and_after(member)):
         figures["STRF kernels"] = selectivity_figures.strf_figure(*layers)
     return figures
 
@@ -45,33 +42,6 @@ def _render(**values: object) -> str:
     )
     environment.filters |= {"png": png, "base64": lambda content: base64.b64encode(content).decode()}
     return environment.get_template("page.html").render(values)
-
-
-class Report(NamedTuple):
-    path: Path
-    failed: int  # recordings that could not be read
-
-
-@reports_progress
-def report(
-    run: RunLike = None,
-    *,
-    split: HeldOutSplit | None = None,
-    out: str | Path | None = None,
-    force: bool = False,
-    project: str | Path = ".",
-    device: str | None = None,
-    progress: Hook | None = None,
-) -> Report:
-    """Writes one HTML page about a run, by default as report.html with the run."""
-    require_choice("split", split, HeldOutSplit)
-    opened, run = Project.open(Path(project)), Run.given(run, project, device=device)
-    split = split or default_split(opened)
-    path = Path(out or results_folder(opened, run, split).with_name("report.html"))
-    outputs.check(path, force)
-    page, failed = build_page(opened, run, split)
-    outputs.write(path, page, force)
-    return Report(path, failed)
 
 
 def build_page(project: Project, run: Run, part: HeldOutSplit) -> tuple[str, int]:

@@ -6,9 +6,9 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 from matplotlib.figure import Figure
 
-from modsed_cli.evaluation.metrics import Metrics
-from modsed_cli.evaluation.metrics.base import Value
-from modsed_cli.evaluation.psds import MAX_EFPR, overall_roc
+from modsed_cli.metrics.base import Value
+from modsed_cli.metrics.evaluation import Metrics
+from modsed_cli.metrics.psds import MAX_EFPR, overall_roc
 from modsed_cli.reporting.canvas import GREY, colour, new_figure
 
 MOST_NAMED, MOST_IN_LEGEND = 20, 17

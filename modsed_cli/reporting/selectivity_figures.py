@@ -7,9 +7,9 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from modsed_cli.analysis.modulation import Profile
+from modsed_cli.analysis.ripples import SCALES, Response, ripples_for
 from modsed_cli.config.grid import FrameGrid
-from modsed_cli.evaluation.modulation import Profile
-from modsed_cli.evaluation.ripples import SCALES, Response, ripples_for
 from modsed_cli.models.strf import StrfConv
 from modsed_cli.reporting.canvas import BLUE, GREY, ORANGE, draw_spectrogram, new_figure
 

@@ -24,7 +24,7 @@ from modsed_cli.storage.journal import Journal
 
 
 @dataclass(frozen=True)
-class Clips:
+class ClipChoice:
     folder: Path
     padding: float = 0.5  # seconds on each side
     most_confident: int | None = None  # for each class; with neither limit, every event is cut
@@ -37,10 +37,10 @@ class _Wanted(NamedTuple):
     event: Event
 
 
-class Cutter:
+class ClipWriter:
     """With a limit, it holds only the best so far, and cuts them at the end."""
 
-    def __init__(self, clips: Clips, journal: Journal, force: bool) -> None:
+    def __init__(self, clips: ClipChoice, journal: Journal, force: bool) -> None:
         self._clips, self._journal, self._force = clips, journal, force
         limits = {1: clips.most_confident, -1: clips.least_confident}
         self._limits = {sign: limit for sign, limit in limits.items() if limit}

@@ -7,6 +7,7 @@ from contextlib import nullcontext, suppress
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from pathlib import Path, PurePosixPath
+from typing import NamedTuple
 
 from modsed_cli.annotations.cells import clean
 from modsed_cli.annotations.events import Annotation, Event
@@ -14,19 +15,41 @@ from modsed_cli.annotations.formats import raven
 from modsed_cli.annotations.label_file import LabelFile, NotLabels, ReadOptions
 from modsed_cli.annotations.names import NameIndex, split_name
 from modsed_cli.annotations.readers import has_label_ending, read_file
+from modsed_cli.annotations.writers import AnnotatedRecording
 from modsed_cli.audio.clock import Clock
 from modsed_cli.audio.finding import distinct_names, is_audio
 from modsed_cli.audio.sound import BadAudio, Sound
 from modsed_cli.core.errors import ModsedError, some
 from modsed_cli.core.files import read_text, walk
 from modsed_cli.core.logs import log, progress
-from modsed_cli.surveys.coverage import heard_for
+from modsed_cli.storage import outputs
 
 TEXT_TABLES = (".txt", ".tsv", ".csv")
 
 
+class CoveredRecording(NamedTuple):
+    """As the record of outputs keeps it."""
+
+    name: str
+    seconds: float
+    start: str  # in ISO 8601, or empty
+    path: str  # only where the table names its recordings by their paths
+
+    @classmethod
+    def of(cls, found: AnnotatedRecording, by_path: bool) -> "CoveredRecording":
+        return cls(found.name, found.seconds, found.start.isoformat() if found.start else "", found.path * by_path)
+
+
+def recordings_covered_by(table: Path) -> list[tuple[CoveredRecording, str]]:
+    """Each with a mark of its content. It holds also after a person has corrected the table."""
+    entry = outputs.origin(table)
+    if not entry or not entry.about:
+        return []
+    return [(CoveredRecording(*each), marks[0]) for each, marks in zip(entry.about, entry.source, strict=True)]
+
+
 @dataclass
-class Surveyed:
+class SurveyRecording:
     name: str
     events: Sequence[Event]
     seconds: float | None = None
@@ -36,7 +59,7 @@ class Surveyed:
 
 @dataclass
 class Survey:
-    recordings: list[Surveyed]
+    recordings: list[SurveyRecording]
     complete: bool = True  # False where recordings with no events may have gone unnamed
 
 
@@ -105,14 +128,14 @@ def _audio_of(name: str, index: NameIndex[Path], table: Path, given: bool) -> Pa
     return None
 
 
-def _read(path: Path, below: Path) -> tuple[list[Surveyed], bool]:
+def _read(path: Path, below: Path) -> tuple[list[SurveyRecording], bool]:
     file = LabelFile(path, ReadOptions())
     annotations = [annotation for annotation in read_file(file) if annotation.timed]
     if not annotations:
         raise NotLabels(f"{path} holds no events with times.")
-    if heard := heard_for(path):
+    if heard := recordings_covered_by(path):
         known = {
-            _key(each.path or each.name): Surveyed(each.name, [], each.seconds, _time(each.start), mark)
+            _key(each.path or each.name): SurveyRecording(each.name, [], each.seconds, _time(each.start), mark)
             for each, mark in heard
         }
         keys = [_key(each.name) if each.name or len(known) > 1 else next(iter(known)) for each in annotations]
@@ -121,7 +144,7 @@ def _read(path: Path, below: Path) -> tuple[list[Surveyed], bool]:
             return [replace(each, events=events.get(key, [])) for key, each in known.items()], True
     stem = below.with_name(below.name.partition(".Table.")[0]) if ".Table." in below.name else below.with_suffix("")
     named = [each for each in annotations if each.name or each.events or not file.names_recordings]
-    recordings = [Surveyed(each.name or stem.as_posix(), each.events) for each in named]
+    recordings = [SurveyRecording(each.name or stem.as_posix(), each.events) for each in named]
     if file.ending == ".json":
         _add_from_json(path, recordings)
         return recordings, True
@@ -140,7 +163,7 @@ def _time(text: object) -> datetime | None:
     return None
 
 
-def _add_from_json(path: Path, recordings: list[Surveyed]) -> None:
+def _add_from_json(path: Path, recordings: list[SurveyRecording]) -> None:
     stated = {_key(str(each["file"])): each for each in json.loads(read_text(path))["recordings"]}
     for each in recordings:
         about = stated.get(_key(each.name), {})
@@ -149,7 +172,7 @@ def _add_from_json(path: Path, recordings: list[Surveyed]) -> None:
         each.start = _time(about.get("start"))
 
 
-def _add_from_clock_column(file: LabelFile, recordings: list[Surveyed], annotations: list[Annotation]) -> None:
+def _add_from_clock_column(file: LabelFile, recordings: list[SurveyRecording], annotations: list[Annotation]) -> None:
     if (column := file.table.column("clocktime")) is None:
         return
     times = {row.where: row.text(column) for row in file.table.rows}
@@ -159,7 +182,7 @@ def _add_from_clock_column(file: LabelFile, recordings: list[Surveyed], annotati
             each.start = time - timedelta(seconds=first.onset)
 
 
-def _require_once(recordings: list[Surveyed], tables: list[Path]) -> None:
+def _require_once(recordings: list[SurveyRecording], tables: list[Path]) -> None:
     """A recording is known by its content or, without that, by files that differ only in their format."""
     seen: dict[tuple[str, object], Path] = {}
     for each, table in zip(recordings, tables, strict=True):
@@ -167,7 +190,7 @@ def _require_once(recordings: list[Surveyed], tables: list[Path]) -> None:
             raise ModsedError(f"{each.name} is in both {other} and {table}, and would count twice. Name one of them.")
 
 
-def _name_apart(recordings: list[Surveyed], tables: list[Path]) -> None:
+def _name_apart(recordings: list[SurveyRecording], tables: list[Path]) -> None:
     """Paths lose the folders that they share. Sites on one schedule have namesakes, which go by their files."""
     paths = [each for each in recordings if Path(each.name).is_absolute()]
     for each, name in zip(paths, distinct_names([Path(each.name).parts for each in paths]), strict=True):

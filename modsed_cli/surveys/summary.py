@@ -10,7 +10,7 @@ from typing import Literal
 
 from modsed_cli.core.caller import option
 from modsed_cli.core.errors import ModsedError
-from modsed_cli.surveys.detections import Survey, Surveyed
+from modsed_cli.surveys.detections import Survey, SurveyRecording
 
 By = Literal["class", "hour", "hour-of-day", "day", "file", "folder"]
 UNDATED = "no clock time"
@@ -101,7 +101,7 @@ def summarise(survey: Survey, by: By = "class", zone: tzinfo | None = None) -> S
     return Summary(by, sorted({label for group in groups for label in group.counts}), groups)
 
 
-def _add_whole(group: Group, recording: Surveyed) -> None:
+def _add_whole(group: Group, recording: SurveyRecording) -> None:
     group.add_time(recording.seconds)
     for event in recording.events:
         group.counts[event.label] += 1

@@ -1,22 +1,20 @@
 """The `finetune` stage."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path
 
 import torch
 
 from modsed_cli.annotations.events import Annotation
 from modsed_cli.config.architecture import Architecture, Embedding
 from modsed_cli.config.decoding import Decoding, untuned
-from modsed_cli.config.project import LABELLED, Project, ProjectLike
-from modsed_cli.config.schema import Tables
+from modsed_cli.config.project import LABELLED
 from modsed_cli.config.settings import Settings
 from modsed_cli.core import files
 from modsed_cli.core.caller import option
 from modsed_cli.core.errors import ModsedError, UsageError
 from modsed_cli.core.hashes import digest
-from modsed_cli.core.logs import Hook, if_slow, log, reports_progress
+from modsed_cli.core.logs import if_slow, log
 from modsed_cli.data.class_bands import class_bands
 from modsed_cli.data.clips import ClipReader
 from modsed_cli.data.corpus import Corpus, Splits
@@ -27,13 +25,14 @@ from modsed_cli.models.detector import Detector
 from modsed_cli.storage import workspace
 from modsed_cli.storage.checkpoints import Tensors
 from modsed_cli.storage.identity import Identity
-from modsed_cli.training import embedding, initialisation, verdict
+from modsed_cli.training import initialisation
 from modsed_cli.training.crop_task import CropTask
 from modsed_cli.training.detector_task import DetectorTask
-from modsed_cli.training.job import Job, Options, restoring_globals
-from modsed_cli.training.loop import Loop
+from modsed_cli.training.job import Job
 from modsed_cli.training.mean_teacher import MeanTeacherTask
+from modsed_cli.training.sanity_check import judge
 from modsed_cli.training.self_training import SelfTrainingTask, is_worthwhile
+from modsed_cli.training.trainer import Trainer
 from modsed_cli.training.validation import Validator
 
 
@@ -57,60 +56,6 @@ def settings_digest(settings: Settings, architecture: Architecture) -> str:
 
 def data_digest(splits: Splits, encoders: Sequence[Identity]) -> str:
     return digest([splits.digest(labels=True), encoders])
-
-
-@reports_progress
-@restoring_globals()
-def finetune(
-    project: ProjectLike = ".",
-    *,
-    name: str | None = None,
-    encoders: Mapping[float, Path] | None = None,
-    settings: Tables | None = None,
-    memory: float | None = None,
-    plain: bool = False,
-    force: bool = False,
-    device: str | None = None,
-    progress: Hook | None = None,
-    **choices: object,
-) -> Path:
-    """Trains a detector on each fold, and returns the run's folder.
-
-    `choices` are keys of [finetune], such as `steps=500`. `encoders` replace the project's own, by cutoff.
-    """
-    project = Project.given(project, settings, {"finetune": choices})
-    options = Options.here(plain, force, memory, device)
-    project = initialisation.with_cutoffs(project)
-    chosen, named = project.settings, name and workspace.run_folder(project, name)
-    corpus = Corpus.open(project)
-    parts = [
-        FoldTraining(fold, _splits(corpus, fold), initialisation.load_encoders(project, fold, encoders))
-        for fold in project.folds
-    ]
-    heard = [each for part in parts for each in part.splits.training + part.splits.validation]
-    pretrained = options.distributed.from_main(lambda: embedding.prepare(corpus, heard, options.runtime))
-    architecture = architecture_for(corpus, parts[0].splits, pretrained)
-    job_digest, data = settings_digest(chosen, architecture), [data_digest(p.splits, p.started_from) for p in parts]
-    # A default name stands for its settings and data: the same command finds its run, and any other gets a new one.
-    kind = chosen.finetune.init if architecture.encoders else architecture.model
-    folder = named or workspace.run_folder(project, f"{kind}-{digest([job_digest, data])[:6]}")
-    if options.distributed.is_main:  # with all its folds' folders there, a run cannot look finished after the first
-        for part in parts:
-            workspace.in_fold(folder, part.fold).mkdir(parents=True, exist_ok=True)
-    for part, its_data in zip(parts, data, strict=True):
-        target = workspace.in_fold(folder, part.fold)
-        title = target.relative_to(folder.parent).as_posix()
-        job = Job(target, title, Identity(job_digest, its_data), chosen.finetune.seed, options)
-        with job.claimed("detector", chosen) as needed:
-            if needed:
-                _train(corpus, part, architecture, job)
-                if options.distributed.is_main:  # before the new model takes its place, so a crash leaves nothing stale
-                    workspace.remove_results(project, folder)
-    if failure := workspace.failure_of(folder):
-        raise ModsedError(f"{folder.name} learned nothing, and does not become the default run. {failure}")
-    if options.distributed.is_main:
-        files.write(folder.parent / workspace.LATEST, folder.name)
-    return folder
 
 
 def _splits(corpus: Corpus, fold: int | None) -> Splits:
@@ -200,13 +145,13 @@ def _train(corpus: Corpus, part: FoldTraining, architecture: Architecture, job: 
         DetectorCheckpoint(header, kept, trained_on).save(job.folder / name)
 
     defaults = task.validator.untuned
-    best = Loop(task, job, on_best=lambda weights: save(workspace.BEST_SO_FAR, weights, defaults)).run()
+    best = Trainer(task, job, on_best=lambda weights: save(workspace.BEST_SO_FAR, weights, defaults)).run()
     if job.options.distributed.is_main:
         task.student.load_state_dict(best)
         with if_slow(f"{job.title}: tuning the thresholds."):
             scored = task.validator.scored(task.student.eval())
             decoding = kept.head.tune(scored, architecture.classes, defaults)
-            failure = verdict.judge(task, part.splits, scored, decoding, stands_out=bool(bands))
+            failure = judge(task, part.splits, scored, decoding, stands_out=bool(bands))
         if failure:
             files.write(job.folder / workspace.LEARNED_NOTHING, failure + "\n")
         else:

@@ -33,7 +33,7 @@ from modsed_cli.storage.workspace import (
     TENSORBOARD,
     in_fold,
 )
-from modsed_cli.training.trial import FastKernels, fast_path_fault
+from modsed_cli.training.self_test import FastKernels, fast_path_fault
 
 MOST_RESIDENT_BYTES = 1.6 * machine.GB  # beyond this, the system's file cache does about as well
 STEP_BYTES = 0.7 * machine.GB  # set aside for a step's own tensors and the libraries that it loads
@@ -57,7 +57,7 @@ def restoring_globals() -> Iterator[None]:
 
 
 @dataclass(frozen=True)
-class Options:
+class JobOptions:
     """How to train. None of this changes what is learned."""
 
     runtime: Runtime
@@ -117,7 +117,7 @@ class Job:
     title: str
     identity: Identity
     seed: int
-    options: Options
+    options: JobOptions
     resumes: bool = False
 
     @contextmanager

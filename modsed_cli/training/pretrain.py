@@ -1,30 +1,90 @@
-"""The `pretrain` stage."""
+"""Pretrains one ModVAE or plain VAE."""
 
-from collections.abc import Mapping
+from collections.abc import Sequence
 from pathlib import Path
 
 import torch
+from torch import Tensor, nn
 
 from modsed_cli.config.grid import FrameGrid
-from modsed_cli.config.project import Project, ProjectLike
-from modsed_cli.config.schema import Tables
+from modsed_cli.config.project import Project
+from modsed_cli.config.settings import Pretrain
 from modsed_cli.core.caller import option
 from modsed_cli.core.errors import UsageError
 from modsed_cli.core.hashes import digest, short_hash
-from modsed_cli.core.logs import Hook, if_slow, log, reports_progress
-from modsed_cli.data.clips import ClipReader
+from modsed_cli.core.logs import if_slow, log
+from modsed_cli.data.clips import Batch, ClipReader
 from modsed_cli.data.corpus import Corpus, Splits
-from modsed_cli.data.splits import hold_out
+from modsed_cli.data.splits import StoredRecording, hold_out
 from modsed_cli.models.checkpoints import EncoderCheckpoint, EncoderHeader, build_within_limit
 from modsed_cli.models.modvae import ModVae, PretrainedEncoder
 from modsed_cli.storage import workspace
 from modsed_cli.storage.identity import Identity
-from modsed_cli.training.job import Job, Options, restoring_globals, stored_identity
-from modsed_cli.training.loop import Loop
-from modsed_cli.training.modvae_task import ModVaeTask
+from modsed_cli.training.job import Job, JobOptions, stored_identity
+from modsed_cli.training.task import Task, Validation, schedule
+from modsed_cli.training.tiles import TileSampler
+from modsed_cli.training.trainer import Trainer
 
 VALIDATION_SHARE = 0.1
 ENCODER_SIZES = {"time_pool", "channels", "strided", "cells", "latent"}
+
+
+class ModVaeTask(Task):
+    capturable = True
+
+    def __init__(
+        self,
+        vae: ModVae,
+        settings: Pretrain,
+        reader: ClipReader,
+        training: Sequence[StoredRecording],
+        validation: Sequence[StoredRecording],
+        job: Job,
+    ) -> None:
+        super().__init__()
+        self.vae, self.settings, self.reader, self.runtime = vae, settings, reader, job.options.runtime
+        distributed = job.options.distributed
+        self.sampler = TileSampler(reader, training, settings.batch, [job.seed], distributed.rank, distributed.size)
+        self.steps = settings.steps or settings.epochs * self.sampler.steps_per_pass
+        self.validate_every = -(-self.steps // settings.epochs)
+        clips = reader.tiles(validation)
+        most = max(self.validate_every * settings.batch // 9, settings.batch)  # keeps the 9:1 when epochs are short
+        self.validation_clips = clips[:: max(len(clips) // most, 1)]
+
+    def learning_rate(self, validation_scores: Sequence[float]) -> float:
+        """Halves every `halve_epochs`, and after each epoch that did not improve on the best."""
+        halvings = sum(
+            epoch % self.settings.halve_epochs == 0 or (epoch > 1 and score <= max(validation_scores[: epoch - 1]))
+            for epoch, score in enumerate(validation_scores, 1)
+        )
+        return self.settings.learning_rate / 2**halvings
+
+    def plan(self, step: int, validation_scores: Sequence[float]) -> Batch:
+        settings = self.settings
+        annealed = min((step // self.validate_every + 1) / settings.anneal_epochs, 1)
+        kl_weight = settings.kl_weight * annealed**settings.anneal_power
+        clips = self.reader.request(self.sampler.clips(step, self.sampler.steps_per_pass))
+        return clips | schedule(step, self.learning_rate(validation_scores), settings.ema, kl_weight=kl_weight)
+
+    def forward(self, plan: Batch) -> dict[str, Tensor]:
+        with self.runtime.autocast():
+            error, kl = self.vae(self.reader.fill(plan)["mels"], plan["valid"])
+        return {"loss": error + plan["kl_weight"] * kl, "reconstruction": error, "kl": kl}
+
+    def averaged(self) -> tuple[nn.Module, nn.Module]:
+        return self.vae.average, self.vae.online
+
+    def validate(self, step: int) -> Validation:
+        """At the full KL weight, so that epochs compare while it is annealed."""
+        random = torch.Generator().manual_seed(0)
+        totals = torch.zeros(3, device=self.runtime.device)
+        for batch in self.reader.batches(self.validation_clips, self.settings.batch, self.runtime.device):
+            with self.runtime.validating():
+                error, kl = self.vae(batch["mels"], batch["valid"], random)
+            totals += torch.stack([error, kl, torch.ones_like(kl)]) * batch["valid"].sum()
+        error_mean, kl_mean, _ = (totals / totals[2]).tolist()
+        loss = error_mean + self.settings.kl_weight * kl_mean
+        return Validation(-loss, {"loss": loss, "reconstruction": error_mean, "kl": kl_mean}, self.vae.average)
 
 
 def require_under_nyquist(cutoffs: tuple[float, ...], grid: FrameGrid) -> None:
@@ -33,38 +93,6 @@ def require_under_nyquist(cutoffs: tuple[float, ...], grid: FrameGrid) -> None:
             f"A cutoff of {max(cutoffs):g} Hz is not under the Nyquist rate of {grid.rate / 2:g} Hz "
             f"({grid.rate:g} frames a second). Choose a lower {option('fc')}, or a shorter hop_length."
         )
-
-
-@reports_progress
-@restoring_globals()
-def pretrain(
-    project: ProjectLike = ".",
-    *,
-    into: Mapping[float, Path] | None = None,
-    settings: Tables | None = None,
-    memory: float | None = None,
-    plain: bool = False,
-    force: bool = False,
-    device: str | None = None,
-    progress: Hook | None = None,
-    **choices: object,
-) -> list[Path]:
-    """Trains an encoder for each cutoff and fold, and returns their folders: the project's own, or those of `into`.
-
-    `choices` are keys of [pretrain], such as `fc=[0.8, 2.4]`.
-    """
-    project = Project.given(project, settings, {"pretrain": choices})
-    chosen, options = project.settings.pretrain, Options.here(plain, force, memory, device)
-    if chosen.prior == "modulation":
-        require_under_nyquist(chosen.fc, project.grid)
-    corpus = Corpus.open(project)
-    kind = workspace.ENCODER_KINDS[chosen.prior]
-    folders = [into[fc] if into else workspace.encoder_folder(project, kind, fc) for fc in chosen.fc]
-    for fold in project.folds:
-        splits = corpus.divide(fold)
-        for fc, folder in zip(chosen.fc, folders, strict=True):
-            _pretrain_one(corpus, splits, fc, workspace.in_fold(folder, fold), options)
-    return folders
 
 
 @if_slow("Preparing the clips and the network.")
@@ -92,7 +120,7 @@ def identity_of(project: Project, splits: Splits, fc: float, as_first_released: 
     return Identity(digest([grid.features.chosen(), sizes, chosen]), splits.digest(labels=False))
 
 
-def _pretrain_one(corpus: Corpus, splits: Splits, fc: float, folder: Path, options: Options) -> None:
+def pretrain_encoder(corpus: Corpus, splits: Splits, fc: float, folder: Path, options: JobOptions) -> None:
     project, title = corpus.project, folder.relative_to(corpus.project.work / "encoders").as_posix()
     settings, grid = project.settings.pretrain.model_copy(update={"fc": (fc,)}), project.grid
     identity, earlier = identity_of(project, splits, fc), identity_of(project, splits, fc, as_first_released=True)
@@ -108,7 +136,7 @@ def _pretrain_one(corpus: Corpus, splits: Splits, fc: float, folder: Path, optio
     with job.claimed("encoder", project.settings.model_copy(update={"pretrain": settings})) as needed:
         if not needed:
             return
-        best = Loop(build_task(corpus, splits, fc, job), job).run()
+        best = Trainer(build_task(corpus, splits, fc, job), job).run()
         if options.distributed.is_main:
             network = PretrainedEncoder(grid)
             network.load_state_dict(best)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from modsed_cli.config.decoding import TALLIED, Decoding, Tally
-from modsed_cli.evaluation.matching import match, within_known
+from modsed_cli.metrics.matching import match, within_known
 from modsed_cli.models.heads import segments
 from modsed_cli.models.heads.base import Judged, as_events
 

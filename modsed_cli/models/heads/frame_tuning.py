@@ -5,9 +5,10 @@ from collections.abc import Sequence
 import numpy as np
 
 from modsed_cli.config.decoding import TALLIED, ClassDecoding, Decoding, Tally
-from modsed_cli.evaluation.metrics import INTERSECTION, THRESHOLD, class_scores, truth_of
-from modsed_cli.evaluation.psds import SCENARIOS, class_roc
-from modsed_cli.evaluation.scored import ScoredClip, known_parts
+from modsed_cli.metrics.base import THRESHOLD, class_scores, truth_of
+from modsed_cli.metrics.dcase_f1 import INTERSECTION
+from modsed_cli.metrics.psds import SCENARIOS, class_roc
+from modsed_cli.metrics.scored import ScoredRecording, known_parts
 from modsed_cli.models.heads.base import Judged
 from modsed_cli.models.heads.smoothing import median, smooth_class
 
@@ -17,18 +18,20 @@ MERGES = ((0.15, 0), (0.3, 0), (0, 1.5), (0, 2), (0, 3), (0, 5))  # a difference
 THRESHOLDS = np.array(sorted(np.arange(1, 20) / 20, key=lambda value: abs(value - 0.5)))  # ties go to the middle
 
 
-def scored_clips(scored: Sequence[Judged]) -> list[ScoredClip]:
+def scored_clips(scored: Sequence[Judged]) -> list[ScoredRecording]:
     return [
         part
         for seconds, grid, scores, annotation in scored
         for clip in [
-            ScoredClip(annotation.name, seconds, grid.edges(len(scores), seconds), scores, annotation.hard_events())
+            ScoredRecording(
+                annotation.name, seconds, grid.edges(len(scores), seconds), scores, annotation.hard_events()
+            )
         ]
         for part in known_parts(clip, annotation.known(seconds))
     ]
 
 
-def intersection_f1(clips: Sequence[ScoredClip], classes: Sequence[str], median_frames: int) -> float:
+def intersection_f1(clips: Sequence[ScoredRecording], classes: Sequence[str], median_frames: int) -> float:
     """The DCASE baseline's measure of a model."""
     truth, reach = truth_of(clips, classes), median_frames // 2
     # Clips padded as the median would pad them and laid end to end, so that one call filters them all.
@@ -41,7 +44,7 @@ def intersection_f1(clips: Sequence[ScoredClip], classes: Sequence[str], median_
     return float(np.mean(values)) if values else 0.0
 
 
-def tune(clips: Sequence[ScoredClip], classes: Sequence[str], defaults: Decoding) -> Decoding:
+def tune(clips: Sequence[ScoredRecording], classes: Sequence[str], defaults: Decoding) -> Decoding:
     """Smoothing by the class's PSDS1, then the threshold by its intersection F1. Ties keep the defaults."""
     if not clips:
         return defaults

@@ -1,1 +1,0 @@
-"""Metrics, the ripple probe and modulation spectra."""

@@ -1,0 +1,115 @@
+"""Runs a grid's trainings as processes of their own, one on each GPU or core."""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+import tempfile
+import threading
+import time
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import NamedTuple
+
+import torch
+
+from modsed_cli.api.finetune import finetune
+from modsed_cli.api.pretrain import pretrain
+from modsed_cli.config.project import Project
+from modsed_cli.core import machine
+from modsed_cli.core.errors import ModsedError
+from modsed_cli.core.logs import log, progress
+from modsed_cli.experiments.plan import Training
+from modsed_cli.runtime.devices import fault_of
+
+LOOK_SECONDS = 0.2
+
+
+def worker_command(training: Training, lifeline: Path, device: str) -> list[str]:
+    """The worker trains for as long as the folder `lifeline` exists."""
+    project = training.project
+    order = {
+        "stage": training.stage,
+        "name": training.folder.name,
+        "project": str(project.folder),
+        "tables": project.file.overrides,
+        "flags": project.flags,
+        "encoders": [(fc, str(folder)) for fc, folder in training.encoders.items()],
+        "device": device,
+        "lifeline": str(lifeline),
+    }
+    return [sys.executable, "-m", "modsed_cli.cli.worker", json.dumps(order)]
+
+
+def run_worker(order_json: str) -> None:
+    order = json.loads(order_json)
+    threading.Thread(target=_stop_without, args=[Path(order["lifeline"])], daemon=True).start()
+    project = Project.open(Path(order["project"]))
+    project = replace(project, file=project.file.model_copy(update=order["tables"])).overridden(*order["flags"])
+    encoders = {fc: Path(folder) for fc, folder in order["encoders"]}
+    if order["stage"] == "pretrain":
+        pretrain(project, into=encoders, device=order["device"])
+    else:
+        finetune(project, name=order["name"], encoders=encoders, device=order["device"])
+
+
+def _stop_without(lifeline: Path) -> None:
+    """On Windows, SIGTERM from another process kills at once. One that a process raises itself lets it save."""
+    while lifeline.exists():
+        time.sleep(LOOK_SECONDS)
+    signal.raise_signal(signal.SIGTERM)
+
+
+class Slot(NamedTuple):
+    """A process's share of the machine."""
+
+    device: str
+    threads: int
+
+
+def worker_slots(jobs: int | None, device: str) -> list[Slot]:
+    """`cuda` is every GPU that works. On a CPU, a core each: small models make more use of one than of several."""
+    devices = [device := device.strip().lower()]
+    if device == "cuda":
+        gpus = (torch.device("cuda", index) for index in range(torch.cuda.device_count()))
+        devices = [str(gpu) for gpu in gpus if not fault_of(gpu)]
+    fitting = max(min(machine.cores(), int(machine.spare_memory(None) // (4 * machine.GB))), 1)
+    count = jobs or (fitting if device == "cpu" else len(devices))
+    return [Slot(devices[index % len(devices)], max(machine.cores() // count, 1)) for index in range(count)]
+
+
+def run_all(title: str, trainings: Sequence[Training], free: list[Slot], logs: Path) -> None:
+    """Finishes what it can, and then reports what failed."""
+    waiting, failures = [each for each in trainings if not each.finished], []
+    running: dict[subprocess.Popen, tuple[Training, Slot, Path]] = {}
+    logs.mkdir(parents=True, exist_ok=True)
+    try:
+        with (
+            tempfile.TemporaryDirectory(prefix="modsed-") as lifeline,  # once it is gone, each worker saves and ends
+            progress(title, len(trainings), len(trainings) - len(waiting)) as advance,
+        ):
+            while waiting or running:
+                while waiting and free:
+                    training, slot = waiting.pop(0), free.pop()
+                    path = logs / f"{training.folder.name}.log"
+                    command = worker_command(training, Path(lifeline), slot.device)
+                    environment = os.environ | {"OMP_NUM_THREADS": str(slot.threads), "PYTHONIOENCODING": "utf-8"}
+                    with path.open("wb") as output:
+                        process = subprocess.Popen(command, env=environment, stdout=output, stderr=output)
+                    running[process] = training, slot, path
+                time.sleep(0.2)
+                for process in [process for process in running if process.poll() is not None]:
+                    training, slot, path = running.pop(process)
+                    free.append(slot)
+                    if process.returncode and not training.finished:  # one that learned nothing is a result too
+                        last = path.read_text("utf-8", "replace").strip().rpartition("\n")[2].removeprefix("Error: ")
+                        log.error(f"{training.folder.name} failed: {last} (see {path})")
+                        failures.append(training)
+                    advance(status=f"finished {training.folder.name}")
+    finally:
+        for process in running:
+            process.wait()
+    if failures:
+        raise ModsedError(f"{len(failures)} training(s) failed. The same command carries on with what is missing.")

@@ -1,0 +1,1 @@
+"""Metrics of sound event detection. Every module here may register some."""

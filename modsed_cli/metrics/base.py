@@ -1,0 +1,78 @@
+"""What a metric is, and what it is measured from."""
+
+from abc import ABC, abstractmethod
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from functools import cached_property
+from statistics import fmean
+from typing import ClassVar, NamedTuple
+
+import numpy as np
+
+from modsed_cli.annotations.events import Event
+from modsed_cli.metrics.scored import Comparison, ScoredRecording
+from modsed_cli.metrics.sweep import Truth
+
+THRESHOLD = 0.5
+Value = float | None  # None where there is nothing to measure, such as the precision of no detections
+
+
+class Statistic(NamedTuple):
+    key: str  # in `score --json` and in experiment files
+    title: str
+    form: str = ".4f"
+    by_class: bool = True
+    in_table: bool = True  # of those by class
+
+    def text(self, value: Value) -> str:
+        return "-" if value is None else format(value, self.form)
+
+
+def truth_of(clips: Sequence[ScoredRecording], classes: Sequence[str]) -> Truth:
+    return Truth(classes, [clip.edges for clip in clips], [clip.events for clip in clips])
+
+
+def class_scores(clips: Sequence[ScoredRecording], column: int) -> np.ndarray:
+    return np.concatenate([clip.scores[:, column] for clip in clips])
+
+
+def mean(values: Iterable[float]) -> Value:
+    listed = list(values)
+    return fmean(listed) if listed else None
+
+
+def ratio(part: float, whole: float) -> Value:
+    return part / whole if whole else None
+
+
+class Evidence:
+    """Event metrics read `recordings`. DCASE's read `clips`, which are the recordings' known stretches."""
+
+    def __init__(self, recordings: Sequence[Comparison], classes: Sequence[str], plain: bool, drop_empty: bool) -> None:
+        self.recordings = [each for each in recordings if each.parts and (each.truth or not drop_empty)]
+        self.clips = [part for each in recordings for part in each.parts if part.events or not drop_empty]
+        self.classes, self.plain = list(classes), plain
+        labelled = {event.label for clip in self.clips for event in clip.events}
+        self.present = {label: column for column, label in enumerate(classes) if label in labelled}
+
+    @cached_property
+    def matches(self) -> dict[str, list[tuple[Event, Event]]]:
+        """By class, each labelled event that was found, with its detection."""
+        by_class = defaultdict(list)
+        for each in self.recordings:
+            for true, detected in each.pairs:
+                by_class[each.truth[true].label].append((each.truth[true], each.found[detected]))
+        return by_class
+
+
+class Metric(ABC):
+    """Does its counting once, when it is made, and then gives its figures for any set of classes."""
+
+    statistics: ClassVar[tuple[Statistic, ...]]
+
+    @abstractmethod
+    def __init__(self, evidence: Evidence) -> None: ...
+
+    @abstractmethod
+    def of(self, labels: Sequence[str]) -> tuple[Value, ...]:
+        """In the order of `figures`."""

@@ -1,0 +1,81 @@
+"""The table of metrics. `score`, `report` and experiments offer whatever is in it."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from typing import Any, cast
+
+from modsed_cli.core.errors import ModsedError
+from modsed_cli.core.logs import if_slow
+from modsed_cli.metrics.base import Evidence, Metric, Statistic, Value
+from modsed_cli.metrics.dcase_f1 import CollarF1, IntersectionF1, SegmentF1
+from modsed_cli.metrics.events import EventF1, Fusions, SequenceError, Timing
+from modsed_cli.metrics.psds import PsdScores
+from modsed_cli.metrics.scored import Comparison
+
+METRICS: dict[type[Metric], str] = {  # each with the family that it is shown in
+    EventF1: "events",
+    Fusions: "events",
+    Timing: "events",
+    SequenceError: "events",
+    PsdScores: "dcase",
+    CollarF1: "dcase",
+    IntersectionF1: "dcase",
+    SegmentF1: "dcase",
+}
+STATISTICS = {statistic.key: statistic for metric in METRICS for statistic in metric.statistics}
+
+
+def statistics_of(family: str) -> list[Statistic]:
+    return [statistic for metric in METRICS if METRICS[metric] == family for statistic in metric.statistics]
+
+
+class Metrics:
+    """Every figure: over all classes, for each class that has events, and for any other set of classes."""
+
+    def __init__(self, evidence: Evidence) -> None:
+        self.evidence, self.clips = evidence, len(evidence.clips)
+        self._measured = {metric: metric(evidence) for metric in METRICS}
+        self.rocs = cast(PsdScores, self._measured[PsdScores]).rocs  # by scenario and class
+        self.overall = self.of(evidence.classes, STATISTICS)
+        by_class = [key for key, statistic in STATISTICS.items() if statistic.by_class]
+        self.classes = {label: self.of([label], by_class) for label in evidence.present}
+        self.absent = [label for label in evidence.classes if label not in evidence.present]  # in no mean
+        self.confusions = Counter(
+            (true.label, found.label) for each in evidence.recordings for true, found in each.confused
+        )
+
+    def of(self, labels: Sequence[str], keys: Iterable[str]) -> dict[str, Value]:
+        wanted = list(keys)
+        values: dict[str, Value] = {}
+        for metric in self._measured.values():
+            own = [statistic.key for statistic in metric.statistics]
+            if not set(own).isdisjoint(wanted):
+                values.update(zip(own, metric.of(labels), strict=True))
+        return {key: values[key] for key in wanted}
+
+    def count(self, key: str, labels: Sequence[str] | None = None) -> int:
+        """A figure that counts events, by default those of all classes."""
+        return int((self.overall if labels is None else self.of(labels, [key]))[key] or 0)
+
+    def as_json(self) -> dict[str, Any]:
+        return {
+            **self.overall,
+            "clips": self.clips,
+            "classes": self.classes,
+            "classes_without_events": self.absent,
+            "detected_without_events": {label: self.count("detected_events", [label]) for label in self.absent},
+            "confusions": [
+                {"true": true, "detected": found, "events": count}
+                for (true, found), count in self.confusions.most_common()
+            ],
+        }
+
+
+@if_slow("Working out the metrics.")
+def evaluate(
+    recordings: Sequence[Comparison], classes: Sequence[str], plain: bool = False, drop_empty: bool = False
+) -> Metrics:
+    evidence = Evidence(recordings, classes, plain, drop_empty)
+    if not evidence.present:
+        raise ModsedError("The ground truth has no events, so there is nothing to score.")
+    return Metrics(evidence)

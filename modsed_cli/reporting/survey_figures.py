@@ -1,0 +1,98 @@
+"""Figures of one recording's detections, and of a survey's counts."""
+
+from collections import Counter
+from collections.abc import Iterable
+
+import numpy as np
+from matplotlib import colormaps
+from matplotlib.axes import Axes
+from matplotlib.ticker import MaxNLocator
+
+from modsed_cli.annotations.writers import AnnotatedRecording
+from modsed_cli.audio.blocks import pieces
+from modsed_cli.audio.sound import Sound
+from modsed_cli.data.logmel import LogMel
+from modsed_cli.data.spool import Spool
+from modsed_cli.inference.run import Run
+from modsed_cli.reporting.canvas import BLUE, GREY, colour, draw_spectrogram, new_figure, png
+from modsed_cli.surveys.summary import Summary
+
+COLUMNS = 3000
+MOST_LANES = 20
+MOST_CLASSES, MOST_COLUMNS, MOST_TICKS, LONGEST_NAME = 30, 900, 24, 40
+
+
+def _thinned(blocks: Iterable[np.ndarray], rows: int) -> np.ndarray:
+    """The highest values of each stretch, so that short events stay visible in a long recording."""
+    step = max(rows // COLUMNS, 1)
+    return np.concatenate([np.maximum.reduceat(p, np.arange(0, len(p), step)) for p in pieces(blocks, 16 * step)])
+
+
+def plot_detection(run: Run, sound: Sound, spool: Spool, found: AnnotatedRecording) -> bytes:
+    """A PNG with a lane for each detected class: its frame scores as a line, and its events as shaded spans."""
+    features, scores = run.grid.features, _thinned(spool.blocks(), spool.frames)
+    detected = {event.label for event in found.events}
+    ranked = sorted(range(len(run.classes)), key=lambda at: (run.classes[at] not in detected, -scores[:, at].max()))
+    lanes = sorted(ranked[: min(max(len(detected), 3), MOST_LANES)])
+    figure = new_figure(11, 2.9 + 0.45 * len(lanes))
+    top, bottom = figure.subplots(2, sharex=True, height_ratios=(2.2, 0.45 * len(lanes)))
+    mels = _thinned(LogMel(features).rows(sound), spool.frames * run.grid.pool)
+    draw_spectrogram(top, mels, features, 0, found.seconds)
+    top.set_title(found.name)
+    times = (np.arange(len(scores)) + 0.5) * found.seconds / len(scores)
+    for lane, column in enumerate(lanes):
+        spans = [(e.onset, e.offset - e.onset) for e in found.events if e.label == run.classes[column]]
+        bottom.broken_barh(spans, (-lane, 0.85), color=colour(column), alpha=0.3, linewidth=0.5)
+        bottom.plot(times, 0.85 * scores[:, column] - lane, color=colour(column), linewidth=1)
+    bottom.set_yticks(0.42 - np.arange(len(lanes)), [run.classes[column] for column in lanes])
+    bottom.set(xlabel="seconds (lines: scores from 0 to 1; shaded: events)", xlim=(0, found.seconds))
+    return png(figure)
+
+
+def _short(name: str) -> str:
+    return name if len(name) <= LONGEST_NAME else "…" + name[-LONGEST_NAME:]
+
+
+def plot_summary(summary: Summary) -> bytes:
+    """A PNG. Time in which nothing was recorded is hatched, and silence is pale."""
+    totals: Counter[str] = Counter()
+    for group in summary.groups:
+        totals.update(group.counts)
+    labels = [label for label, _ in totals.most_common(MOST_CLASSES)] or ["no events"]
+    figure = new_figure(10, 0.26 * len(labels) + (1.3 if summary.by == "class" else 3.4))
+    if summary.by == "class":
+        top, recorded = figure.subplots(), summary.groups[0].recorded
+        top.barh(range(len(labels)), [totals[label] for label in labels], color=BLUE)
+        top.invert_yaxis()
+        top.xaxis.set_major_locator(MaxNLocator(integer=True))
+        top.set_xlabel(f"events in {recorded / 3600:.3g} recorded hours" if recorded else "events")
+    else:
+        top, bottom = figure.subplots(2, sharex=True, height_ratios=(0.26 * len(labels) + 0.4, 1))
+        _draw_groups(top, bottom, summary, labels)
+    top.set_yticks(range(len(labels)), list(map(_short, labels)))
+    if len(totals) > len(labels):
+        figure.suptitle(f"The {len(labels)} most frequent of {len(totals)} classes")
+    return png(figure)
+
+
+def _draw_groups(top: Axes, bottom: Axes, summary: Summary, labels: list[str]) -> None:
+    groups, step = summary.groups, -(-len(summary.groups) // MOST_COLUMNS)
+    firsts = np.arange(0, len(groups), step)
+    counts = np.add.reduceat([[group.counts[label] for group in groups] for label in labels], firsts, 1)
+    gaps = np.logical_and.reduceat([group.is_gap for group in groups], firsts)
+    minutes = np.add.reduceat([np.nan if group.recorded is None else group.recorded / 60 for group in groups], firsts)
+    top.patch.set(hatch="////", edgecolor=GREY)
+    shown = np.ma.masked_where(np.broadcast_to(gaps, counts.shape), counts)
+    image = top.imshow(
+        shown, colormaps["YlGnBu"], aspect="auto", interpolation="nearest", vmin=0, vmax=counts.max() or 1
+    )
+    top.figure.colorbar(image, ax=top, label="events", ticks=MaxNLocator(4, integer=True), aspect=8)
+    top.set_title("Hatched: no recording" + " is known" * bool(np.isnan(minutes).any()), loc="left")
+    bottom.bar(range(len(firsts)), minutes, 0.9 if len(firsts) < 150 else 1, color=GREY)
+    bottom.set(ylabel="minutes\nrecorded", ylim=(0, None))
+    if (unknown := np.flatnonzero(np.isnan(minutes))).size:
+        bottom.plot(unknown, np.zeros(len(unknown)), "x", color=GREY, clip_on=False, label="unknown")
+        bottom.legend(loc="upper right")
+    ticks = range(0, len(firsts), -(-len(firsts) // MOST_TICKS))
+    bottom.set_xticks(ticks, [_short(groups[firsts[at]].name) for at in ticks], rotation=40, ha="right")
+    bottom.set_xlabel(summary.by.replace("-", " ") + f" ({step} in each column)" * (step > 1))

@@ -1,0 +1,83 @@
+"""Readies the pretrained model that `--embeddings` names: checks that it fits the project, and caches its rows."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+import torch
+
+from modsed_cli.config.architecture import Embedding
+from modsed_cli.config.grid import FrameGrid
+from modsed_cli.core.errors import ModsedError, some
+from modsed_cli.core.logs import log
+from modsed_cli.data.class_bands import class_bands
+from modsed_cli.data.corpus import Corpus
+from modsed_cli.data.extraction import extract
+from modsed_cli.data.splits import StoredRecording
+from modsed_cli.data.store import Extractor
+from modsed_cli.inference.bandwidth_extension import out_of_reach
+from modsed_cli.inference.embeddings import Embedder, LastLayerEmbedder
+from modsed_cli.models.pretrained import AUDIO_FAMILIES, family_of, image, sources
+from modsed_cli.models.pretrained.base import RATE, AudioModel
+from modsed_cli.runtime.runtime import Runtime
+
+ROW_SECONDS = 0.04, 0.08  # the shortest and the longest: finer rows only fill the disk
+
+
+def prepare_embedding(corpus: Corpus, recordings: Sequence[StoredRecording], runtime: Runtime) -> Embedding | None:
+    settings = corpus.project.settings.finetune
+    if settings.embeddings is None:
+        return None
+    source = sources.find(settings.embeddings)
+    if (family := family_of(source)) == "timm" and settings.embedding_layers == "all":
+        return image.describe(source, settings.tune_layers)
+    _require_within_hearing(source.name, corpus, recordings)
+    if settings.embedding_layers == "last":
+        embedder: Embedder | LastLayerEmbedder = LastLayerEmbedder(source, runtime.device)
+    else:
+        model = AUDIO_FAMILIES[family].model(source)
+        named = Embedding(source=source.name, kind=family, revision=source.revision, weights=model.weights)
+        embedder = Embedder(model, _fitted(named, model, corpus.project.grid, settings.tune_layers), runtime)
+    _cache(corpus, embedder, recordings, runtime)
+    return embedder.embedding
+
+
+def _fitted(named: Embedding, model: AudioModel, grid: FrameGrid, tuned: int) -> Embedding:
+    if tuned > model.depth:
+        raise ModsedError(f"{named.source} has {model.depth} layers, so {tuned} cannot be finetuned.")
+    wanted = min(max(4 / grid.rate, ROW_SECONDS[0]), ROW_SECONDS[1])
+    row_seconds, layers = max(round(wanted * RATE / model.hop), 1) * model.hop / RATE, model.depth - tuned + 1
+    return named.model_copy(
+        update={
+            "width": layers * model.width,
+            "layers": layers,
+            "row_seconds": row_seconds,
+            "stride": next(stride for stride in (16, 4, 1) if stride == 1 or stride < 1.2 * row_seconds * grid.rate),
+            "tuned": tuned,
+            "layer_shape": model.layer(model.depth - 1).shape if tuned else None,
+        }
+    )
+
+
+def _require_within_hearing(name: str, corpus: Corpus, recordings: Sequence[StoredRecording]) -> None:
+    features, top = corpus.project.settings.features, RATE / 2
+    if features.top_hz <= top:
+        return
+    bands = class_bands(corpus.store, features, recordings)
+    counts = Counter(event.label for each in recordings for event in each.annotation.events)
+    above = out_of_reach(bands, top)
+    remedy = "An image network such as timm/resnet18.a1_in1k hears any range."
+    if features.f_min >= top or 2 * sum(counts[label] for label in above) > counts.total():
+        raise ModsedError(f"{name} hears nothing above {top:g} Hz, where this project's sounds lie. {remedy}")
+    deaf_to = f", where {some(above, 10)} mostly lie" if above else f"; the project reaches {features.top_hz:g} Hz"
+    log.warning(f"{name} hears nothing above {top:g} Hz{deaf_to}. {remedy}")
+
+
+def _cache(corpus: Corpus, embedder: Extractor, recordings: Sequence[StoredRecording], runtime: Runtime) -> None:
+    """On a CPU, a recording for each core is faster than all cores on one."""
+    threads = torch.get_num_threads()
+    workers = threads if runtime.device.type == "cpu" else 1
+    torch.set_num_threads(threads // workers)
+    try:
+        extract(corpus.project.work / "features", embedder, list({each.path: 0 for each in recordings}), workers)
+    finally:
+        torch.set_num_threads(threads)

@@ -1,0 +1,137 @@
+"""A fast path proves itself before it trains: a miniature of the network takes a step both ways."""
+
+import copy
+import importlib.metadata
+import json
+import platform
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from modsed_cli import models
+from modsed_cli.config.settings import Sizes
+from modsed_cli.core import files, machine
+from modsed_cli.core.errors import ModsedError
+from modsed_cli.core.hashes import digest, hash_file
+from modsed_cli.core.logs import if_slow
+from modsed_cli.data.clips import Batch
+from modsed_cli.models.convolution import ConvStack, GatedBlock, ReluBlock, is_wide
+from modsed_cli.models.layers import ConvUnit, as_image, as_steps, in_time
+from modsed_cli.models.recurrent import BiGRU, run_together
+from modsed_cli.runtime.distributed import Distributed
+from modsed_cli.runtime.runtime import Runtime
+from modsed_cli.training.task import Task, Validation, schedule
+from modsed_cli.training.train_step import EAGER_STEPS, TrainStep
+
+VERSION = 1
+FLOAT32_ERROR, BFLOAT16_ERROR = 0.005, 0.25  # as shares of a tensor's norm
+SMALL_GRADIENT = 0.05  # of the largest: a bias before a batch norm has a gradient that is all rounding
+CLIPS, FRAMES, BANDS, WIDTH = 4, 32, 8, 16
+
+
+class FastKernels(NamedTuple):
+    """What of the fast path a network uses. Nothing else is compiled for its trial."""
+
+    gated: bool
+    cells: tuple[int, ...]
+    cpu_bf16: bool
+
+    @classmethod
+    def of(cls, network: nn.Module, cpu_bf16: bool) -> "FastKernels":
+        cells = {module.hidden_size for module in network.modules() if isinstance(module, BiGRU)}
+        gated = any(isinstance(module, GatedBlock) for module in network.modules())
+        return cls(gated, tuple(sorted(cells)), cpu_bf16 or is_wide(network))
+
+
+class _Miniature(Task):
+    capturable = True
+    runtime: Runtime
+
+    def __init__(self, parts: FastKernels) -> None:
+        super().__init__()
+        self.on_cpu = parts.cpu_bf16
+        block = GatedBlock if parts.gated else ReluBlock
+        self.stack = ConvStack(block, (1, 8, 16), BANDS, Sizes(strided=not parts.gated), dropout=0, time_pool=2)
+        self.unit = ConvUnit(in_time(self.stack.width, WIDTH))
+        self.grus = nn.ModuleList(BiGRU(WIDTH, cells) for cells in parts.cells for _ in range(2))
+        self.output = nn.Linear(WIDTH + 4 * sum(parts.cells), 4)
+        for norm in (module for module in self.modules() if isinstance(module, nn.BatchNorm2d)):
+            nn.init.constant_(norm.bias, 2)  # near a ReLU's corner, rounding alone turns a gradient on or off
+        self.batch = {"mels": torch.randn(CLIPS, 1, FRAMES, BANDS), "targets": torch.randn(CLIPS, FRAMES // 2, 4)}
+
+    def plan(self, step: int, validation_scores: Sequence[float]) -> Batch:
+        return self.batch | schedule(step, learning_rate=0, ema=0)
+
+    def forward(self, plan: Batch) -> dict[str, Tensor]:
+        grus = [module for module in self.grus if isinstance(module, BiGRU)]
+        with self.runtime.autocast(self.on_cpu):
+            steps = as_steps(self.unit(as_image(self.stack(plan["mels"]))))
+            states = [each for at in range(0, len(grus), 2) for each in run_together(grus[at : at + 2], [steps] * 2)]
+            outputs = self.output(torch.cat([steps, *states], -1)).float()
+        return {"loss": (outputs - plan["targets"]).square().mean(), "outputs": outputs}
+
+    def validate(self, step: int) -> Validation:
+        return Validation(0, {}, self)
+
+
+def _step(miniature: _Miniature, runtime: Runtime) -> tuple[Tensor, list[Tensor]]:
+    """Outputs and gradients. The rate is zero, so a CUDA graph's first replay still has the same weights."""
+    task = copy.deepcopy(miniature)
+    task.runtime = runtime
+    train_step = TrainStep(task, runtime, Distributed())
+    for step in range(EAGER_STEPS + 1 if train_step.graphed else 1):
+        outputs = train_step(task.plan(step, []))["outputs"]
+    return outputs.cpu(), [(torch.zeros_like(p) if p.grad is None else p.grad).cpu() for p in task.parameters()]
+
+
+@if_slow("Compiling the fast path and trying it against the plain one. This is done once.")
+def errors_of(runtime: Runtime, parts: FastKernels) -> dict[str, float]:
+    """How far the fast path's outputs and worst gradient lie from the plain path's."""
+    with torch.random.fork_rng(devices=[]):
+        torch.default_generator.manual_seed(0)
+        miniature = _Miniature(parts)
+        outputs, gradients = _step(miniature, Runtime(runtime.device, plain=True))
+        fast_outputs, fast_gradients = _step(miniature, runtime)
+    norms = torch.stack([each.norm() for each in gradients])
+    gaps = torch.stack([(fast - plain).norm() for fast, plain in zip(fast_gradients, gradients, strict=True)])
+    return {
+        "outputs": float((fast_outputs - outputs).norm() / outputs.norm()),
+        "gradients": float((gaps / norms.clamp(min=SMALL_GRADIENT * norms.max())).max()),
+    }
+
+
+def _verdict_path(runtime: Runtime, parts: FastKernels) -> Path:
+    device, versions = runtime.device, [platform.python_version(), torch.__version__]
+    for package in ("numba", "triton"):
+        with suppress(importlib.metadata.PackageNotFoundError):
+            versions.append(importlib.metadata.version(package))
+    card = torch.cuda.get_device_name(device) if device.type == "cuda" else device.type
+    hardware = [platform.node(), platform.platform(), torch.backends.cpu.get_cpu_capability(), card, runtime.triton]
+    sources = [hash_file(path) for path in sorted(Path(models.__file__).parent.rglob("*.py"))]
+    return machine.state_folder() / "fast-paths" / f"{digest([VERSION, hardware, versions, sources, parts])}.json"
+
+
+def fast_path_fault(runtime: Runtime, parts: FastKernels, remember: bool = True) -> str | None:
+    """As a clause. A comparison is made once; an error may pass or be mended, so it is not remembered."""
+    parts = parts._replace(cpu_bf16=parts.cpu_bf16 and runtime.cpu_bf16)
+    path = _verdict_path(runtime, parts)
+    with suppress(OSError, ValueError, KeyError, TypeError):
+        return json.loads(path.read_bytes())["fault"]
+    try:
+        errors = errors_of(runtime, parts)
+    except Exception as error:  # compilers and drivers raise anything
+        reason = str(error).strip().partition("\n")[0]
+        return f"it failed in a trial step ({type(error).__name__}: {reason:.200})"
+    allowed = BFLOAT16_ERROR if runtime.bf16 or parts.cpu_bf16 else FLOAT32_ERROR
+    wrong = [
+        f"its {name} were off by {error:.0%} in a trial step" for name, error in errors.items() if not error < allowed
+    ]
+    fault = wrong[0] if wrong else None
+    if remember:
+        with suppress(ModsedError):  # a home folder may be read-only
+            files.write(path, json.dumps({"version": VERSION, "fault": fault}))
+    return fault

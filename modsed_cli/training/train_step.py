@@ -1,0 +1,109 @@
+"""One optimisation step: forward, backward, the optimisers and the moving average. On a GPU it becomes a CUDA graph."""
+
+import inspect
+from collections.abc import Iterator
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn.parallel import DistributedDataParallel
+
+from modsed_cli.data.clips import Batch
+from modsed_cli.runtime.distributed import Distributed
+from modsed_cli.runtime.runtime import Runtime
+from modsed_cli.storage.checkpoints import Tensors, prefixed, under
+from modsed_cli.training.task import Task
+
+EAGER_STEPS = 3  # compilation, cuDNN's search and Adam's state must all be done before the capture
+
+
+def _in_parallel(task: Task) -> nn.Module:
+    """Each process keeps its own batch-norm statistics. Newer torch has another name for that option."""
+    newer = "forward_sync_buffers" in inspect.signature(DistributedDataParallel).parameters
+    option: dict[str, Any] = {"forward_sync_buffers" if newer else "broadcast_buffers": False}
+    return DistributedDataParallel(task, **option)
+
+
+class TrainStep:
+    def __init__(self, task: Task, runtime: Runtime, distributed: Distributed) -> None:
+        self.task, self.runtime = runtime.for_training(task), runtime
+        self.graphed = runtime.fast_gpu and distributed.size == 1 and task.capturable
+        self.optimizers = task.optimizers(runtime, self.graphed)
+        self.groups = [group for optimizer in self.optimizers for group in optimizer.param_groups]
+        for group in self.groups if self.graphed else ():
+            group["lr"] = torch.tensor(0.0, device=runtime.device)
+        self.losses: nn.Module = _in_parallel(task) if distributed.size > 1 else task
+        pair = task.averaged()
+        self.average: list[Tensor] = list(pair[0].parameters()) if pair else []
+        self.followed: list[Tensor] = list(pair[1].parameters()) if pair else []
+        self.taken = 0
+        self.graph: torch.cuda.CUDAGraph | None = None
+        self.inputs: Batch = {}
+        self.outputs: dict[str, Tensor] = {}
+
+    def __call__(self, plan: Batch) -> dict[str, Tensor]:
+        """The losses stay on the device, and hold until the next call."""
+        self._upload(plan)
+        if not self.graphed:
+            self.outputs = self._update()
+        elif self.taken < EAGER_STEPS:
+            side = torch.cuda.Stream()
+            side.wait_stream(torch.cuda.current_stream())
+            with torch.cuda.stream(side):
+                self.outputs = self._update()
+            torch.cuda.current_stream().wait_stream(side)
+        else:
+            if self.graph is None:
+                self.graph = torch.cuda.CUDAGraph()
+                with torch.cuda.graph(self.graph):
+                    self.outputs = self._update()
+            self.graph.replay()
+        self.taken += 1
+        return self.outputs
+
+    def _upload(self, plan: Batch) -> None:
+        if not self.graphed:
+            for group in self.groups:
+                group["lr"] = float(plan["learning_rate"]) * group.get("scale", 1)
+            self.inputs = {name: value.to(self.runtime.device) for name, value in plan.items()}
+            return
+        # A graph reads fixed addresses.
+        self.inputs = self.inputs or {name: value.to(self.runtime.device) for name, value in plan.items()}
+        for name, value in plan.items():
+            self.inputs[name].copy_(value.pin_memory(), non_blocking=True)
+        for group in self.groups:
+            group["lr"].copy_(self.inputs["learning_rate"] * group.get("scale", 1))
+
+    def _update(self) -> dict[str, Tensor]:
+        self.task.zero_grad()
+        with self.runtime.precision():
+            losses = self.losses(self.inputs)
+            losses["loss"].backward()
+        for optimizer in self.optimizers:
+            optimizer.step()
+        if self.average:
+            with torch.no_grad():
+                # A list of tensors times a tensor, unlike lerp by a number, can change between replays.
+                moves = torch._foreach_sub(self.followed, self.average)
+                torch._foreach_mul_(moves, 1 - self.inputs["ema"])
+                torch._foreach_add_(self.average, moves)
+        return {name: value.detach() for name, value in losses.items()}
+
+    def _states(self) -> Iterator[tuple[str, Tensor, dict[str, Tensor]]]:
+        """Each trained parameter with its name and what its optimiser remembers of it."""
+        owners = {p: each for each in self.optimizers for group in each.param_groups for p in group["params"]}
+        return ((name, p, owners[p].state[p]) for name, p in self.task.named_parameters() if p in owners)
+
+    def state(self) -> Tensors:
+        tensors = prefixed("task", self.task.state_dict())
+        for name, _, state in self._states():
+            tensors |= prefixed(f"adam.{name}", state)
+        return tensors
+
+    def restore(self, tensors: Tensors) -> None:
+        self.task.load_state_dict(under("task", tensors))
+        for name, parameter, state in self._states():
+            for key, value in under(f"adam.{name}", tensors).items():
+                # Fused Adam needs its moments in the parameter's own memory layout.
+                home = value.to(self.runtime.device if self.runtime.fuses else "cpu") if key == "step" else parameter
+                state[key] = torch.empty_like(home).copy_(value)
