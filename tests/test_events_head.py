@@ -12,9 +12,9 @@ from modsed_cli.annotations.events import Annotation, Event
 from modsed_cli.config.architecture import Architecture
 from modsed_cli.config.decoding import untuned
 from modsed_cli.config.settings import Features, Postprocess, Sizes
-from modsed_cli.models.heads import segments
 from modsed_cli.models.heads.base import Judged, Prediction
 from modsed_cli.models.heads.events import EventsHead
+from modsed_cli.postprocess import onset_decoder
 from modsed_cli.training.muon import orthogonalised
 
 DESIGN = Architecture(
@@ -57,8 +57,8 @@ def test_one_sound_gets_one_label_and_two_sounds_two():
 @given(st.integers(0, 999), st.lists(st.integers(0, 200), max_size=8))
 def test_blocks_of_any_size_give_the_same_events(seed, cuts):
     outputs = np.random.default_rng(seed).random((40, 6), np.float32).repeat(5, 0) ** 3
-    whole = segments.find([outputs], DECODING)
-    assert whole and segments.find(np.split(outputs, sorted(cuts)), DECODING) == whole
+    whole = onset_decoder.find_events([outputs], DECODING)
+    assert whole and onset_decoder.find_events(np.split(outputs, sorted(cuts)), DECODING) == whole
 
 
 def test_the_loss_of_one_frame():

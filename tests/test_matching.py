@@ -6,7 +6,7 @@ import pytest
 from modsed_cli.annotations.events import Event
 from modsed_cli.core.spans import overlap
 from modsed_cli.metrics.matching import match, within_known
-from modsed_cli.metrics.scored import ScoredRecording, known_parts
+from modsed_cli.metrics.scored import ScoredRecording
 
 
 def random_events(random, count=60):

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from helpers import SHARED, append, modsed, needs_shared
+from modsed_cli.postprocess.frame_tuning import tune
 
 from modsed_cli.annotations.events import Annotation, Event, merged
 from modsed_cli.config.decoding import untuned
@@ -13,8 +14,7 @@ from modsed_cli.config.settings import Postprocess
 from modsed_cli.core.spans import true_spans
 from modsed_cli.metrics.evaluation import evaluate
 from modsed_cli.metrics.scored import Comparison, ScoredRecording
-from modsed_cli.models.heads.boxes import box_scores
-from modsed_cli.models.heads.frame_tuning import tune
+from modsed_cli.postprocess.boxes import box_scores
 
 CLASSES = ["a", "b", "c"]
 

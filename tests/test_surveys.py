@@ -23,7 +23,7 @@ from modsed_cli.inference import workers
 from modsed_cli.inference.run import Run
 from modsed_cli.inference.selection import Selection
 from modsed_cli.metrics.scored import ScoredRecording
-from modsed_cli.models.heads import frame_tuning
+from modsed_cli.postprocess import frame_tuning
 from modsed_cli.reporting.survey_figures import plot_summary
 from modsed_cli.surveys import detection
 from modsed_cli.surveys.detections import Survey, SurveyRecording

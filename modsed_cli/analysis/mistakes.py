@@ -31,7 +31,7 @@ def worst(recordings: Sequence[Comparison], classes: Sequence[str], count: int) 
         for true, found in each.confused:
             causes |= {true: f"detected as {found.label}", found: f"labelled as {true.label}"}
         for event in each.misses:
-            score = _mean_score(each.clip, event, classes.index(event.label))
+            score = _mean_score(each.recording, event, classes.index(event.label))
             misses.append(Mistake(each, event._replace(confidence=score), causes.get(event, "")))
         alarms += [Mistake(each, event, causes.get(event, "")) for event in each.false_alarms]
     misses.sort(key=lambda mistake: mistake.event.confidence)

@@ -3,7 +3,7 @@
 import re
 import shutil
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache
 from itertools import count
 from pathlib import Path, PurePosixPath
@@ -47,7 +47,7 @@ class Scoring:
         return [part for each in self.recordings for part in each.parts]
 
 
-def score_run(project: Project, run: Run, part: HeldOutSplit = "test", smoothing: Method | None = None) -> Scoring:
+def score_run(project: Project, run: Run, part: HeldOutSplit = "test", method: Method | None = None) -> Scoring:
     """The detections are those of `detect`, with `smoothing` as its --postprocess."""
     run.use_cached_embeddings(project.work / "features")
     models = held_out(project, run, part)
@@ -66,11 +66,14 @@ def score_run(project: Project, run: Run, part: HeldOutSplit = "test", smoothing
                 scoring.failed += 1
                 continue
             columns = [model.classes.index(label) for label in scoring.classes]
-            scores = model.smoothed(found, smoothing or run.scoring_smoothing)[:, columns]
+            scores = model.smoothed(found, method or run.scoring_method)[:, columns]
             name = each.name if unique else f"{each.split}/{each.name}"
-            clip = ScoredRecording(name, float(found.edges[-1]), found.edges, scores, [])
-            compared = Comparison.of(clip, each.annotation, model.decode(found, smoothing), scoring.classes)
-            overruns += count_overruns(compared.clip.events, each.name, clip.seconds)
+            events = [event for event in each.annotation.events if event.label in scoring.classes]
+            annotation = replace(each.annotation, events=events, labelled=each.annotation.vouched_for())
+            scored = ScoredRecording(name, float(found.edges[-1]), found.edges, scores, annotation)
+            detected = [event for event in model.decode(found, method) if event.label in scoring.classes]
+            compared = Comparison(scored, detected)
+            overruns += count_overruns(scored.events, each.name, scored.seconds)
             scoring.recordings.append(compared)
             scoring.paths[compared] = each.path
     if overruns and part == "test":
@@ -174,16 +177,16 @@ def read_score_folder(
             file = read_score_file(paths[name])
             classes = classes or sorted(file.classes)
             if differing := set(classes) ^ set(file.classes):
-                first = paths[recordings[0].clip.name]
+                first = paths[recordings[0].recording.name]
                 raise ModsedError(f"{paths[name]} and {first} differ in the classes {some(sorted(differing))}.")
             seconds = lengths.find(annotation.name or name, annotation.where) if lengths else float(file.edges[-1])
             if not seconds:
                 raise ModsedError(f"{durations or paths[name]} gives no duration for {annotation.name or name}.")
             order = sorted(range(len(classes)), key=file.classes.__getitem__)
-            clip = ScoredRecording(name, seconds, file.edges, file.scores[:, order], [])
-            recordings.append(Comparison.of(clip, annotation, events_above_threshold(clip, classes), classes))
-            overruns += count_overruns(events := annotation.hard_events(), name, seconds)
-            merges += len(annotation.events) - len(events)
+            clip = ScoredRecording(name, seconds, file.edges, file.scores[:, order], annotation)
+            recordings.append(Comparison(clip, events_above_threshold(clip, classes)))
+            overruns += count_overruns(clip.events, name, seconds)
+            merges += len(annotation.events) - len(clip.events)
             advance()
     require_known(distinct_labels(pairing.annotations.values()), classes, "the score files' columns")
     if merges:

@@ -16,7 +16,6 @@ from modsed_cli.audio.sound import BadAudio, Sound
 from modsed_cli.core.spans import Span
 from modsed_cli.inference.embeddings import extractor_for
 from modsed_cli.inference.run import Run
-from modsed_cli.models.heads.base import FrameEvent, as_events
 
 JUDGES = 2000  # the most stretches that say how well a choice stands for them
 AT_ONCE = 128
@@ -150,14 +149,12 @@ def _rows_in(spans: Iterator[Span], blocks: Iterable[np.ndarray], rate: float) -
 
 def shortlist_recording(run: Run, opening: UnlabelledSpans, seconds: float, room: int) -> Shortlist:
     """`seconds` is a stretch's length, and `room` the most stretches to keep for each class."""
-    sound, decoder, rate, frames = Sound(opening.recording.path), run.decoder(), run.grid.rate, 0
-    found: list[FrameEvent] = []
+    sound, stream, rate = Sound(opening.recording.path), run.event_stream(), run.grid.rate
+    events: list[Event] = []
 
     def blocks() -> Iterator[np.ndarray]:
-        nonlocal frames
         for outputs in run.score_blocks(sound):
-            found.extend(decoder.push(outputs))
-            frames += len(outputs)
+            events.extend(stream.push(outputs))
             yield outputs[:, : len(run.classes)].clip(0, 1)
 
     stretches = (
@@ -172,7 +169,7 @@ def shortlist_recording(run: Run, opening: UnlabelledSpans, seconds: float, room
         embeddings = {span: embedding_of(decibels) for span, decibels in heard}
     except BadAudio as error:
         return Shortlist([], Counter(), str(error))
-    events = as_events(found + decoder.finish(), run.classes, rate, frames, sound.seconds)
+    events = sorted(events + stream.finish(sound.seconds))
     top_hz, end = min(sound.rate / 2, run.grid.features.top_hz), math.floor(sound.seconds * 1000 + 1e-6) / 1000
     kept, ranks = [], Counter[int]()
     for each in best:

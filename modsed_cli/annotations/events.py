@@ -75,10 +75,13 @@ class Annotation:
             for a, b in zip(mine, theirs, strict=True)
         )
 
+    def vouched_for(self) -> list[Span]:
+        """In a partly labelled recording, the `_labelled` stretches and the events' own time. Otherwise nothing."""
+        return [*self.labelled, *(event[:2] for event in self.events)] if self.labelled else []
+
     def known(self, seconds: float) -> list[Span]:
-        """The stretches in which the labels say all that there is. An event vouches for its own time."""
-        said = [*self.labelled, *(event[:2] for event in self.events)] if self.labelled else [(0.0, seconds)]
-        return without(said, [*self.ignored, (seconds, math.inf)])
+        """Returns the stretches in which every event is labelled."""
+        return without(self.vouched_for() or [(0.0, seconds)], [*self.ignored, (seconds, math.inf)])
 
     def labels(self) -> dict[str, str]:
         return {event.label: event.where for event in reversed(self.events)} | (self.tags or {})

@@ -52,11 +52,6 @@ class Decoding(StrictModel):
         """Detection always uses what was tuned for each class."""
         return "tuned" if self.postprocess.method == "median" else self.postprocess.method
 
-    def thresholds(self, method: Method) -> list[float]:
-        """The papers' median filter goes with one fixed threshold."""
-        field = {"tuned": "median_threshold", "boxes": "box_threshold", "events": "event_threshold"}.get(method)
-        return [getattr(each, field) if field else 0.5 for each in self.classes]
-
     def with_all(self, **changes: float) -> "Decoding":
         return self.model_copy(update={"classes": tuple(each.model_copy(update=changes) for each in self.classes)})
 

@@ -24,7 +24,7 @@ def threshold_for(tally: Tally, precision: float, usual: float) -> float | None:
 
 def thresholds_for(run: Run, method: Method, precision: float, labels: list[str]) -> dict[str, float]:
     """A class that cannot reach the precision is left out, and a note says so."""
-    usual = dict(zip(run.classes, run.decoding.thresholds(method), strict=True))
+    usual = dict(zip(run.classes, run.post_processor(method).thresholds(run.decoding), strict=True))
     tallies = {label: each.tallies for label, each in zip(run.classes, run.decoding.classes, strict=True)}
     if not (measured := sorted(set().union(*tallies.values()))):
         raise ModsedError(

@@ -18,11 +18,6 @@ from modsed_cli.models.pretrained.base import RATE
 
 OPSET = 18
 VERSION = 2
-SETTINGS_BY_METHOD = {
-    "tuned": ("median_frames", "median_threshold"),
-    "boxes": ("step_frames", "merge_difference", "merge_ratio", "box_threshold"),
-    "events": ("event_threshold", "onset_threshold", "shortest_frames", "bridge_frames"),
-}
 
 
 class _Average(nn.Module):
@@ -81,14 +76,14 @@ def _only_embedding(run: Run) -> Embedding | None:
 
 
 def _metadata(run: Run) -> dict[str, str]:
-    method, tuned = run.detection_smoothing, run.decoding.classes
+    method, tuned = run.detection_method, run.decoding.classes
     about = {
         "version": VERSION,
         "classes": run.classes,
         "sample_rate": run.grid.features.sample_rate,
         "frame_seconds": 1 / run.grid.rate,
         "decoding": {"method": method}
-        | {key: [getattr(each, key) for each in tuned] for key in SETTINGS_BY_METHOD[method]},
+        | {key: [getattr(each, key) for each in tuned] for key in run.post_processor().PARAMETERS},
         "median_frames": [each.median_frames for each in tuned],
         "thresholds": [each.median_threshold for each in tuned],
     }

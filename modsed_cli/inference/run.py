@@ -2,7 +2,7 @@
 
 import copy
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import tee
 from pathlib import Path
@@ -18,15 +18,16 @@ from modsed_cli.config.architecture import Architecture, Embedding
 from modsed_cli.config.decoding import consensus
 from modsed_cli.config.settings import Features, Method
 from modsed_cli.core.caller import command
-from modsed_cli.core.errors import ModsedError, some
+from modsed_cli.core.errors import ModsedError, UsageError, some
 from modsed_cli.core.logs import log
 from modsed_cli.data.store import FeatureStore
 from modsed_cli.inference.bandwidth_extension import out_of_reach, with_extended_bandwidth
 from modsed_cli.inference.embeddings import rows_of
 from modsed_cli.inference.windows import stream_scores
 from modsed_cli.models.checkpoints import DetectorCheckpoint
-from modsed_cli.models.heads import HEADS, head_for
-from modsed_cli.models.heads.base import Decoder, as_events
+from modsed_cli.models.heads import HEADS
+from modsed_cli.postprocess import post_processor
+from modsed_cli.postprocess.base import EventStream, PostProcessor
 from modsed_cli.runtime.runtime import Runtime
 from modsed_cli.storage import workspace
 
@@ -118,11 +119,11 @@ class Run:
         self.embedding_stores = {embedding: FeatureStore(folder, embedding.identity) for embedding in wanted}
 
     @property
-    def scoring_smoothing(self) -> Method:
+    def scoring_method(self) -> Method:
         return self.decoding.postprocess.method
 
     @property
-    def detection_smoothing(self) -> Method:
+    def detection_method(self) -> Method:
         return self.decoding.detection_method
 
     def scores(self, audio: Audio, rate: int | None = None, *, channel: int | None = None) -> FrameScores:
@@ -136,37 +137,29 @@ class Run:
     ) -> list[Event]:
         """The events in order of time. `threshold` replaces the tuned ones."""
         sound = _sound(audio, rate, channel)
-        return self.events(self.score_blocks(sound), lambda: sound.seconds, threshold=threshold)
+        return self.event_stream(threshold=threshold).decode(self.score_blocks(sound), lambda: sound.seconds)
 
     def smoothed(self, found: FrameScores, method: Method) -> np.ndarray:
         """[frame, class]: the scores that DCASE's metrics judge."""
-        return head_for(method, self.head).smooth(found.outputs, self.decoding, method)
+        return self.post_processor(method).smooth(found.outputs, self.decoding)
 
     def decode(self, found: FrameScores, method: Method | None = None) -> list[Event]:
         """The events that `detect` gives for these scores."""
-        return self.events([found.outputs], lambda: float(found.edges[-1]), method)
+        return self.event_stream(method).decode([found.outputs], lambda: float(found.edges[-1]))
 
-    def events(
-        self,
-        blocks: Iterable[np.ndarray],
-        seconds: Callable[[], float],
-        method: Method | None = None,
-        threshold: float | Sequence[float] | None = None,
-    ) -> list[Event]:
-        """From blocks of planes. The recording's length is asked for once they have all come."""
-        decoder, found, frames = self.decoder(method, threshold), [], 0
-        for block in blocks:
-            found += decoder.push(block)
-            frames += len(block)
-        return as_events(found + decoder.finish(), self.classes, self.grid.rate, frames, seconds())
+    def post_processor(self, method: Method | None = None) -> PostProcessor:
+        """Returns this method, by default the one that `detect` uses, if the run's head gives what it reads."""
+        chosen = post_processor(method or self.detection_method)
+        if chosen.CHANNELS > self.head.CHANNELS:
+            choices = " or ".join(self.head.METHODS)
+            raise UsageError(f"The post-processing '{method}' needs the events head; choose {choices}.")
+        return chosen
 
-    def decoder(self, method: Method | None = None, threshold: float | Sequence[float] | None = None) -> Decoder:
-        """For one recording. `threshold` replaces the tuned ones: one for all classes, or one for each."""
-        method = method or self.detection_smoothing
-        limits = np.broadcast_to(
-            self.decoding.thresholds(method) if threshold is None else threshold, len(self.classes)
-        )
-        return head_for(method, self.head).decoder(self.decoding, method, limits.tolist())
+    def event_stream(
+        self, method: Method | None = None, threshold: float | Sequence[float] | None = None
+    ) -> EventStream:
+        """Starts on one recording. `threshold` replaces the tuned ones: one for all classes, or one for each."""
+        return self.post_processor(method).stream(self.decoding, self.classes, self.grid.rate, threshold)
 
     @property
     def front_ends(self) -> Counter[Features | Embedding]:

@@ -11,7 +11,6 @@ from modsed_cli.config.settings import Method
 from modsed_cli.core.errors import UsageError, nearest
 from modsed_cli.inference.calibration import thresholds_for
 from modsed_cli.inference.run import Run
-from modsed_cli.models.heads import head_for
 
 
 @dataclass(frozen=True)
@@ -24,22 +23,21 @@ class Selection:
     precision: float | None = None
     merge_gap: float | None = None  # seconds
     min_seconds: float = 0  # after merging
-    smoothing: Method | None = None
+    method: Method | None = None
 
-    def limits(self, run: Run) -> list[float]:
+    def thresholds(self, run: Run) -> list[float]:
         """Each class's threshold, which is infinite for one that is left out."""
-        method = self.smoothing or run.detection_smoothing
-        head_for(method, run.head)
+        method = self.method or run.detection_method
         wanted = [_class_named(name, run) for name in self.classes] or run.classes
-        limits = dict(zip(run.classes, run.decoding.thresholds(method), strict=True))
+        thresholds = dict(zip(run.classes, run.post_processor(method).thresholds(run.decoding), strict=True))
         own = {_class_named(name, run): threshold for name, threshold in self.class_thresholds.items()}
         if self.precision is not None:
             rest = [label for label in wanted if label not in own]
-            limits = thresholds_for(run, method, self.precision, rest) if rest else {}
+            thresholds = thresholds_for(run, method, self.precision, rest) if rest else {}
         elif self.threshold is not None:
-            limits = dict.fromkeys(limits, self.threshold)
-        limits |= own
-        return [limits.get(label, math.inf) if label in wanted else math.inf for label in run.classes]
+            thresholds = dict.fromkeys(thresholds, self.threshold)
+        thresholds |= own
+        return [thresholds.get(label, math.inf) if label in wanted else math.inf for label in run.classes]
 
     def tidied(self, events: Iterable[Event]) -> list[Event]:
         """A whole recording's events, merged and without the short ones."""

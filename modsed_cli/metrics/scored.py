@@ -1,76 +1,79 @@
 """A recording's frame scores and detections beside its annotation."""
 
 import math
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import PurePosixPath
-from typing import NamedTuple, Self
 
 import numpy as np
 
 from modsed_cli.annotations.events import TOUCHING, Annotation, Event
-from modsed_cli.core.spans import Span
 from modsed_cli.metrics.matching import match, overlapping, within_known
 
 
-class ScoredRecording(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class ScoredRecording:
+    """Frame scores, with the annotation of the same stretch of sound."""
+
     name: str
     seconds: float
-    edges: np.ndarray  # one more than there are frames
+    edges: np.ndarray  # in seconds; one more than there are frames
     scores: np.ndarray  # [frame, class]
-    events: list[Event]
+    annotation: Annotation
+
+    @cached_property
+    def events(self) -> list[Event]:
+        """The labelled events as DCASE's metrics count them: those of one class that touch are one."""
+        return self.annotation.hard_events()
+
+    def labelled_parts(self) -> list["ScoredRecording"]:
+        """Returns each stretch that the labels cover, with times that count from its start."""
+        known = self.annotation.known(self.seconds)
+        if any(start <= 0 and stop >= self.seconds - TOUCHING for start, stop in known):
+            return [self]
+        # An event that outlasts the recording keeps its end, as it does in a whole recording.
+        stretches = [Event(start, stop if stop < self.seconds else math.inf, "") for start, stop in known]
+        events: list[list[Event]] = [[] for _ in stretches]
+        for stretch, at in overlapping(stretches, self.events, same_class=False):
+            (start, stop), event = stretches[stretch][:2], self.events[at]
+            onset, offset = (round(time - start, 6) for time in (max(event.onset, start), min(event.offset, stop)))
+            if offset > onset:
+                events[stretch].append(event._replace(onset=onset, offset=offset))
+        parts, ending = [], PurePosixPath(self.name).suffix
+        for (start, stop), inside in zip(known, events, strict=True):
+            first = max(int(np.searchsorted(self.edges, start + TOUCHING, side="right")) - 1, 0)
+            last = min(int(np.searchsorted(self.edges, stop - TOUCHING)), len(self.scores))
+            if last > first and stop - start > 2 * TOUCHING:
+                name = f"{self.name.removesuffix(ending)}_{start * 1000:.0f}-{stop * 1000:.0f}ms{ending}"
+                edges = (self.edges[first : last + 1].clip(start, stop) - start).round(6)
+                annotation = Annotation(name, self.annotation.where, inside)
+                parts.append(ScoredRecording(name, round(stop - start, 6), edges, self.scores[first:last], annotation))
+        return parts
 
 
-def known_parts(clip: ScoredRecording, known_spans: Sequence[Span]) -> list[ScoredRecording]:
-    """A clip for each known stretch, with times that count from its start. A wholly known clip stays as it is."""
-    if any(start <= 0 and stop >= clip.seconds - TOUCHING for start, stop in known_spans):
-        return [clip]
-    # An event that outlasts the recording keeps its end, as it does in a whole clip.
-    stretches = [Event(start, stop if stop < clip.seconds else math.inf, "") for start, stop in known_spans]
-    events: list[list[Event]] = [[] for _ in stretches]
-    for stretch, at in overlapping(stretches, clip.events, same_class=False):
-        (start, stop), event = stretches[stretch][:2], clip.events[at]
-        onset, offset = (round(time - start, 6) for time in (max(event.onset, start), min(event.offset, stop)))
-        if offset > onset:
-            events[stretch].append(event._replace(onset=onset, offset=offset))
-    parts, path = [], PurePosixPath(clip.name)
-    for (start, stop), inside in zip(known_spans, events, strict=True):
-        first = max(int(np.searchsorted(clip.edges, start + TOUCHING, side="right")) - 1, 0)
-        last = min(int(np.searchsorted(clip.edges, stop - TOUCHING)), len(clip.scores))
-        if last > first and stop - start > 2 * TOUCHING:
-            name = f"{clip.name.removesuffix(path.suffix)}_{start * 1000:.0f}-{stop * 1000:.0f}ms{path.suffix}"
-            edges = (clip.edges[first : last + 1].clip(start, stop) - start).round(6)
-            parts.append(ScoredRecording(name, round(stop - start, 6), edges, clip.scores[first:last], inside))
-    return parts
-
-
-@dataclass(frozen=True, eq=False)
 class Comparison:
-    clip: ScoredRecording  # the whole recording
-    parts: list[ScoredRecording]  # its known stretches, with merged events, for DCASE's metrics
-    truth: list[Event]  # in order of time; repeats that touch stay apart
-    found: list[Event]
+    """Matches a recording's detections with its labelled events, in the time that the labels cover.
 
-    @classmethod
-    def of(
-        cls, clip: ScoredRecording, annotation: Annotation, found: Sequence[Event], classes: Collection[str]
-    ) -> Self:
-        """The clip's own events are replaced by the listing's. Other classes than `classes` are left out."""
-        known, wanted = annotation.known(clip.seconds), set(classes)
-        clip = clip._replace(events=[event for event in annotation.hard_events() if event.label in wanted])
-        truth = clip.events if annotation.soft else [event for event in annotation.events if event.label in wanted]
-        if known and known[-1][1] >= clip.seconds:  # so that an event which outlasts the recording still counts
-            reach = [*known, (clip.seconds, max((event.offset for event in truth), default=0))]
-        else:
-            reach = known
-        found = [event for event in found if event.label in wanted]
-        return cls(
-            clip, known_parts(clip, known), sorted(within_known(truth, reach)), sorted(within_known(found, known))
-        )
+    `truth` and `found` are in order of time. Labelled repeats that touch stay apart.
+    """
+
+    def __init__(self, recording: ScoredRecording, found: Sequence[Event]) -> None:
+        self.recording = recording
+        known, truth = recording.annotation.known(recording.seconds), recording.annotation.counted_events()
+        self.found = sorted(within_known(found, known))
+        if known and known[-1][1] >= recording.seconds:  # an event that outlasts the recording still counts
+            known = [*known, (recording.seconds, max((event.offset for event in truth), default=0))]
+        self.truth = sorted(within_known(truth, known))
+
+    @cached_property
+    def parts(self) -> list[ScoredRecording]:
+        """The clips that DCASE's metrics score."""
+        return self.recording.labelled_parts()
 
     @cached_property
     def pairs(self) -> list[tuple[int, int]]:
+        """The index into `truth` and the index into `found` of each match."""
         return match(self.truth, self.found)
 
     @cached_property

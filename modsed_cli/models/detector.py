@@ -37,8 +37,8 @@ class Detector(nn.Module):
         encoded = [branch(inputs) for branch in self.branches]
         joined = self.join([each.maps for each in encoded], decibels.shape[1] // self.pool)
         with torch.autocast(decibels.device.type, enabled=False):
-            output = self.head({stride: values.float() for stride, values in joined.items()})
-        return output._replace(states=tuple(state for each in encoded for state in each.states))
+            prediction = self.head({stride: values.float() for stride, values in joined.items()})
+        return prediction._replace(states=tuple(state for each in encoded for state in each.states))
 
     def outputs(self, decibels: Tensor, embeddings: Tensor | None = None) -> Tensor:
         """[clip, frame, plane and class], from 0 to 1: what the head decodes."""

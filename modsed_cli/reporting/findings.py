@@ -77,7 +77,7 @@ def caveats(metrics: Metrics, on_validation: bool, most_names: int) -> list[str]
         notes.append(f"The scores are rough: they rest on only {events} labelled event(s).")
     if on_validation:
         notes.append("The validation recordings also chose the weights and thresholds, so the figures flatter.")
-    if partly := sum(each.parts[0] is not each.clip for each in metrics.evidence.recordings):
+    if partly := sum(each.parts[0] is not each.recording for each in metrics.evidence.recordings):
         notes.append(f"Only a part of {partly} recording(s) is scored; the rest is unlabelled, ignored or trained on.")
     if metrics.absent:
         notes.append(f"Left out of the means, with no event in the ground truth: {some(metrics.absent, most_names)}.")

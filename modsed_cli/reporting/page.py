@@ -46,7 +46,7 @@ def _render(**values: object) -> str:
 
 def build_page(project: Project, run: Run, part: HeldOutSplit) -> tuple[str, int]:
     """The page, and how many recordings could not be read."""
-    scoring, features = score_run(project, run, part, run.detection_smoothing), run.grid.features
+    scoring, features = score_run(project, run, part, run.detection_method), run.grid.features
     metrics = evaluate(scoring.recordings, scoring.classes)
     misses, alarms = mistakes.worst(scoring.recordings, scoring.classes, EXAMPLES)
     shown = excerpts(misses + alarms, scoring.paths, features)
@@ -55,7 +55,7 @@ def build_page(project: Project, run: Run, part: HeldOutSplit) -> tuple[str, int
     page = _render(
         title=" + ".join(path.name for path in run.paths),
         part=part,
-        smoothing=run.detection_smoothing,
+        smoothing=run.detection_method,
         failed=scoring.failed,
         headline=findings.headline(metrics),
         caveats=findings.caveats(metrics, part == "validation", limits.CLASSES),

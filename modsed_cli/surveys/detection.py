@@ -59,7 +59,7 @@ def detect_all(
     request, recordings, outcome = request or Request(), find_recordings(inputs), Detections()
     outcome.plots = request.plots
     _check_usage(request, inputs, len(recordings))
-    limits, table = request.selection.limits(run), None if request.out_is_folder else request.out
+    thresholds, table = request.selection.thresholds(run), None if request.out_is_folder else request.out
     force, text = request.force or _is_blank(table), io.StringIO()
     if table and not force and not outputs.is_untouched(table):
         outputs.check(table, detection=True)
@@ -69,7 +69,7 @@ def detect_all(
         cutter = ClipWriter(request.clips, journal, request.force) if request.clips else None
 
         def results() -> Generator[Marked, None, None]:
-            hearings = _hearings(run, recordings, request, limits, journal, workers, outcome)
+            hearings = _hearings(run, recordings, request, thresholds, journal, workers, outcome)
             for destination, hearing in hearings:
                 if "failure" in hearing:
                     log.error(hearing["failure"])
@@ -121,13 +121,13 @@ def _hearings(
     run: Run,
     recordings: Sequence[AudioFile],
     request: Request,
-    limits: list[float],
+    thresholds: list[float],
     journal: Journal,
     workers: int,
     outcome: Detections,
 ) -> Iterator[tuple[Destination, Hearing]]:
     """Merging, clock times and the format come later, so they can change without hearing anything again."""
-    choices = digest([list(map(hash_file, run.files)), request.channel, limits, request.selection.smoothing])
+    choices = digest([list(map(hash_file, run.files)), request.channel, thresholds, request.selection.method])
     writes = request.out or request.scores or request.plots or request.clips
 
     def key(destination: Destination) -> str:
@@ -145,7 +145,7 @@ def _hearings(
         return destination, None
 
     jobs = map(with_what_is_known, recordings)
-    for destination, hearing in in_order(partial(_hear, limits=limits), run, jobs, len(recordings), workers):
+    for destination, hearing in in_order(partial(_hear, thresholds=thresholds), run, jobs, len(recordings), workers):
         if "recalled" in hearing:
             outcome.recalled += 1
         elif "failure" not in hearing:
@@ -168,11 +168,11 @@ def _selected(run: Run, request: Request, recording: AudioFile, hearing: Hearing
     return AnnotatedRecording(recording.name, seconds, top_hz, events, channel, str(recording.path), start=start)
 
 
-def _hear(run: Run, destination: Destination, limits: list[float]) -> Hearing:
+def _hear(run: Run, destination: Destination, thresholds: list[float]) -> Hearing:
     path, channel = destination.recording.path, destination.request.channel
     try:
         channels: list[int | None] = [*range(1, Sound(path).channels() + 1)] if channel == "each" else [channel]
-        found = [_detect_one(run, Sound(path, channel=each), limits, destination) for each in channels]
+        found = [_detect_one(run, Sound(path, channel=each), thresholds, destination) for each in channels]
     except BadAudio as error:
         return {"failure": str(error)}
     return {
@@ -184,7 +184,7 @@ def _hear(run: Run, destination: Destination, limits: list[float]) -> Hearing:
     }
 
 
-def _detect_one(run: Run, sound: Sound, limits: list[float], destination: Destination) -> AnnotatedRecording:
+def _detect_one(run: Run, sound: Sound, thresholds: list[float], destination: Destination) -> AnnotatedRecording:
     request = destination.request
     with Spool() as spool:
 
@@ -194,7 +194,7 @@ def _detect_one(run: Run, sound: Sound, limits: list[float], destination: Destin
             return outputs
 
         blocks = map(kept_if_wanted, run.score_blocks(sound))
-        events = run.events(blocks, lambda: sound.seconds, request.selection.smoothing, limits)
+        events = run.event_stream(request.selection.method, thresholds).decode(blocks, lambda: sound.seconds)
         top_hz = min(sound.rate / 2, run.grid.features.top_hz)
         found = AnnotatedRecording(destination.recording.name, sound.seconds, top_hz, events, sound.heard_channel or 1)
         if request.scores:

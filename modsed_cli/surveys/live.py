@@ -14,7 +14,6 @@ from modsed_cli.audio.stream import NAME, Stream
 from modsed_cli.core.logs import Hook
 from modsed_cli.inference.run import Run
 from modsed_cli.inference.selection import EventMerger, Selection
-from modsed_cli.models.heads.base import as_events
 from modsed_cli.storage.detection_hashes import DetectionText
 from modsed_cli.surveys.output_files import boxed
 from modsed_cli.surveys.request import Channel, Request
@@ -33,7 +32,7 @@ class Listener:
     ) -> None:
         self.pipe, self._progress = pipe, progress
         self.run, self._selection = run, selection or Selection()
-        self._limits, self.stream = self._selection.limits(run), Stream(pipe)
+        self._thresholds, self.stream = self._selection.thresholds(run), Stream(pipe)
         channels: list[int | None] = [*range(1, self.stream.channels + 1)] if channel == "each" else [channel]
         self.sounds = self.stream.sounds(channels, len(run.front_ends))
 
@@ -47,20 +46,18 @@ class Listener:
             yield from sorted(event for events in steps for event in events)
 
     def _steps(self, sound: Sound) -> Iterator[list[Event]]:
-        run, rate, frames = self.run, self.run.grid.rate, 0
-        decoder, tidier = run.decoder(self._selection.smoothing, self._limits), EventMerger(self._selection)
+        """Yields one channel's final events after each block of scores."""
+        stream = self.run.event_stream(self._selection.method, self._thresholds)
+        merger = EventMerger(self._selection)
 
         def in_channel(events: list[Event]) -> list[Event]:
             return [event._replace(channel=sound.channel or 0) for event in events]
 
-        for block in run.score_blocks(sound):
-            frames += len(block)
+        for block in self.run.score_blocks(sound):
+            yield in_channel(merger.push(stream.push(block), stream.open_from))
             if self._progress and sound is self.sounds[0]:
-                self._progress("seconds", int(frames / rate), 0)
-            events = as_events(decoder.push(block), run.classes, rate, frames + 1, math.inf)
-            yield in_channel(tidier.push(events, lambda label: decoder.open_from(run.classes.index(label)) / rate))
-        events = as_events(decoder.finish(), run.classes, rate, frames, sound.seconds)
-        yield in_channel(tidier.push(events, lambda label: math.inf))
+                self._progress("seconds", int(stream.frames / self.run.grid.rate), 0)
+        yield in_channel(merger.push(stream.finish(sound.seconds), lambda label: math.inf))
 
 
 def write_live(listener: Listener, request: Request, output: TextIO) -> None:

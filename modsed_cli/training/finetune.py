@@ -22,6 +22,7 @@ from modsed_cli.data.splits import hold_out
 from modsed_cli.data.store import FeatureStore
 from modsed_cli.models.checkpoints import DetectorCheckpoint, DetectorHeader, EncoderCheckpoint, build_within_limit
 from modsed_cli.models.detector import Detector
+from modsed_cli.postprocess import post_processor
 from modsed_cli.storage import workspace
 from modsed_cli.storage.checkpoints import Tensors
 from modsed_cli.storage.identity import Identity
@@ -30,7 +31,7 @@ from modsed_cli.training.crop_task import CropTask
 from modsed_cli.training.detector_task import DetectorTask
 from modsed_cli.training.job import Job
 from modsed_cli.training.mean_teacher import MeanTeacherTask
-from modsed_cli.training.sanity_check import judge
+from modsed_cli.training.sanity_check import failure_of
 from modsed_cli.training.self_training import SelfTrainingTask, is_worthwhile
 from modsed_cli.training.trainer import Trainer
 from modsed_cli.training.validation import Validator
@@ -150,8 +151,10 @@ def _train(corpus: Corpus, part: FoldTraining, architecture: Architecture, job: 
         task.student.load_state_dict(best)
         with if_slow(f"{job.title}: tuning the thresholds."):
             scored = task.validator.scored(task.student.eval())
-            decoding = kept.head.tune(scored, architecture.classes, defaults)
-            failure = judge(task, part.splits, scored, decoding, stands_out=bool(bands))
+            decoding = defaults
+            for method in kept.head.METHODS:
+                decoding = post_processor(method).tune(scored, decoding)
+            failure = failure_of(task, part.splits, scored, decoding, stands_out=bool(bands))
         if failure:
             files.write(job.folder / workspace.LEARNED_NOTHING, failure + "\n")
         else:

@@ -1,7 +1,7 @@
-"""Whether a finished training has learned anything and, if not, the likely cause."""
+"""Checks whether a finished training has learned anything and, if not, names the likely cause."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from statistics import median
 from typing import NamedTuple
 
@@ -14,85 +14,85 @@ from modsed_cli.core.errors import some
 from modsed_cli.core.logs import log
 from modsed_cli.data.class_bands import covered, spread
 from modsed_cli.data.corpus import Splits
-from modsed_cli.metrics.matching import match, within_known
-from modsed_cli.models.detector import Detector
-from modsed_cli.models.heads import head_for
-from modsed_cli.models.heads.base import Judged, as_events
+from modsed_cli.postprocess import post_processor
+from modsed_cli.postprocess.base import ValidationSet
 from modsed_cli.training.detector_task import DetectorTask
 from modsed_cli.training.validation import Validator
 
-LEAST_F1, LEAST_RANKING = 0.05, 0.62  # ranking is 0.5 by chance
+LEAST_F1, LEAST_AUC = 0.05, 0.62  # AUC is 0.5 by chance
 TELLING_EVENTS = 10
 TRIAL_STEPS = 200
 FEW_EXAMPLES = 5
 MOST_FRAMES = 20_000
 
 
-class Skill(NamedTuple):
+class Performance(NamedTuple):
     true: Counter[str]
     detected: Counter[str]
     f1: float
-    ranking: float  # how often a frame of a class outscores one without it
+    auc: float  # how often a frame of a class outscores one without it
     soft: bool
 
     @property
-    def shown(self) -> bool:
-        return self.ranking >= LEAST_RANKING and (self.soft or self.f1 >= LEAST_F1)
+    def beats_chance(self) -> bool:
+        return self.auc >= LEAST_AUC and (self.soft or self.f1 >= LEAST_F1)
 
 
-def _ranking(scored: Sequence[Judged], classes: Sequence[str], weights: Counter[str]) -> float:
-    step = max(sum(len(each.outputs) for each in scored) // MOST_FRAMES, 1)
-    times = [(np.arange(0, len(each.outputs), step) + 0.5) / each.grid.rate for each in scored]
-    sides = [(each, when, each.annotation.hard_events()) for each, when in zip(scored, times, strict=True)]
-    known = np.concatenate([covered([Event(*s, "") for s in j.annotation.known(j.seconds)], t) for j, t, _ in sides])
-    scores, areas = np.concatenate([each.outputs[::step] for each in scored])[known], {}
+def _frame_auc(validation: ValidationSet, weights: Counter[str]) -> float:
+    """Returns the area under the ROC curve of frame scores, averaged over classes by `weights`."""
+    recordings = validation.recordings
+    step = max(sum(len(each.scores) for each in recordings) // MOST_FRAMES, 1)
+    times = [(np.arange(0, len(each.scores), step) + 0.5) / validation.frame_rate for each in recordings]
+
+    def frames_in(events: Iterable[Sequence[Event]]) -> np.ndarray:
+        return np.concatenate(list(map(covered, events, times)))
+
+    known = frames_in([Event(*span, "") for span in each.annotation.known(each.seconds)] for each in recordings)
+    scores, areas = np.concatenate([each.scores[::step] for each in recordings])[known], {}
     for label in weights:
-        on = np.concatenate([covered([e for e in events if e.label == label], t) for _, t, events in sides])[known]
+        on = frames_in([event for event in each.events if event.label == label] for each in recordings)[known]
         if 0 < (count := on.sum()) < len(on):
-            ranks = rankdata(scores[:, classes.index(label)])
+            ranks = rankdata(scores[:, validation.classes.index(label)])
             areas[label] = (ranks[on].mean() - (count + 1) / 2) / (len(on) - count)
     return float(np.average(list(areas.values()), weights=[weights[label] for label in areas])) if areas else 1.0
 
 
-def skill(network: Detector, scored: Sequence[Judged], classes: Sequence[str], decoding: Decoding) -> Skill:
-    true: Counter[str] = Counter()
-    detected: Counter[str] = Counter()
-    hits, method = 0, decoding.detection_method
-    for seconds, grid, outputs, annotation in scored:
-        decoded = head_for(method, type(network.head)).decode([outputs], decoding, method)
-        found = within_known(as_events(decoded, classes, grid.rate, len(outputs), seconds), annotation.known(seconds))
-        truth = annotation.counted_events()
-        true.update(event.label for event in truth)
-        detected.update(event.label for event in found)
-        hits += len(match(truth, found))
-    ranking = _ranking(scored, classes, true) if true else 1.0
-    f1 = 2 * hits / (true.total() + detected.total()) if true else 1.0
-    return Skill(true, detected, f1, ranking, any(each.annotation.soft for each in scored))
+def performance(validation: ValidationSet, decoding: Decoding) -> Performance:
+    compared = validation.compare(post_processor(decoding.detection_method), decoding)
+    true = Counter(event.label for each in compared for event in each.truth)
+    detected = Counter(event.label for each in compared for event in each.found)
+    soft = any(each.annotation.soft for each in validation.recordings)
+    if not true:
+        return Performance(true, detected, 1.0, 1.0, soft)
+    f1 = 2 * sum(len(each.pairs) for each in compared) / (true.total() + detected.total())
+    return Performance(true, detected, f1, _frame_auc(validation, true), soft)
 
 
-def judge(
-    task: DetectorTask, splits: Splits, scored: Sequence[Judged], decoding: Decoding, stands_out: bool
+def failure_of(
+    task: DetectorTask, splits: Splits, scored: ValidationSet, decoding: Decoding, stands_out: bool
 ) -> str | None:
-    """Says how the run does, and returns why it learned nothing, if so. `judged` are the validation recordings."""
+    """Logs how the run does on `scored`, its validation recordings. If it learned nothing, returns why."""
     network, classes = task.student, task.classes
     if task.steps < TRIAL_STEPS and task.settings.recipe != "auto":  # a paper's recipe, tried for a few steps
         return None
-    held_out = skill(network, scored, classes, decoding)
-    if held_out.true and held_out.shown:
+    held_out = performance(scored, decoding)
+    if held_out.true and held_out.beats_chance:
         _describe(held_out, splits)
         return None
     timed = [each for each in splits.of("strong", "soft") if each.annotation.events]
     validator = Validator(task.reader, spread(timed, 30), classes, decoding, task.runtime)
-    own = skill(network, validator.scored(network), classes, decoding)
-    if own.shown and (not held_out.true or (held_out.true.total() < TELLING_EVENTS and stands_out)):
+    own = performance(validator.scored(network), decoding)
+    if own.beats_chance and (not held_out.true or (held_out.true.total() < TELLING_EVENTS and stands_out)):
         _describe(held_out, splits)
         return None
     shown, where = (held_out, "validation") if held_out.true else (own, "its own training recordings")
-    figures = f"On {where} it has an event F1 of {shown.f1:.2f}" + ", as chance would" * (shown.f1 >= LEAST_F1)
+    figures = f"On {where} it has an event F1 of {shown.f1:.2f}"
+    if shown.f1 >= LEAST_F1:
+        figures += ", as chance would"
     return f"{figures}. {_cause(task, splits, own, stands_out)}"
 
 
-def _cause(task: DetectorTask, splits: Splits, own: Skill, stands_out: bool) -> str:
+def _cause(task: DetectorTask, splits: Splits, own: Performance, stands_out: bool) -> str:
     grid, features = task.reader.grid, task.reader.grid.features
     lengths = [event.offset - event.onset for each in splits.training for event in each.annotation.events]
     if lengths and not stands_out:
@@ -104,12 +104,12 @@ def _cause(task: DetectorTask, splits: Splits, own: Skill, stands_out: bool) -> 
         return f"{task.steps} steps are too few. Train for longer."
     if lengths and median(lengths) * grid.rate < 3:
         return f"Most events are under three frames of {1000 / grid.rate:.3g} ms. Lower hop_length in modsed.toml."
-    if own.shown and own.true:
+    if own.beats_chance and own.true:
         return "It fits its training recordings, but not others. Label more recordings, and check that labels agree."
     return "It does not fit even its training recordings. Check the labels, or train for more steps."
 
 
-def _describe(held_out: Skill, splits: Splits) -> None:
+def _describe(held_out: Performance, splits: Splits) -> None:
     examples = Counter(label for each in splits.training for label in each.annotation.examples())
     if held_out.true:
         rough = " With so few, that is rough." * (held_out.true.total() < 5 * TELLING_EVENTS)

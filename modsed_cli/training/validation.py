@@ -12,8 +12,10 @@ from modsed_cli.core.spans import shared
 from modsed_cli.data.clips import Clip, ClipReader, Segment
 from modsed_cli.data.splits import StoredRecording
 from modsed_cli.inference.windows import stitch, window_scores
+from modsed_cli.metrics.scored import ScoredRecording
 from modsed_cli.models.detector import Detector
-from modsed_cli.models.heads.base import Judged
+from modsed_cli.postprocess import post_processor
+from modsed_cli.postprocess.base import ValidationSet
 from modsed_cli.runtime.runtime import Runtime
 
 BATCH = {"cpu": 12, "cuda": 48}
@@ -35,8 +37,8 @@ class Validator:
         self.tagged = [each for each in recordings if not each.annotation.timed]
         self.soft = all(segment.recording.annotation.soft for segment in self.timed)
 
-    def scored(self, network: Detector) -> list[Judged]:
-        """The recordings whose labels have times."""
+    def scored(self, network: Detector) -> ValidationSet:
+        """Runs the network on the recordings whose labels have times."""
         grid = self.reader.grid
         starts = [grid.window_starts(segment.stop - segment.first) for segment in self.timed]
         clips = [Clip(each, each.first + start) for each, own in zip(self.timed, starts, strict=True) for start in own]
@@ -50,8 +52,9 @@ class Validator:
             for segment, own in zip(self.timed, starts, strict=True):
                 outputs = np.concatenate(list(stitch(grid, islice(windows, len(own)))))[: segment.stop - segment.first]
                 seconds, annotation = self._labels_of(segment)
-                scored.append(Judged(seconds, grid, outputs, annotation))
-        return scored
+                edges = grid.edges(len(outputs), seconds)
+                scored.append(ScoredRecording(annotation.name, seconds, edges, outputs, annotation))
+        return ValidationSet(scored, self.classes, grid.rate)
 
     def _labels_of(self, segment: Segment) -> tuple[float, Annotation]:
         """Its length, and its labels with times that count from its start."""
@@ -72,21 +75,20 @@ class Validator:
         if self.timed and self.soft:
             figures["negative_mse"] = -self._squared_error(self.scored(network))
         elif self.timed:
-            figures |= network.head.validation_figures(self.scored(network), self.classes, self.untuned)
+            figures |= post_processor(network.head.METHODS[0]).validation_figures(self.scored(network), self.untuned)
         if self.tagged:
             figures["weak_f1"] = self._weak_f1(network)
         return figures
 
-    def _squared_error(self, scored: Sequence[Judged]) -> float:
-        errors = []
-        for segment, (_, grid, outputs, _) in zip(self.timed, scored, strict=True):
-            targets = [
-                grid.paint(events.tolist(), start, len(self.classes))
-                for start in range(segment.first, segment.stop, grid.clip_frames)
-                for events in [self.reader.events(segment.recording, self.classes, start, start + grid.clip_frames)]
-            ]
+    def _squared_error(self, validation: ValidationSet) -> float:
+        errors, grid, classes = [], self.reader.grid, len(self.classes)
+        for segment, scored in zip(self.timed, validation.recordings, strict=True):
+            targets = []
+            for start in range(segment.first, segment.stop, grid.clip_frames):
+                events = self.reader.events(segment.recording, self.classes, start, start + grid.clip_frames)
+                targets.append(grid.paint(events.tolist(), start, classes))
             known = self.reader.is_known(segment.recording, np.arange(segment.first, segment.stop))
-            errors.append((outputs[:, : len(self.classes)] - np.concatenate(targets)[: len(outputs)])[known] ** 2)
+            errors.append((scored.scores[:, :classes] - np.concatenate(targets)[: len(scored.scores)])[known] ** 2)
         return float(np.concatenate(errors).mean())
 
     def _weak_f1(self, network: Detector) -> float:

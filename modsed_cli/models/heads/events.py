@@ -5,7 +5,6 @@ many classes resemble it, and two sounds at once have two. With many rare classe
 to say "nothing"; here every event teaches the count, and the shares are only asked for where there is a sound.
 """
 
-from collections.abc import Sequence
 from typing import cast
 
 import numpy as np
@@ -14,11 +13,8 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from modsed_cli.config.architecture import Architecture
-from modsed_cli.config.decoding import Decoding
 from modsed_cli.config.grid import FrameGrid
-from modsed_cli.config.settings import Method
-from modsed_cli.models.heads import event_tuning, segments
-from modsed_cli.models.heads.base import Decoder, Head, Judged, Prediction
+from modsed_cli.models.heads.base import Head, Prediction
 from modsed_cli.models.layers import Maps, Widths, upsampled
 
 MOST_AT_ONCE = 4
@@ -70,8 +66,8 @@ class EventsHead(Head):
         scores = (counts.sigmoid().sum(-1, keepdim=True) * shares.exp()).clamp(max=1)
         return Prediction(scores, scores.clamp(min=1e-7), (counts, shares, onsets))
 
-    def outputs(self, output: Prediction) -> Tensor:
-        return torch.cat([output.frames, output.logits[-1].sigmoid()], -1)
+    def outputs(self, prediction: Prediction) -> Tensor:
+        return torch.cat([prediction.frames, prediction.logits[-1].sigmoid()], -1)
 
     @staticmethod
     def targets(grid: FrameGrid, events: np.ndarray, start: int, classes: int) -> np.ndarray:
@@ -88,8 +84,8 @@ class EventsHead(Head):
             targets[:, 1, column] = np.maximum(targets[:, 1, column], bell)
         return targets.clip(max=1).reshape(len(frames), -1)
 
-    def loss(self, output: Prediction, targets: Tensor, valid: Tensor, soft: bool) -> Tensor:
-        (counts, shares, onsets), (on, starts) = output.logits, targets.chunk(2, -1)
+    def loss(self, prediction: Prediction, targets: Tensor, valid: Tensor, soft: bool) -> Tensor:
+        (counts, shares, onsets), (on, starts) = prediction.logits, targets.chunk(2, -1)
         starts = starts * (not soft)  # soft labels come in fixed segments, whose edges are no onsets
         valid, sounds = valid[..., None], on.sum(-1, keepdim=True)
         at_least = (sounds - torch.arange(counts.shape[-1], device=counts.device)).clamp(0, 1)
@@ -104,22 +100,3 @@ class EventsHead(Head):
             + which / (sounds * valid).sum().clamp(min=1)
             + ONSET_WEIGHT * onset / near.sum().clamp(min=1),
         )
-
-    @staticmethod
-    def validation_figures(scored: Sequence[Judged], classes: Sequence[str], untuned: Decoding) -> dict[str, float]:
-        return {"event_f1": event_tuning.best_f1(scored, classes, untuned)}
-
-    @staticmethod
-    def tune(scored: Sequence[Judged], classes: Sequence[str], untuned: Decoding) -> Decoding:
-        return event_tuning.tune(scored, classes, untuned)
-
-    @staticmethod
-    def decoder(decoding: Decoding, method: Method, limits: Sequence[float]) -> Decoder:
-        return segments.SegmentDecoder(decoding, limits)
-
-    @staticmethod
-    def smooth(outputs: np.ndarray, decoding: Decoding, method: Method) -> np.ndarray:
-        scores = np.zeros((len(outputs), len(decoding.classes)), np.float32)
-        for start, stop, column, confidence in segments.find([outputs], decoding):
-            scores[round(start) : round(stop), column] = confidence
-        return scores

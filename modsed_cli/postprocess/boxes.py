@@ -9,6 +9,7 @@ import numba
 import numpy as np
 
 from modsed_cli.config.decoding import ClassDecoding
+from modsed_cli.postprocess.per_class import PerClassMethod
 
 # What a scan carries from one block to the next. Places are frame edges, each with the sum of the scores before it.
 STATE = np.dtype(
@@ -87,18 +88,14 @@ def _scan(
     return boxes[:count]
 
 
-class BoxFinder:
+class BoxDecoder:
     """One class's boxes above a threshold, as its scores come."""
 
-    def __init__(self, step: int, difference: float, ratio: float, limit: float) -> None:
-        self._settings, self._limit = (step, float(difference), float(ratio)), np.float32(limit)
+    def __init__(self, step: int, difference: float, ratio: float, threshold: float) -> None:
+        self._settings, self._threshold = (step, float(difference), float(ratio)), np.float32(threshold)
         self._state, self._scores, self._sums = np.zeros(1, STATE), np.zeros(0, np.float32), np.zeros(1)
         self._state["peak"] = -np.inf
         self._base = self._next = 0
-
-    @classmethod
-    def of(cls, tuned: ClassDecoding, limit: float) -> "BoxFinder":
-        return cls(tuned.step_frames, tuned.merge_difference, tuned.merge_ratio, limit)
 
     def push(self, scores: np.ndarray, ended: bool) -> list[list[float]]:
         step, sums = self._settings[0], np.concatenate([self._sums[:-1], np.append(self._sums[-1], scores).cumsum()])
@@ -107,7 +104,7 @@ class BoxFinder:
         self._next = max(self._base + len(scores) + 1 - step, 0)
         spent = max(self._next - step, 0) - self._base
         self._scores, self._sums, self._base = scores[spent:], sums[spent:], self._base + spent
-        return boxes[boxes[:, 2] > self._limit].tolist()
+        return boxes[boxes[:, 2] > self._threshold].tolist()
 
     @property
     def open_from(self) -> float:
@@ -123,3 +120,21 @@ def box_scores(scores: np.ndarray, step: int, merge_difference: float, merge_rat
     for onset, offset, confidence in _scan(state, scores, sums, 0, 0, True, step, merge_difference, merge_ratio):
         painted[int(onset) : int(offset)] = confidence
     return painted
+
+
+class Boxes(PerClassMethod):
+    NAME = "boxes"
+    THRESHOLD = "box_threshold"
+    PARAMETERS = "step_frames", "merge_difference", "merge_ratio", THRESHOLD
+    CANDIDATES = tuple(
+        {"step_frames": step, "merge_difference": difference, "merge_ratio": ratio}
+        for step in (2, 3, 4, 6, 10)
+        for difference, ratio in ((0.15, 0), (0.3, 0), (0, 1.5), (0, 2), (0, 3), (0, 5))
+    )
+
+    def smooth_class(self, scores: np.ndarray, parameters: ClassDecoding) -> np.ndarray:
+        merging = float(parameters.merge_difference), float(parameters.merge_ratio)
+        return box_scores(scores, parameters.step_frames, *merging)
+
+    def class_decoder(self, parameters: ClassDecoding, threshold: float) -> BoxDecoder:
+        return BoxDecoder(parameters.step_frames, parameters.merge_difference, parameters.merge_ratio, threshold)

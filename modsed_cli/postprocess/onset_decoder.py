@@ -1,0 +1,183 @@
+"""Cuts the events head's scores into events at its onsets, each as soon as no later frame can change it."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from modsed_cli.config.decoding import ClassDecoding, Decoding
+from modsed_cli.core.spans import true_spans
+from modsed_cli.postprocess.base import FrameEvent
+
+
+class Candidate(NamedTuple):
+    event: FrameEvent
+    sounds: float  # how many are on meanwhile
+
+
+class ActiveRegion:
+    """Frames in which one class is on without a break. It holds only those since its last onset."""
+
+    def __init__(self, start: int, column: int, tuned: ClassDecoding) -> None:
+        self.start, self.column, self.tuned = start, column, tuned
+        self._values, self._length = np.empty((2, 0), np.float32), 0  # scores and sounds, with room to grow
+        self._was_cut = False
+        self._top: tuple[np.floating, int] | None = None  # of a rise in the onsets that has not ended
+
+    def extend(self, scores: np.ndarray, onsets: np.ndarray, sounds: np.ndarray, ended: bool) -> list[Candidate]:
+        position, length = self.start + self._length, self._length + len(scores)
+        if ended and length < self.tuned.shortest_frames:
+            return []
+        if length > self._values.shape[1]:
+            room = np.empty((2, length), scores.dtype)
+            self._values = np.concatenate([self._values[:, : self._length], room], 1)
+        self._values[0, self._length : length], self._values[1, self._length : length] = scores, sounds
+        self._length, found = length, []
+        for height, frame in self._tops(onsets, position, ended):
+            apart = frame - self.start >= self.tuned.shortest_frames if self._was_cut else frame > self.start
+            if apart and height > self.tuned.onset_threshold:
+                found += self._cut(frame - self.start)
+        return found + self._cut(self._length) if ended else found
+
+    def _tops(self, onsets: np.ndarray, position: int, ended: bool) -> Iterator[tuple[np.floating, int]]:
+        """The highest frame of each rise. A rise ends where it has fallen to half of the threshold."""
+        raised = onsets > self.tuned.onset_threshold / 2
+        if self._top and not raised[:1].any():
+            yield self._top
+            self._top = None
+        for start, stop in true_spans(raised).tolist():
+            at = start + int(onsets[start:stop].argmax())
+            if not self._top or onsets[at] > self._top[0]:
+                self._top = onsets[at], position + at
+            if ended or stop < len(onsets):
+                yield self._top
+                self._top = None
+
+    def _cut(self, frames: int) -> list[Candidate]:
+        """In the piece up to here, an event lasts while the score is above half of its peak."""
+        (piece, sounds), found = self._values[:, :frames], []
+        peak = float(piece.max())
+        for start, stop in _bridged(true_spans(piece > peak / 2).tolist(), self.tuned.bridge_frames):
+            if stop - start >= self.tuned.shortest_frames:
+                # A score is the share of its frame that the event covers, which places an edge within the frame.
+                early = float(piece[max(start - 1, 0) : start + 1].sum()) / peak - 1
+                late = float(piece[stop - 1 : stop + 1].sum()) / peak - 1
+                edges = self.start + start - early, self.start + stop + late
+                event = FrameEvent(*edges, self.column, float(piece[start:stop].mean()))
+                if event.stop > event.start:
+                    found.append(Candidate(event, float(sounds[start:stop].mean())))
+        self._values, self._length = self._values[:, frames:], self._length - frames
+        self.start, self._was_cut = self.start + frames, True
+        return found
+
+    def may_cover(self, start: int, stop: int, confidence: float) -> int:
+        """At most how many of these frames a later candidate of at least this confidence can take."""
+        if stop <= self.start:
+            return 0
+        reach = int(self.tuned.bridge_frames) + 1
+        first = max(start - reach - self.start, 0)
+        scores = self._values[0, first : min(stop + reach - self.start, self._length)]
+        if not len(high := np.flatnonzero(scores > 0.499 * confidence) + self.start + first):
+            return 0
+        return max(min(stop, int(high[-1]) + 1 + reach) - max(start, int(high[0]) - reach, self.start), 0)
+
+
+def _bridged(spans: list[list[int]], gap: float) -> list[list[int]]:
+    kept = spans[:1]
+    for start, stop in spans[1:]:
+        if start - kept[-1][1] <= gap:
+            kept[-1][1] = stop
+        else:
+            kept.append([start, stop])
+    return kept
+
+
+FAINTEST = 0.05
+SHARED_TIME = 0.3  # an event that stronger ones cover less than this is another sound
+
+
+class OnsetDecoder:
+    def __init__(self, decoding: Decoding, thresholds: Sequence[float]) -> None:
+        self._tuned, self._thresholds, self._position = decoding.classes, thresholds, 0
+        self._on: dict[int, ActiveRegion] = {}
+        self._undecided: list[Candidate] = []
+        self._kept: list[FrameEvent] = []  # those that may yet explain another
+
+    def push(self, block: np.ndarray) -> list[FrameEvent]:
+        if not len(block):
+            return []
+        classes, began = len(self._tuned), {region: region.start for region in self._on.values()}
+        on, sounds = block[:, :classes] > FAINTEST, block[:, :classes].sum(1)
+        self._end([column for column in self._on if not on[0, column]])
+        for column in np.flatnonzero(on.any(0)).tolist():
+            for start, stop in true_spans(on[:, column]).tolist():
+                region = self._on.pop(column, None) or ActiveRegion(self._position + start, column, self._tuned[column])
+                values = block[start:stop, column], block[start:stop, classes + column], sounds[start:stop]
+                self._undecided += region.extend(*values, ended=stop < len(block))
+                if stop == len(block):
+                    self._on[column] = region
+        moved = [at for region, at in began.items() if region.start > at or self._on.get(region.column) != region]
+        since, self._position = min(moved, default=self._position), self._position + len(block)
+        return self._decide(since)
+
+    def finish(self) -> list[FrameEvent]:
+        self._end(list(self._on))
+        return self._decide(0)
+
+    def open_from(self, column: int) -> float:
+        waiting = [event.start for event, _ in self._undecided if event.column == column]
+        return min([*waiting, self._on[column].start if column in self._on else self._position])
+
+    def _end(self, columns: list[int]) -> None:
+        nothing = np.empty(0, np.float32)
+        for column in columns:
+            self._undecided += self._on.pop(column).extend(nothing, nothing, nothing, ended=True)
+
+    def _decide(self, since: float) -> list[FrameEvent]:
+        """Takes up the candidates that reach past `since`, where something has changed, and those that they touch."""
+        self._undecided.sort(key=lambda each: each.event.stop)
+        group = []
+        while self._undecided and self._undecided[-1].event.stop > since:
+            group.append(self._undecided.pop())
+            since = min(since, group[-1].event.start)
+        if not group:
+            return []
+        earlier = [event for event in self._kept if event.stop > since]
+        kept, waiting = _suppress_overlaps(group, earlier, list(self._on.values()))
+        self._undecided += waiting
+        starts = [each.event.start for each in self._undecided] + [region.start for region in self._on.values()]
+        needed_from = min(starts, default=self._position)
+        self._kept = [event for event in self._kept + kept if event.stop > needed_from]
+        return [event for event in kept if event.confidence > self._thresholds[event.column]]
+
+
+def _suppress_overlaps(
+    group: list[Candidate], earlier: list[FrameEvent], still_on: list[ActiveRegion]
+) -> tuple[list[FrameEvent], list[Candidate]]:
+    """The surest come first. One that lies under others is kept only if more sounds are on than they explain.
+
+    Returns those that are kept, and those whose fate hangs on a sound that is still on.
+    """
+    entries: list[tuple[FrameEvent, float | None]] = [*group, *((event, None) for event in earlier)]
+    origin = int(min(event.start for event, _ in entries))
+    explained, in_doubt = np.zeros((2, int(max(event.stop for event, _ in entries)) + 2 - origin), np.int16)
+    kept, waiting = [], []
+    for event, sounds in sorted(entries, key=lambda each: (-each[0].confidence, each[0])):
+        start = round(event.start)
+        stop = max(round(event.stop), start + 1)
+        span = slice(start - origin, stop - origin)
+        if sounds is None:
+            explained[span] += 1
+        elif _is_own_sound((covered := int(explained[span].sum())) / (stop - start), sounds):
+            covered += int(in_doubt[span].sum()) + sum(on.may_cover(start, stop, event.confidence) for on in still_on)
+            if _is_own_sound(covered / (stop - start), sounds):
+                explained[span] += 1
+                kept.append(event)
+            else:
+                in_doubt[span] += 1
+                waiting.append(Candidate(event, sounds))
+    return kept, waiting
+
+
+def _is_own_sound(covered: float, sounds: float) -> bool:
+    return covered < SHARED_TIME or sounds - covered > 0.5
