@@ -12,7 +12,7 @@ from modsed_cli.annotations.events import Annotation, Event
 from modsed_cli.config.architecture import Architecture
 from modsed_cli.config.decoding import untuned
 from modsed_cli.config.settings import Features, Postprocess, Sizes
-from modsed_cli.models.heads.base import Judged, Prediction
+from modsed_cli.models.heads import Judged, Prediction
 from modsed_cli.models.heads.events import EventsHead
 from modsed_cli.postprocess import onset_decoder
 from modsed_cli.training.muon import orthogonalised

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from modsed_cli.annotations.events import Event
+from modsed_cli.annotations.events import Annotation, Event
 from modsed_cli.core.spans import overlap
 from modsed_cli.metrics.matching import match, within_known
 from modsed_cli.metrics.scored import ScoredRecording
@@ -41,9 +41,14 @@ def test_detections_count_where_most_of_them_is_known():
 
 def test_a_clip_is_cut_to_its_known_stretches():
     events = [Event(1, 3, "a"), Event(4, 5, "a"), Event(7, 11, "a")]
-    clip = ScoredRecording("site/x.wav", 10, np.arange(11.0), np.arange(10.0)[:, None], events)
-    assert known_parts(clip, [(0, 10)])[0] is clip and known_parts(clip, []) == []
-    first, second = known_parts(clip, [(0.5, 2.25), (6, 10)])
+
+    def scored(**marks):
+        annotation = Annotation("x", "", events, **marks)
+        return ScoredRecording("site/x.wav", 10, np.arange(11.0), np.arange(10.0)[:, None], annotation)
+
+    whole = scored()
+    assert whole.labelled_parts()[0] is whole and scored(ignored=[(0, 10)]).labelled_parts() == []
+    first, second = scored(ignored=[(0, 0.5), (2.25, 6)]).labelled_parts()
     assert (first.name, first.seconds, first.events) == ("site/x_500-2250ms.wav", 1.75, [Event(0.5, 1.75, "a")])
     assert (first.edges.tolist(), first.scores[:, 0].tolist()) == ([0, 0.5, 1.5, 1.75], [0, 1, 2])
     assert (second.scores[:, 0].tolist(), second.events) == ([6, 7, 8, 9], [Event(1, 5, "a")])

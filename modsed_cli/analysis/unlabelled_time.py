@@ -9,7 +9,7 @@ from typing import NamedTuple
 from modsed_cli.annotations.events import LABELLED, Annotation
 from modsed_cli.annotations.label_file import NO_COLUMNS
 from modsed_cli.annotations.pairing import pair
-from modsed_cli.annotations.readers import has_label_ending
+from modsed_cli.annotations.readers import label_files
 from modsed_cli.audio.finding import AudioFile
 from modsed_cli.audio.sound import Sound
 from modsed_cli.config.project import Project
@@ -38,7 +38,7 @@ def _taken(annotation: Annotation) -> list[Span]:
 
 def _is_waiting(path: Path) -> bool:
     """Whether it is a suggested track that nobody has corrected yet."""
-    return has_label_ending(path) and outputs.is_untouched_detection(path) and LABELLED.encode() in path.read_bytes()
+    return outputs.is_untouched_detection(path) and LABELLED.encode() in path.read_bytes()
 
 
 def _entries(project: Project, listed: Sequence[splits.Recording], paths: list[Path]) -> Entries:
@@ -96,7 +96,7 @@ class UnlabelledTime:
         """These files need not be in the project yet."""
         paths, split = {each.name: each.path for each in recordings}, self._splits.get(folder.resolve())
         apart = [tracks] if tracks and tracks.is_dir() and not tracks.resolve().is_relative_to(folder.resolve()) else []
-        there = [path for source in (folder, *apart) for path in files.walk(source) if has_label_ending(path)]
+        there = [path for source in (folder, *apart) for path in label_files(files.walk(source))]
         self.label_names = {path.name.casefold() for path in there}
         readings = [([folder], splits.columns_of(split) if split else NO_COLUMNS), (apart, NO_COLUMNS)]
         taken: dict[str, list[Span]] = defaultdict(list)

@@ -25,7 +25,7 @@ from modsed_cli.annotations.names import (
     namesakes,
     split_name,
 )
-from modsed_cli.annotations.readers import has_label_ending, read_file
+from modsed_cli.annotations.readers import label_files, read_file
 from modsed_cli.annotations.repairs import repair
 from modsed_cli.audio.sound import BadAudio
 from modsed_cli.core.caller import option
@@ -105,10 +105,11 @@ class _Pairer:
 
     def take_folder(self, source: Path, model_labels: bool) -> None:
         base, paths = self.places.folder_of(source), walk(source)
-        with progress("reading labels", sum(map(has_label_ending, paths))) as advance:
+        labels = set(label_files(paths))
+        with progress("reading labels", len(labels)) as advance:
             for path in paths:
                 folder = base + split_name(path.relative_to(source).as_posix())[0][:-1]
-                if has_label_ending(path):
+                if path in labels:
                     if not model_labels and outputs.is_untouched_detection(path):
                         self.detections.append(path)
                     else:

@@ -1,25 +1,25 @@
 """Reads one file: labels in any of the formats, a list of names, or durations."""
 
 import re
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
 from modsed_cli.annotations.cells import FILE, Aliases, is_time, unit_of
 from modsed_cli.annotations.events import Annotation
-from modsed_cli.annotations.formats import FORMATS
+from modsed_cli.annotations.formats import LABEL_FORMATS
 from modsed_cli.annotations.label_file import NO_COLUMNS, Columns, LabelFile, NotLabels, ReadOptions, column_options
 from modsed_cli.annotations.names import has_audio_ending
 from modsed_cli.annotations.tables import WORKBOOK_ENDINGS, LabelTable, read_sheets, read_table, table_of
 from modsed_cli.core.caller import option
 from modsed_cli.core.errors import ModsedError, some
 
-LABEL_ENDINGS = {".txt", ".tsv", ".csv", ".tab", ".json", ".lab", ".ann", ".rttm", ".textgrid", *WORKBOOK_ENDINGS}
 
-
-def has_label_ending(path: Path) -> bool:
-    name = path.name.lower()
-    return (path.suffix.lower() in LABEL_ENDINGS or name.endswith(".not.mat")) and not name.startswith("~$")
+def label_files(paths: Iterable[Path]) -> list[Path]:
+    """Returns the paths whose ending some label format has. Excel's lock files are left out."""
+    endings = tuple(ending for kind in LABEL_FORMATS.values() for ending in kind.endings)
+    return [path for path in paths if path.name.lower().endswith(endings) and not path.name.startswith("~$")]
 
 
 def read_labels(path: Path, columns: Columns = NO_COLUMNS, soft: bool | None = False) -> list[Annotation]:
@@ -37,7 +37,7 @@ def read_labels(path: Path, columns: Columns = NO_COLUMNS, soft: bool | None = F
 def read_file(file: LabelFile) -> list[Annotation]:
     if file.ending in WORKBOOK_ENDINGS and file.sheet is None:
         return _read_workbook(file)
-    for kind in FORMATS:
+    for kind in sorted(LABEL_FORMATS.values(), key=lambda kind: kind.order):
         if kind.recognises(file):
             return kind.read(file)
     table = file.table

@@ -16,7 +16,7 @@ from modsed_cli.cli.options import (
     numbers,
     open_project,
 )
-from modsed_cli.config.settings import HeadName, Init, LatentBand, ModelName, Recipe
+from modsed_cli.config.settings import Init, LatentBand, Recipe
 
 
 def finetune(
@@ -24,9 +24,9 @@ def finetune(
     fc: Annotated[str | None, Option(metavar="HZ,...", help="The encoders; by default those pretrained.")] = None,
     init: Annotated[Init | None, Option(help="What the encoders start from; by default the recipe's.")] = None,
     band: Annotated[LatentBand | None, Option(help="Which half of each latent is used.")] = None,
-    model: Annotated[ModelName | None, Option(help="By default the recipe's; baseline is DCASE's CRNN.")] = None,
+    model: Annotated[str | None, Option(help="By default the recipe's; baseline is DCASE's CRNN.")] = None,
     recipe: Annotated[Recipe | None, Option(help="auto follows your data; best is the paper's with additions.")] = None,
-    head: Annotated[HeadName | None, Option(help="events counts repeats; frames is the papers'.")] = None,
+    head: Annotated[str | None, Option(help="events counts repeats; frames is the papers'.")] = None,
     strf: Annotated[bool | None, Option(help="Add the STRF branch as one more encoder.")] = None,
     dynamic_conv: Annotated[bool | None, Option(help="Use frequency dynamic convolution.")] = None,
     pcen: Annotated[bool | None, Option(help="Add multi-rate PCEN input channels.")] = None,

@@ -1,6 +1,5 @@
 """The models that `--model` names, and what a checkpoint must hold for its network to be built again."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal
 
@@ -9,8 +8,9 @@ from pydantic import Field
 
 from modsed_cli.config import limits
 from modsed_cli.config.grid import FrameGrid
-from modsed_cli.config.schema import StrictModel
-from modsed_cli.config.settings import Features, HeadName, LatentBand, ModelName, Positive, Sizes, Width
+from modsed_cli.config.schema import StrictModel, Tables
+from modsed_cli.config.settings import Features, LatentBand, Positive, Sizes, Width
+from modsed_cli.core.registry import Registry
 
 Family = Literal["whisper", "wav2vec2", "ast", "timm"]
 Compression = Literal["log", "linear", "pcen"]
@@ -18,24 +18,42 @@ Compression = Literal["log", "linear", "pcen"]
 
 @dataclass(frozen=True)
 class ModelSpec:
+    """What `--model` names: a detector's branches and their join."""
+
     branches: tuple[str, ...]
     join: str = "gru"
+    losses: tuple[str, ...] = ()  # loss terms that it adds to any recipe's
     join_needs: tuple[str, ...] = ()  # branches that stay when a pretrained model replaces the others
-    cells: Callable[[Sizes], int] = lambda sizes: sizes.cells  # of the GRU join, each way
-    layers: int = 1
+    cells: str | int = "cells"  # of the GRU join, each way: a key of [model], or a number
+    layers: int = 1  # of the GRU join
     takes_encoders: bool = False  # ModVAE encoders, and STRF as one more
     linear_mels: bool = False
     attention: bool = False  # DCASE's output layers, in place of the soft-label systems'
+    linear_on_soft_labels: bool = False  # with soft labels alone, its scores have no sigmoid
+
+    def cells_for(self, sizes: Sizes) -> int:
+        return getattr(sizes, self.cells) if isinstance(self.cells, str) else self.cells
 
 
-MODELS: dict[ModelName, ModelSpec] = {
-    "multi-crnn": ModelSpec((), takes_encoders=True, attention=True),
-    "baseline": ModelSpec(("gated",), layers=2, attention=True),
-    "tb-strfnet": ModelSpec(("strf", "plain"), cells=lambda sizes: sizes.strf_cells, layers=2),
-    "plain-branch": ModelSpec(("plain",), cells=lambda sizes: sizes.strf_cells, layers=2),
-    "task4b-baseline": ModelSpec(("task4b",), cells=lambda _: 32, linear_mels=True),
-    "pyramid": ModelSpec(("residual",), "pyramid", ("spectrum",), takes_encoders=True, attention=True),
-}
+MODELS: Registry[ModelSpec] = Registry("model")
+MODELS.add("multi-crnn", ModelSpec((), takes_encoders=True, attention=True))
+MODELS.add("baseline", ModelSpec(("gated",), layers=2, attention=True))
+MODELS.add("tb-strfnet", ModelSpec(("strf", "plain"), cells="strf_cells", layers=2))
+MODELS.add("plain-branch", ModelSpec(("plain",), cells="strf_cells", layers=2))
+MODELS.add("task4b-baseline", ModelSpec(("task4b",), cells=32, linear_mels=True, linear_on_soft_labels=True))
+MODELS.add(
+    "pyramid", ModelSpec(("residual",), "pyramid", join_needs=("spectrum",), takes_encoders=True, attention=True)
+)
+
+
+class PluginPart(StrictModel):
+    """A part of a run that a plug-in defines. It is only named here, so opening a checkpoint never runs code."""
+
+    kind: str
+    name: str
+    plugin: str  # its file or package, for messages
+    source: str  # a digest of the plug-in's code
+    settings: Tables = Field(default_factory=dict)
 
 
 class LayerShape(StrictModel):
@@ -81,8 +99,8 @@ class Architecture(StrictModel):
     features: Features
     sizes: Sizes
     classes: Annotated[tuple[str, ...], Field(min_length=1, max_length=limits.CLASSES)]
-    model: ModelName = "multi-crnn"
-    head: HeadName = "frames"
+    model: str = "multi-crnn"
+    head: str = "frames"
     encoders: int = Field(3, ge=0, le=16)
     band: LatentBand = "both"
     strf: bool = False
@@ -92,6 +110,11 @@ class Architecture(StrictModel):
     embeddings_only: bool = False
     dropout: float = Field(0.5, ge=0, le=0.9)
     linear_output: bool = False
+    plugins: tuple[PluginPart, ...] = ()
+
+    def settings_of(self, kind: str, name: str) -> Tables:
+        """Returns the keyword arguments of a plug-in's part."""
+        return next((part.settings for part in self.plugins if (part.kind, part.name) == (kind, name)), {})
 
     @property
     def grid(self) -> FrameGrid:
@@ -103,7 +126,7 @@ class Architecture(StrictModel):
 
     @property
     def branches(self) -> list[str]:
-        """Their names in `models.branches`."""
+        """The names of the branches, in the order of their weights."""
         encoders = ["encoders"] if self.spec.takes_encoders and (self.encoders or self.strf) else []
         learned = [] if self.embeddings_only else [*encoders, *self.spec.branches]
         return [*self.spec.join_needs, *learned, *([self.embedding.branch] if self.embedding else [])]

@@ -72,6 +72,7 @@ class ProjectFile(StrictModel):
     pretrain: Tables = Field(default_factory=dict)
     finetune: Tables = Field(default_factory=dict)
     postprocess: Tables = Field(default_factory=dict)
+    plugins: Tables = Field(default_factory=dict)
 
     @model_validator(mode="after")
     def _check(self) -> Self:

@@ -5,7 +5,7 @@ from typing import Annotated, Literal, Self
 from pydantic import Field, model_validator
 
 from modsed_cli.config import limits
-from modsed_cli.config.schema import StrictModel
+from modsed_cli.config.schema import StrictModel, Tables
 
 Count = Annotated[int, Field(ge=1)]
 Width = Annotated[int, Field(ge=1, le=8192)]
@@ -15,8 +15,6 @@ Amount = Annotated[float, Field(ge=0)]
 Share = Annotated[float, Field(ge=0, le=1)]
 Seed = Annotated[int, Field(ge=0, lt=2**32)]
 
-ModelName = Literal["multi-crnn", "baseline", "tb-strfnet", "plain-branch", "task4b-baseline", "pyramid"]
-HeadName = Literal["frames", "events"]
 LatentBand = Literal["both", "low", "high"]
 Init = Literal["modvae", "vae", "random"]
 Prior = Literal["modulation", "standard"]
@@ -87,8 +85,9 @@ class Pretrain(StrictModel):
 
 class Finetune(StrictModel):
     recipe: Recipe = "paper"
-    model: ModelName = "multi-crnn"
-    head: HeadName = "frames"
+    model: str = "multi-crnn"
+    head: str = "frames"
+    losses: tuple[str, ...] = ()  # loss terms besides those of the recipe and the model
     init: Init = "modvae"
     fc: Annotated[tuple[Positive, ...], Field(min_length=1, max_length=16)] | None = None
     band: LatentBand = "both"
@@ -158,3 +157,4 @@ class Settings(StrictModel):
     pretrain: Pretrain = Pretrain()
     finetune: Finetune = Finetune()
     postprocess: Postprocess = Postprocess()
+    plugins: dict[str, Tables] = Field(default_factory=dict)  # by the name of the part that takes them

@@ -11,7 +11,7 @@ from modsed_cli.config.schema import StrictModel, Tables, parse, read_toml
 from modsed_cli.config.settings import Method, Seed
 from modsed_cli.core.caller import option, settings_source
 from modsed_cli.core.errors import ModsedError, UsageError, nearest
-from modsed_cli.metrics.evaluation import STATISTICS
+from modsed_cli.metrics.evaluation import known_statistics
 from modsed_cli.training import initialisation
 
 SHIPPED = Path(__file__).parent / "grids"
@@ -50,8 +50,9 @@ class ExperimentGrid(StrictModel):
     @classmethod
     def _known_metrics(cls, keys: tuple[str, ...]) -> tuple[str, ...]:
         for key in keys:
-            if key not in STATISTICS:
-                raise ValueError(f"unknown metric '{key}'; the nearest known one is '{nearest(key, STATISTICS)}'")
+            if key not in known_statistics():
+                similar = nearest(key, known_statistics())
+                raise ValueError(f"unknown metric '{key}'; the nearest known one is '{similar}'")
         return keys
 
     def varied(self, seeds: list[int] | None, embeddings: str | None) -> "ExperimentGrid":

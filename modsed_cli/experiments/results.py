@@ -21,7 +21,7 @@ from modsed_cli.experiments.grid import ExperimentGrid, GridRow
 from modsed_cli.experiments.plan import Plan
 from modsed_cli.inference.run import Run
 from modsed_cli.metrics.base import Value, mean
-from modsed_cli.metrics.evaluation import STATISTICS, Metrics, evaluate
+from modsed_cli.metrics.evaluation import Metrics, evaluate, known_statistics
 from modsed_cli.reporting import findings, tables
 from modsed_cli.reporting.canvas import save
 from modsed_cli.reporting.score_figures import class_bars
@@ -110,8 +110,8 @@ def collect(
 
 
 def _title(column: str) -> str:
-    metric = max((name for name in STATISTICS if column.startswith(name)), key=len)
-    return STATISTICS[metric].title + column.removeprefix(metric).replace("_", " ")
+    metric = max((name for name in known_statistics() if column.startswith(name)), key=len)
+    return known_statistics()[metric].title + column.removeprefix(metric).replace("_", " ")
 
 
 def summary_rows(results: Sequence[RowResult]) -> tables.TextTable:

@@ -1,1 +1,1 @@
-"""Metrics of sound event detection. Every module here may register some."""
+"""Metrics of sound event detection, and the matching of events that they rest on."""

@@ -5,11 +5,12 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from functools import cached_property
 from statistics import fmean
-from typing import ClassVar, NamedTuple
+from typing import ClassVar, Literal, NamedTuple
 
 import numpy as np
 
 from modsed_cli.annotations.events import Event
+from modsed_cli.core.registry import Registry
 from modsed_cli.metrics.scored import Comparison, ScoredRecording
 from modsed_cli.metrics.sweep import Truth
 
@@ -69,6 +70,8 @@ class Metric(ABC):
     """Does its counting once, when it is made, and then gives its figures for any set of classes."""
 
     statistics: ClassVar[tuple[Statistic, ...]]
+    family: ClassVar[Literal["events", "dcase"]] = "events"  # the table that shows it
+    order: ClassVar[int] = 100  # its place among the metrics
 
     @abstractmethod
     def __init__(self, evidence: Evidence) -> None: ...
@@ -76,3 +79,6 @@ class Metric(ABC):
     @abstractmethod
     def of(self, labels: Sequence[str]) -> tuple[Value, ...]:
         """In the order of `figures`."""
+
+
+METRICS: Registry[type[Metric]] = Registry("metric", __package__)

@@ -7,7 +7,18 @@ from scipy.sparse import csr_array
 from scipy.sparse.csgraph import maximum_bipartite_matching
 
 from modsed_cli.core.spans import true_spans
-from modsed_cli.metrics.base import THRESHOLD, Evidence, Metric, Statistic, Value, class_scores, mean, ratio, truth_of
+from modsed_cli.metrics.base import (
+    METRICS,
+    THRESHOLD,
+    Evidence,
+    Metric,
+    Statistic,
+    Value,
+    class_scores,
+    mean,
+    ratio,
+    truth_of,
+)
 from modsed_cli.metrics.scored import ScoredRecording
 from modsed_cli.metrics.sweep import Criteria
 
@@ -35,7 +46,10 @@ def _collar_counts(clips: Sequence[ScoredRecording], label: str, column: int) ->
     return matches, total
 
 
+@METRICS.register("collar-f1")
 class CollarF1(Metric):
+    family = "dcase"
+    order = 60
     statistics = (
         Statistic("collar_f1_macro", "collar F1"),
         Statistic("collar_f1_micro", "collar F1 micro", by_class=False),
@@ -54,7 +68,10 @@ class CollarF1(Metric):
         )
 
 
+@METRICS.register("intersection-f1")
 class IntersectionF1(Metric):
+    family = "dcase"
+    order = 70
     statistics = (Statistic("intersection_f1_macro", "intersection F1"),)
 
     def __init__(self, evidence: Evidence) -> None:
@@ -102,7 +119,10 @@ def best_f1(scores: np.ndarray, truth: np.ndarray) -> float:
     return float((2 * truth[order].cumsum()[last_of_level] / (last_of_level + 1 + truth.sum())).max())
 
 
+@METRICS.register("segment-f1")
 class SegmentF1(Metric):
+    family = "dcase"
+    order = 80
     statistics = (
         Statistic("segment_f1_macro", "segment F1"),
         Statistic("segment_f1_micro", "segment F1 micro"),

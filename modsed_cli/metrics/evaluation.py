@@ -1,4 +1,4 @@
-"""The table of metrics. `score`, `report` and experiments offer whatever is in it."""
+"""Measures every registered metric. `score`, `report` and experiments offer all of their statistics."""
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
@@ -6,27 +6,22 @@ from typing import Any, cast
 
 from modsed_cli.core.errors import ModsedError
 from modsed_cli.core.logs import if_slow
-from modsed_cli.metrics.base import Evidence, Metric, Statistic, Value
-from modsed_cli.metrics.dcase_f1 import CollarF1, IntersectionF1, SegmentF1
-from modsed_cli.metrics.events import EventF1, Fusions, SequenceError, Timing
+from modsed_cli.metrics.base import METRICS, Evidence, Metric, Statistic, Value
 from modsed_cli.metrics.psds import PsdScores
 from modsed_cli.metrics.scored import Comparison
 
-METRICS: dict[type[Metric], str] = {  # each with the family that it is shown in
-    EventF1: "events",
-    Fusions: "events",
-    Timing: "events",
-    SequenceError: "events",
-    PsdScores: "dcase",
-    CollarF1: "dcase",
-    IntersectionF1: "dcase",
-    SegmentF1: "dcase",
-}
-STATISTICS = {statistic.key: statistic for metric in METRICS for statistic in metric.statistics}
+
+def _registered() -> list[type[Metric]]:
+    return sorted(METRICS.values(), key=lambda metric: metric.order)
 
 
-def statistics_of(family: str) -> list[Statistic]:
-    return [statistic for metric in METRICS if METRICS[metric] == family for statistic in metric.statistics]
+def known_statistics() -> dict[str, Statistic]:
+    """Returns every metric's statistics, by their keys."""
+    known: dict[str, Statistic] = {}
+    for statistic in (each for metric in _registered() for each in metric.statistics):
+        if known.setdefault(statistic.key, statistic) is not statistic:
+            raise ModsedError(f"Two metrics have the key '{statistic.key}'. Give the plug-in's another.")
+    return known
 
 
 class Metrics:
@@ -34,10 +29,11 @@ class Metrics:
 
     def __init__(self, evidence: Evidence) -> None:
         self.evidence, self.clips = evidence, len(evidence.clips)
-        self._measured = {metric: metric(evidence) for metric in METRICS}
+        self._measured = {metric: metric(evidence) for metric in _registered()}
+        self.statistics = known_statistics()
         self.rocs = cast(PsdScores, self._measured[PsdScores]).rocs  # by scenario and class
-        self.overall = self.of(evidence.classes, STATISTICS)
-        by_class = [key for key, statistic in STATISTICS.items() if statistic.by_class]
+        self.overall = self.of(evidence.classes, self.statistics)
+        by_class = [key for key, statistic in self.statistics.items() if statistic.by_class]
         self.classes = {label: self.of([label], by_class) for label in evidence.present}
         self.absent = [label for label in evidence.classes if label not in evidence.present]  # in no mean
         self.confusions = Counter(
@@ -52,6 +48,9 @@ class Metrics:
             if not set(own).isdisjoint(wanted):
                 values.update(zip(own, metric.of(labels), strict=True))
         return {key: values[key] for key in wanted}
+
+    def statistics_of(self, family: str) -> list[Statistic]:
+        return [each for metric in self._measured if metric.family == family for each in metric.statistics]
 
     def count(self, key: str, labels: Sequence[str] | None = None) -> int:
         """A figure that counts events, by default those of all classes."""

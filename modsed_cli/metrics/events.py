@@ -7,14 +7,16 @@ from statistics import median
 from rapidfuzz.distance import Levenshtein
 
 from modsed_cli.annotations.events import Event
-from modsed_cli.metrics.base import Evidence, Metric, Statistic, Value, mean, ratio
+from modsed_cli.metrics.base import METRICS, Evidence, Metric, Statistic, Value, mean, ratio
 from modsed_cli.metrics.matching import overlapping, shared_seconds
 from modsed_cli.metrics.scored import Comparison
 
 ENOUGH_EVENTS = 10  # with fewer, a class's own figures say little
 
 
+@METRICS.register("event-f1")
 class EventF1(Metric):
+    order = 10
     statistics = (
         Statistic("true_events", "true", ".0f"),
         Statistic("detected_events", "detected", ".0f"),
@@ -81,7 +83,9 @@ def split_events(recording: Comparison) -> list[Event]:
     return [recording.truth[at] for at in groups]
 
 
+@METRICS.register("fusions")
 class Fusions(Metric):
+    order = 20
     statistics = (Statistic("fused_events", "fused", ".0f"), Statistic("split_events", "split", ".0f"))
 
     def __init__(self, evidence: Evidence) -> None:
@@ -94,7 +98,9 @@ class Fusions(Metric):
         return tuple(sum(counts[label] for label in labels) for counts in self.counts)
 
 
+@METRICS.register("timing")
 class Timing(Metric):
+    order = 30
     statistics = (Statistic("onset_error_ms", "onset ms", ".1f"), Statistic("offset_error_ms", "offset ms", ".1f"))
 
     def __init__(self, evidence: Evidence) -> None:
@@ -109,7 +115,9 @@ class Timing(Metric):
         )
 
 
+@METRICS.register("sequence-error")
 class SequenceError(Metric):
+    order = 40
     statistics = (Statistic("sequence_error", "sequence error", ".2%", by_class=False),)
 
     def __init__(self, evidence: Evidence) -> None:

@@ -11,7 +11,7 @@ import pandas as pd
 from modsed_cli.core import machine
 from modsed_cli.core.caller import option
 from modsed_cli.core.errors import ModsedError
-from modsed_cli.metrics.base import Evidence, Metric, Statistic, Value, class_scores, truth_of
+from modsed_cli.metrics.base import METRICS, Evidence, Metric, Statistic, Value, class_scores, truth_of
 from modsed_cli.metrics.scored import ScoredRecording
 from modsed_cli.metrics.sweep import Counts, Criteria
 
@@ -109,7 +109,10 @@ def class_rocs(
     return rocs
 
 
+@METRICS.register("psds")
 class PsdScores(Metric):
+    family = "dcase"
+    order = 50
     statistics = tuple(Statistic(name, name.upper()) for name in SCENARIOS)
 
     def __init__(self, evidence: Evidence) -> None:

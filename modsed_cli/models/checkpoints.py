@@ -16,7 +16,7 @@ from modsed_cli.config.grid import FrameGrid
 from modsed_cli.config.schema import StrictModel, parse
 from modsed_cli.config.settings import Amount, Features, Pretrain, Sizes
 from modsed_cli.core.errors import ModsedError
-from modsed_cli.models.detector import Detector
+from modsed_cli.models.detector import Detector, require_plugins
 from modsed_cli.models.modvae import PretrainedEncoder
 from modsed_cli.storage.checkpoints import Tensors, load, prefixed, save, under
 from modsed_cli.storage.identity import Identity
@@ -97,12 +97,16 @@ class DetectorCheckpoint:
         header = parse(DetectorHeader, raw, path)
         if len(header.decoding.classes) != len(header.architecture.classes):
             raise ModsedError(f"{path} is damaged: its thresholds do not fit its classes.")
+        require_plugins(header.architecture, path)
         return cls(header, _restore(path, lambda: Detector(header.architecture), tensors), _trained_on(tensors))
 
 
 def _save_model(path: Path, kind: str, header: StrictModel, network: nn.Module, trained_on: set[int]) -> None:
     seen = {"trained_on": torch.tensor(sorted(trained_on), dtype=torch.int64)}
-    save(path, kind, header.model_dump(mode="json"), prefixed("weights", network.state_dict()) | seen)
+    fields = header.model_dump(mode="json")
+    if fields.get("architecture", {}).get("plugins") == []:  # earlier releases can then open it
+        del fields["architecture"]["plugins"]
+    save(path, kind, fields, prefixed("weights", network.state_dict()) | seen)
 
 
 def _trained_on(tensors: Tensors) -> set[int]:

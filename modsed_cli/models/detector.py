@@ -1,18 +1,21 @@
 """Every detector: branches, a join and a head."""
 
-from typing import cast
+from pathlib import Path
+from typing import Any, cast
 
 import torch
 from torch import Tensor, nn
 
-from modsed_cli.config.architecture import Architecture
-from modsed_cli.models.branches import Branch
-from modsed_cli.models.branches.table import BRANCHES
+from modsed_cli.config.architecture import MODELS, Architecture
+from modsed_cli.core.caller import option
+from modsed_cli.core.errors import ModsedError
+from modsed_cli.core.logs import log
+from modsed_cli.core.registry import Registry
+from modsed_cli.models.branches import BRANCHES, Branch
 from modsed_cli.models.encoder import Encoder
 from modsed_cli.models.front import Front, is_silent
-from modsed_cli.models.heads import HEADS
-from modsed_cli.models.heads.base import Prediction
-from modsed_cli.models.joins import JOINS
+from modsed_cli.models.heads import HEADS, Head, Prediction
+from modsed_cli.models.joins import JOINS, Join
 
 
 class Detector(nn.Module):
@@ -20,9 +23,13 @@ class Detector(nn.Module):
         super().__init__()
         self.pool = architecture.grid.pool
         self.front = Front(architecture.grid, architecture.compression)
-        self.branches = nn.ModuleList(BRANCHES[name](architecture) for name in architecture.branches)
-        self.join = JOINS[architecture.spec.join](architecture, [branch.widths for branch in self.each_branch()])
-        self.head = HEADS[architecture.head](architecture, self.join.widths)
+
+        def built(registry: Registry, name: str, *arguments: object) -> Any:
+            return registry[name](architecture, *arguments, **architecture.settings_of(registry.kind, name))
+
+        self.branches = nn.ModuleList(built(BRANCHES, name) for name in architecture.branches)
+        self.join: Join = built(JOINS, architecture.spec.join, [branch.widths for branch in self.each_branch()])
+        self.head: Head = built(HEADS, architecture.head, self.join.widths)
 
     @property
     def encoders(self) -> list[Encoder]:
@@ -44,3 +51,18 @@ class Detector(nn.Module):
         """[clip, frame, plane and class], from 0 to 1: what the head decodes."""
         outputs = self.head.outputs(self(decibels, embeddings)).clamp(0, 1)
         return outputs * ~is_silent(decibels[:, :: self.pool]) if self.front.relative else outputs
+
+
+def require_plugins(architecture: Architecture, checkpoint: Path) -> None:
+    """Checks that the plug-ins which a stored network is built from are loaded, and warns of any that has changed."""
+    registries: dict[str, Registry] = {each.kind: each for each in (MODELS, BRANCHES, JOINS, HEADS)}
+    for part in architecture.plugins:
+        if part.kind not in registries:  # a loss term, which only training needs
+            continue
+        if part.name not in registries[part.kind]:
+            raise ModsedError(
+                f"{checkpoint} needs the {part.kind} '{part.name}' from the plug-in {part.plugin}. "
+                f"Install that, or pass {option('plugin', 'FILE')}."
+            )
+        if (origin := registries[part.kind].origin(part.name)) and origin.source != part.source:
+            log.warning(f"The plug-in {origin.name} has changed since {checkpoint} was trained.")

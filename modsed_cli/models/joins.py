@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from modsed_cli.config.architecture import Architecture
+from modsed_cli.core.registry import Registry
 from modsed_cli.models.layers import (
     ConvUnit,
     Maps,
@@ -33,10 +34,14 @@ class Join(nn.Module):
         raise NotImplementedError
 
 
+JOINS: Registry[Callable[[Architecture, list[Widths]], Join]] = Registry("join")
+
+
+@JOINS.register("gru")
 class GruJoin(Join):
     def __init__(self, architecture: Architecture, branches: list[Widths]) -> None:
         super().__init__()
-        width, cells = sum(sum(each.values()) for each in branches), architecture.spec.cells(architecture.sizes)
+        width, cells = sum(sum(each.values()) for each in branches), architecture.spec.cells_for(architecture.sizes)
         layers = range(architecture.spec.layers)
         self.layers = nn.ModuleList(BiGRU(2 * cells if layer else width, cells) for layer in layers)
         self.widths = {1: 2 * cells}
@@ -66,6 +71,7 @@ def _layers(width: int, dilations: tuple[int, ...]) -> nn.Sequential:
     return nn.Sequential(*(Residual(in_time(width, width, 3, dilation)) for dilation in dilations))
 
 
+@JOINS.register("pyramid")
 class PyramidJoin(Join):
     def __init__(self, architecture: Architecture, branches: list[Widths]) -> None:
         super().__init__()
@@ -108,9 +114,3 @@ class PyramidJoin(Join):
         above = self.down_to_fine(middle).unflatten(-1, (MIDDLE, -1)).flatten(1, 2)[:, :frames]
         fine = as_steps(self.fine(self.into_fine(as_image(inputs(FINE))) + as_image(above)))
         return {FINE: fine, MIDDLE: middle, COARSE: coarse}
-
-
-JOINS: dict[str, Callable[[Architecture, list[Widths]], Join]] = {
-    "gru": GruJoin,
-    "pyramid": PyramidJoin,
-}

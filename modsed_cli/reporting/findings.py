@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 
 from modsed_cli.core.errors import some
 from modsed_cli.metrics.base import Statistic, Value
-from modsed_cli.metrics.evaluation import Metrics, statistics_of
+from modsed_cli.metrics.evaluation import Metrics
 from modsed_cli.metrics.events import ENOUGH_EVENTS
 from modsed_cli.reporting.tables import TextTable
 
@@ -31,7 +31,7 @@ def _commonest_first(metrics: Metrics) -> list[str]:
 
 def class_rows(metrics: Metrics, family: str, shortened: bool = False) -> TextTable:
     """Shortened, a long table gives its others one row together."""
-    statistics = [statistic for statistic in statistics_of(family) if statistic.by_class and statistic.in_table]
+    statistics = [statistic for statistic in metrics.statistics_of(family) if statistic.by_class and statistic.in_table]
     keys, ranked = [statistic.key for statistic in statistics], _commonest_first(metrics)
     labels = ranked if family == "events" else list(metrics.classes)
     common = set(ranked[: MOST_ROWS - 5] if shortened and len(labels) > MOST_ROWS else labels)
@@ -45,7 +45,7 @@ def headline(metrics: Metrics) -> list[str]:
     true, detected, matched = (metrics.count(f"{kind}_events") for kind in ("true", "detected", "matched"))
     minutes = sum(clip.seconds for clip in metrics.evidence.clips) / 60
     length = f"{minutes:.0f} minutes" if minutes >= 2 else f"{60 * minutes:.0f} s"
-    statistics = [f for f in statistics_of("events") if f.key == "event_f1_micro" or not f.by_class]
+    statistics = [f for f in metrics.statistics_of("events") if f.key == "event_f1_micro" or not f.by_class]
     listed = ", ".join(
         f"{f.title} {f.text(value)}" for f in statistics if (value := metrics.overall[f.key]) is not None
     )

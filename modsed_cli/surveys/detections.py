@@ -14,7 +14,7 @@ from modsed_cli.annotations.events import Annotation, Event
 from modsed_cli.annotations.formats import raven
 from modsed_cli.annotations.label_file import LabelFile, NotLabels, ReadOptions
 from modsed_cli.annotations.names import NameIndex, split_name
-from modsed_cli.annotations.readers import has_label_ending, read_file
+from modsed_cli.annotations.readers import label_files, read_file
 from modsed_cli.annotations.writers import AnnotatedRecording
 from modsed_cli.audio.clock import Clock
 from modsed_cli.audio.finding import distinct_names, is_audio
@@ -74,7 +74,7 @@ def read_survey(
     for source in sources:
         if not source.exists():
             raise ModsedError(f"There is no file or folder {source}.")
-        inside = filter(has_label_ending, walk(source)) if source.is_dir() else [source]
+        inside = label_files(walk(source)) if source.is_dir() else [source]
         found |= {path.absolute(): source for path in inside}
     for path, source in found.items():
         try:

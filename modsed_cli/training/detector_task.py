@@ -13,7 +13,7 @@ from modsed_cli.config.settings import Finetune
 from modsed_cli.data.clips import Batch
 from modsed_cli.data.splits import StoredRecording
 from modsed_cli.models.detector import Detector
-from modsed_cli.models.heads.base import Prediction
+from modsed_cli.models.heads import Prediction
 from modsed_cli.models.losses import cross_entropy, localised_tag_loss, temporal_contrastive
 from modsed_cli.training.job import Job
 from modsed_cli.training.task import Task, Validation

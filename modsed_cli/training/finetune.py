@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import torch
 
 from modsed_cli.annotations.events import Annotation
-from modsed_cli.config.architecture import Architecture, Embedding
+from modsed_cli.config.architecture import MODELS, Architecture, Embedding
 from modsed_cli.config.decoding import Decoding, untuned
 from modsed_cli.config.project import LABELLED
 from modsed_cli.config.settings import Settings
@@ -93,7 +93,8 @@ def architecture_for(corpus: Corpus, splits: Splits, pretrained: Embedding | Non
         encoders=len(settings.finetune.fc or ()),
         embedding=pretrained,
         embeddings_only=settings.finetune.embeddings_only,
-        linear_output=settings.finetune.model == "task4b-baseline" and not splits.of("strong", "weak", "unlabeled"),
+        linear_output=MODELS[settings.finetune.model].linear_on_soft_labels
+        and not splits.of("strong", "weak", "unlabeled"),
         **chosen,
     )
 

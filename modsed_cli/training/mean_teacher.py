@@ -13,7 +13,7 @@ from modsed_cli.config.settings import Finetune
 from modsed_cli.data.clips import Batch
 from modsed_cli.data.corpus import Splits
 from modsed_cli.models.detector import Detector
-from modsed_cli.models.heads.base import Prediction
+from modsed_cli.models.heads import Prediction
 from modsed_cli.models.losses import masked_mean
 from modsed_cli.training import augment
 from modsed_cli.training.detector_task import DetectorTask

@@ -13,7 +13,7 @@ from modsed_cli.data.clips import Batch
 from modsed_cli.data.corpus import Splits
 from modsed_cli.data.splits import StoredRecording
 from modsed_cli.models.detector import Detector
-from modsed_cli.models.heads.base import Prediction
+from modsed_cli.models.heads import Prediction
 from modsed_cli.training.crop_task import CropTask
 from modsed_cli.training.crops import Crop, CropSampler
 from modsed_cli.training.job import Job

@@ -1,45 +1,20 @@
-"""The label formats. Each is a module that `recognises` a file by what is in it, and can `read` it."""
+"""The label formats. Each module here adds one to the registry."""
 
-from typing import Protocol
+from collections.abc import Callable
+from typing import NamedTuple
 
 from modsed_cli.annotations.events import Annotation
-from modsed_cli.annotations.formats import (
-    birdnet,
-    das,
-    event_table,
-    few_shot,
-    frame_scores,
-    kaleidoscope,
-    modsed_json,
-    notmat,
-    raven,
-    rttm,
-    tag_table,
-    textgrid,
-    track,
-)
 from modsed_cli.annotations.label_file import LabelFile
+from modsed_cli.core.registry import Registry
 
 
-class Format(Protocol):
-    def recognises(self, file: LabelFile) -> bool: ...
+class LabelFormat(NamedTuple):
+    """How to tell and read one kind of label file."""
 
-    def read(self, file: LabelFile) -> list[Annotation]: ...
+    recognises: Callable[[LabelFile], bool]
+    read: Callable[[LabelFile], list[Annotation]]
+    endings: tuple[str, ...] = ()  # in lower case: what its files' names end in, for finding them in a folder
+    order: int = 0  # the lowest that recognises a file reads it, so particular formats come before general ones
 
 
-# The first that recognises a file reads it, so the particular come before the general.
-FORMATS: tuple[Format, ...] = (
-    notmat,
-    textgrid,
-    rttm,
-    modsed_json,
-    birdnet,
-    raven,
-    kaleidoscope,
-    few_shot,
-    das,
-    frame_scores,
-    event_table,
-    tag_table,
-    track,
-)
+LABEL_FORMATS: Registry[LabelFormat] = Registry("label format", __name__)

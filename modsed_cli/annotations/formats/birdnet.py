@@ -1,7 +1,7 @@
 """BirdNET's results, in any of its layouts. Each row is a window of a few seconds in which a species was found."""
 
 from modsed_cli.annotations.events import Annotation, merged
-from modsed_cli.annotations.formats import event_table, kaleidoscope, raven, track
+from modsed_cli.annotations.formats import LABEL_FORMATS, LabelFormat, event_table, kaleidoscope, raven, track
 from modsed_cli.annotations.label_file import KnownOtherFile, LabelFile
 
 NO_CALL = "nocall"  # the one row that stands for a recording with no detections
@@ -32,3 +32,6 @@ def read(file: LabelFile) -> list[Annotation]:
             windows, annotation.events = annotation.events, merged(annotation.events)  # the last may be shorter
             annotation.merges = len(windows) - len(annotation.events)
     return annotations
+
+
+LABEL_FORMATS.add("birdnet", LabelFormat(recognises, read, order=50))

@@ -2,6 +2,7 @@
 
 from modsed_cli.annotations.columns import find_columns
 from modsed_cli.annotations.events import Annotation
+from modsed_cli.annotations.formats import LABEL_FORMATS, LabelFormat
 from modsed_cli.annotations.label_file import EventRows, LabelFile
 
 
@@ -16,3 +17,6 @@ def read(file: LabelFile) -> list[Annotation]:
         del columns["file"]  # a syllable may be named like a recording
     rows = EventRows(file, {"label": name, **columns})
     return rows.read(filter(rows.has_times, file.table.data_rows()))
+
+
+LABEL_FORMATS.add("das", LabelFormat(recognises, read, order=90))

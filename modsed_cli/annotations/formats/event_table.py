@@ -3,8 +3,10 @@
 from modsed_cli.annotations.cells import is_time
 from modsed_cli.annotations.columns import find_columns, label_column
 from modsed_cli.annotations.events import Annotation
+from modsed_cli.annotations.formats import LABEL_FORMATS, LabelFormat
 from modsed_cli.annotations.formats.tag_table import tagged
 from modsed_cli.annotations.label_file import EventRows, LabelFile
+from modsed_cli.annotations.tables import WORKBOOK_ENDINGS
 
 
 def recognises(file: LabelFile) -> bool:
@@ -32,3 +34,6 @@ def read(file: LabelFile) -> list[Annotation]:
         else:
             timed.append(row)
     return (rows.read(timed) if timed or not weak else []) + weak
+
+
+LABEL_FORMATS.add("event-table", LabelFormat(recognises, read, (".tsv", ".csv", ".tab", *WORKBOOK_ENDINGS), order=110))

@@ -2,6 +2,7 @@
 
 from modsed_cli.annotations.columns import find_columns
 from modsed_cli.annotations.events import IGNORE, Annotation
+from modsed_cli.annotations.formats import LABEL_FORMATS, LabelFormat
 from modsed_cli.annotations.label_file import EventRows, LabelFile
 from modsed_cli.core.errors import ModsedError
 
@@ -36,3 +37,6 @@ def read(file: LabelFile) -> list[Annotation]:
         for label in heard or ([] if set(answers.values()) == {"NEG"} else [IGNORE]):
             rows.annotations.add(name, event._replace(label=label))
     return rows.annotations.done()
+
+
+LABEL_FORMATS.add("few-shot", LabelFormat(recognises, read, order=80))

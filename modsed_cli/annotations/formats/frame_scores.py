@@ -4,6 +4,7 @@ from itertools import pairwise
 
 from modsed_cli.annotations.cells import to_number
 from modsed_cli.annotations.events import Annotation
+from modsed_cli.annotations.formats import LABEL_FORMATS, LabelFormat
 from modsed_cli.annotations.label_file import KnownOtherFile, LabelFile
 
 
@@ -24,3 +25,6 @@ def recognises(file: LabelFile) -> bool:
 
 def read(file: LabelFile) -> list[Annotation]:
     raise KnownOtherFile(f"{file.path} holds a score for each frame, not labels.")
+
+
+LABEL_FORMATS.add("frame-scores", LabelFormat(recognises, read, order=100))

@@ -2,6 +2,7 @@
 
 from modsed_cli.annotations.columns import find_columns, label_column
 from modsed_cli.annotations.events import Annotation
+from modsed_cli.annotations.formats import LABEL_FORMATS, LabelFormat
 from modsed_cli.annotations.label_file import EventRows, LabelFile
 from modsed_cli.core.logs import log
 
@@ -31,3 +32,6 @@ def read(file: LabelFile) -> list[Annotation]:
             if (species, label) != ("Noise", automatic):
                 rows.annotations.add(name, event._replace(label="" if species == "NoID" else species))
     return rows.annotations.done()
+
+
+LABEL_FORMATS.add("kaleidoscope", LabelFormat(recognises, read, order=70))

@@ -5,6 +5,7 @@ import re
 
 from modsed_cli.annotations.cells import Row, clean
 from modsed_cli.annotations.events import Annotation
+from modsed_cli.annotations.formats import LABEL_FORMATS, LabelFormat
 from modsed_cli.annotations.formats.tag_table import tagged
 from modsed_cli.annotations.label_file import EventRows, KnownOtherFile, LabelFile
 from modsed_cli.annotations.tables import LabelTable, read_limited
@@ -49,3 +50,6 @@ def read(file: LabelFile) -> list[Annotation]:
     file.table = LabelTable("", KEYS, {}, rows)
     reader = EventRows(file, {meaning: at for at, meaning in enumerate(MEANINGS)})
     return (reader.read(rows) if rows or not weak else []) + weak
+
+
+LABEL_FORMATS.add("modsed-json", LabelFormat(recognises, read, (".json",), order=40))

@@ -3,6 +3,7 @@
 import math
 
 from modsed_cli.annotations.events import Annotation, Event
+from modsed_cli.annotations.formats import LABEL_FORMATS, LabelFormat
 from modsed_cli.annotations.label_file import AnnotationBuilder, LabelFile
 from modsed_cli.annotations.tables import require_small
 from modsed_cli.core.errors import ModsedError
@@ -34,3 +35,6 @@ def read(file: LabelFile) -> list[Annotation]:
         label = letter.strip().replace(NO_LETTER_YET, "")
         annotations.add("", Event(onset, offset, label, where=f"{path}, syllable {number}"))
     return annotations.done()
+
+
+LABEL_FORMATS.add("notmat", LabelFormat(recognises, read, (ENDING,), order=10))

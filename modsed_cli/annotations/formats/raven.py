@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from modsed_cli.annotations.events import Annotation, Event
+from modsed_cli.annotations.formats import LABEL_FORMATS, LabelFormat
 from modsed_cli.annotations.formats.event_table import event_rows
 from modsed_cli.annotations.label_file import LabelFile
 from modsed_cli.annotations.names import split_name
@@ -103,3 +104,6 @@ def _pieces(file: LabelFile, selection: RavenSelection, starts: dict[str, float]
         parts += [(parts[-1][0] + length, last)] if rest > ROUNDING else []
     for (at, part), stop in zip(parts, [*(at for at, _ in parts[1:]), event.offset], strict=True):
         yield part, event._replace(onset=round(max(event.onset, at) - at, 9), offset=round(stop - at, 9))
+
+
+LABEL_FORMATS.add("raven", LabelFormat(recognises, read, order=60))

@@ -1,6 +1,7 @@
 """RTTM, as used for who spoke when: type, file, channel, onset, duration, word, subtype, speaker."""
 
 from modsed_cli.annotations.events import IGNORE, Annotation, Event
+from modsed_cli.annotations.formats import LABEL_FORMATS, LabelFormat
 from modsed_cli.annotations.label_file import AnnotationBuilder, LabelFile
 from modsed_cli.annotations.tables import read_limited, split_rows
 from modsed_cli.core.errors import ModsedError
@@ -28,3 +29,6 @@ def read(file: LabelFile) -> list[Annotation]:
         offset = round(onset + row.number(4, "duration"), 9)
         annotations.add(row.text(1), Event(onset, offset, IGNORE if kind == "NOSCORE" else label, where=row.where))
     return annotations.done()
+
+
+LABEL_FORMATS.add("rttm", LabelFormat(recognises, read, (".rttm",), order=30))

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from modsed_cli.annotations.cells import clean, is_time, to_seconds, words
 from modsed_cli.annotations.columns import find_columns
 from modsed_cli.annotations.events import IGNORE, Annotation, reserved
+from modsed_cli.annotations.formats import LABEL_FORMATS, LabelFormat
 from modsed_cli.annotations.label_file import KnownOtherFile, LabelFile, column_options
 from modsed_cli.annotations.tables import LabelTable
 from modsed_cli.core.errors import ModsedError, some
@@ -67,3 +68,6 @@ def read(file: LabelFile) -> list[Annotation]:
         else:
             annotations += tagged(name, row.where, row.cells[column:] if spills else [row.text(column)])
     return annotations
+
+
+LABEL_FORMATS.add("tag-table", LabelFormat(recognises, read, order=120))

@@ -4,6 +4,7 @@ import codecs
 
 from modsed_cli.annotations.cells import clean
 from modsed_cli.annotations.events import Annotation, Event
+from modsed_cli.annotations.formats import LABEL_FORMATS, LabelFormat
 from modsed_cli.annotations.label_file import AnnotationBuilder, LabelFile, column_options
 from modsed_cli.annotations.tables import read_limited, require_small
 from modsed_cli.core.errors import ModsedError, some
@@ -56,3 +57,6 @@ def read(file: LabelFile) -> list[Annotation]:
         for event in events:
             annotations.add("", event)
     return annotations.done()
+
+
+LABEL_FORMATS.add("textgrid", LabelFormat(recognises, read, (".textgrid",), order=20))

@@ -5,6 +5,7 @@ from collections import defaultdict
 
 from modsed_cli.annotations.cells import Row, first_times, is_time, to_number
 from modsed_cli.annotations.events import Annotation, Event
+from modsed_cli.annotations.formats import LABEL_FORMATS, LabelFormat
 from modsed_cli.annotations.label_file import EventRows, LabelFile, column_options, with_band
 from modsed_cli.annotations.names import has_audio_ending
 from modsed_cli.core.caller import option
@@ -130,3 +131,6 @@ def _label_joined(row: Row, at: int) -> Row:
     last = row.cells[-1]
     end = len(row.cells) - (len(row.cells) > at + 1 and is_time(last) and not last.isdigit())
     return Row(row.where, [*row.cells[:at], " ".join(row.cells[at:end]), *row.cells[max(end, at) :]])
+
+
+LABEL_FORMATS.add("track", LabelFormat(recognises, read, (".txt", ".lab", ".ann"), order=130))

@@ -1,10 +1,11 @@
 """The branches of a detector, which turn its inputs into feature maps."""
 
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
 from torch import Tensor, nn
 
+from modsed_cli.core.registry import Registry
 from modsed_cli.models.convolution import ConvStack
 from modsed_cli.models.front import Inputs
 from modsed_cli.models.layers import Maps, Widths
@@ -16,18 +17,19 @@ class BranchOutput(NamedTuple):
 
 
 class Branch(nn.Module):
-    """Built from an `Architecture`. `widths` says which maps it gives."""
+    """Turns a detector's inputs into feature maps. A subclass is built from an `Architecture`, and sets `widths`."""
 
     widths: Widths
+    USES: ClassVar[tuple[str, ...]] = ()  # the optional keys of [model] and [finetune] that it reads
 
     def forward(self, inputs: Inputs) -> BranchOutput:
         raise NotImplementedError
 
     def load_pretrained(self) -> None:
-        """Before training, takes the weights of the pretrained model that it is made of, if there is one."""
+        """Takes the weights of the pretrained model that the branch is made of, if there is one."""
 
     def pretrained_parameters(self) -> Iterator[nn.Parameter]:
-        """Those that learn at a lower rate."""
+        """Returns the parameters that learn at the lower `tune_rate`."""
         return iter(())
 
 
@@ -40,3 +42,6 @@ class StackBranch(Branch):
 
     def forward(self, inputs: Inputs) -> BranchOutput:
         return BranchOutput({1: self.cnn(inputs.standardised)})
+
+
+BRANCHES: Registry[type[Branch]] = Registry("branch", __name__)

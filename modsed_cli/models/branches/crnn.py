@@ -6,7 +6,7 @@ import torch
 from torch import nn
 
 from modsed_cli.config.architecture import Architecture
-from modsed_cli.models.branches import Branch, BranchOutput, StackBranch
+from modsed_cli.models.branches import BRANCHES, Branch, BranchOutput, StackBranch
 from modsed_cli.models.branches.strfnet import strf_cnn
 from modsed_cli.models.convolution import ConvStack, ReluBlock, gated_stack
 from modsed_cli.models.encoder import Encoder, states_of
@@ -23,12 +23,18 @@ def gated_cnn(architecture: Architecture) -> ConvStack:
     )
 
 
+@BRANCHES.register("gated")
 class Gated(StackBranch):
+    USES = "channels", "strided", "dynamic_conv", "pcen"
+
     def __init__(self, architecture: Architecture) -> None:
         super().__init__(gated_cnn(architecture))
 
 
+@BRANCHES.register("encoders")
 class Encoders(Branch):
+    USES = "channels", "cells", "latent", "band", "strided", "dynamic_conv", "pcen"
+
     def __init__(self, architecture: Architecture) -> None:
         super().__init__()
         cnns = [gated_cnn(architecture) for _ in range(architecture.encoders)] + (
@@ -46,7 +52,10 @@ class Encoders(Branch):
         return BranchOutput({1: torch.cat(means, -1)}, tuple(states))
 
 
+@BRANCHES.register("task4b")
 class Task4b(StackBranch):
+    USES = "task4b_channels", "dynamic_conv", "pcen"
+
     def __init__(self, architecture: Architecture) -> None:
         sizes, bands, dynamic = architecture.sizes, architecture.features.n_mels, architecture.dynamic_conv
         channels = (channels_of(architecture.compression), *[sizes.task4b_channels] * len(TASK4B_BAND_POOLS))

@@ -7,7 +7,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from modsed_cli.config.architecture import Architecture
-from modsed_cli.models.branches import Branch, BranchOutput
+from modsed_cli.models.branches import BRANCHES, Branch, BranchOutput
 from modsed_cli.models.branches.residual import above_background
 from modsed_cli.models.front import Inputs
 from modsed_cli.models.layers import as_steps, pooled, upsampled
@@ -21,6 +21,7 @@ IMAGE_WIDTHS = 96, 96, 256
 IMAGE_DROPOUT = 0.2
 
 
+@BRANCHES.register("last-layer")
 class LastLayer(Branch):
     def __init__(self, architecture: Architecture) -> None:
         super().__init__()
@@ -33,6 +34,7 @@ class LastLayer(Branch):
         return BranchOutput({1: self.project(inputs.embeddings)})
 
 
+@BRANCHES.register("layer-mix")
 class LayerMix(Branch):
     def __init__(self, architecture: Architecture) -> None:
         super().__init__()
@@ -64,6 +66,7 @@ class LayerMix(Branch):
         return BranchOutput({self.embedding.stride: self.project(mixed)})
 
 
+@BRANCHES.register("image")
 class ImageNetwork(Branch):
     def __init__(self, architecture: Architecture) -> None:
         super().__init__()

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 
 from modsed_cli.config.architecture import Architecture
-from modsed_cli.models.branches import Branch, BranchOutput
+from modsed_cli.models.branches import BRANCHES, Branch, BranchOutput
 from modsed_cli.models.front import Inputs, background_of, channels_of
 from modsed_cli.models.layers import ConvUnit, Residual, as_steps, pooled
 
@@ -17,6 +17,7 @@ def above_background(inputs: Inputs) -> Tensor:
     return (inputs.decibels - background) / UNIT_DB
 
 
+@BRANCHES.register("spectrum")
 class Spectrum(Branch):
     def __init__(self, architecture: Architecture) -> None:
         super().__init__()
@@ -31,7 +32,10 @@ def _stage(before: int, after: int) -> nn.Sequential:
     return nn.Sequential(ConvUnit(halving), Residual(same))
 
 
+@BRANCHES.register("residual")
 class ResidualCnn(Branch):
+    USES = "residual_channels", "pcen"
+
     def __init__(self, architecture: Architecture) -> None:
         super().__init__()
         (first, second, third, fourth), bands = architecture.sizes.residual_channels, architecture.features.n_mels // 2

@@ -4,7 +4,7 @@ from torch import nn
 
 from modsed_cli.config.architecture import Architecture
 from modsed_cli.config.grid import bands_per_octave
-from modsed_cli.models.branches import StackBranch
+from modsed_cli.models.branches import BRANCHES, StackBranch
 from modsed_cli.models.convolution import ConvStack, ReluBlock
 from modsed_cli.models.front import channels_of
 from modsed_cli.models.strf import StrfConv
@@ -23,12 +23,18 @@ def strf_cnn(architecture: Architecture) -> ConvStack:
     return _stack(architecture, StrfConv(pairs, architecture.grid.rate, features.n_mels, bands_per_octave(features)))
 
 
+@BRANCHES.register("strf")
 class Strf(StackBranch):
+    USES = "strf_pairs", "strf_channels", "strided", "dynamic_conv"
+
     def __init__(self, architecture: Architecture) -> None:
         super().__init__(strf_cnn(architecture))
 
 
+@BRANCHES.register("plain")
 class PlainCnn(StackBranch):
+    USES = "strf_pairs", "strf_channels", "strided", "dynamic_conv", "pcen"
+
     def __init__(self, architecture: Architecture) -> None:
         first = nn.Conv2d(channels_of(architecture.compression), 2 * architecture.sizes.strf_pairs, 3, padding=1)
         super().__init__(_stack(architecture, first))

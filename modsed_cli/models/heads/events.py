@@ -14,7 +14,7 @@ from torch.nn import functional
 
 from modsed_cli.config.architecture import Architecture
 from modsed_cli.config.grid import FrameGrid
-from modsed_cli.models.heads.base import Head, Prediction
+from modsed_cli.models.heads import HEADS, Head, Prediction
 from modsed_cli.models.layers import Maps, Widths, upsampled
 
 MOST_AT_ONCE = 4
@@ -39,6 +39,7 @@ class _PerClass(nn.Module):
         return finest
 
 
+@HEADS.register("events")
 class EventsHead(Head):
     CHANNELS = 2  # scores; and, where a class is on, whether it starts here
     METHODS = ("events",)

@@ -3,12 +3,13 @@
 from torch import nn
 
 from modsed_cli.config.architecture import Architecture
-from modsed_cli.models.heads.base import Head, Prediction
+from modsed_cli.models.heads import HEADS, Head, Prediction
 from modsed_cli.models.layers import Maps, Widths, side_by_side
 
 RARE_LOGIT = -2.5
 
 
+@HEADS.register("frames")
 class FramesHead(Head):
     def __init__(self, architecture: Architecture, widths: Widths) -> None:
         super().__init__(architecture, widths)
