@@ -134,7 +134,7 @@ def test_a_batch_in_parts_is_normalised_as_one(monkeypatch, bfloat16, allowed):
         assert (found - expected).double().norm() <= allowed * expected.double().norm()
 
 
-@pytest.mark.skipif(not Runtime(CPU).cpu_bf16, reason="this CPU has no bfloat16")
+@pytest.mark.skipif(not Runtime(CPU).supports_bf16, reason="this CPU has no bfloat16")
 @pytest.mark.parametrize(("channels", "trained_in_bf16"), [(64, True), (64, False), (32, True)])
 def test_detection_rounds_only_a_wide_network_that_was_trained_so(channels, trained_in_bf16):
     torch.manual_seed(0)

@@ -24,7 +24,7 @@ from modsed_cli.training.train_step import TrainStep
 
 FIXTURE = FIXTURES / "format-1"
 RUN, WAVE = FIXTURE / "work" / "runs" / "finished", FIXTURE / "strong" / "strong_0.wav"
-FAST, KERNELS = Runtime(devices.CPU), FastKernels(gated=True, cells=(8,), cpu_bf16=False)
+FAST, KERNELS = Runtime(devices.CPU), FastKernels(gated=True, cells=(8,))
 
 
 @pytest.fixture
@@ -93,7 +93,7 @@ def test_arm_and_an_older_torch_train_in_float32(monkeypatch, capabilities):
     monkeypatch.delattr(torch.cpu, "get_capabilities", raising=False)
     if capabilities:
         monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: capabilities, raising=False)
-    assert not FAST.cpu_bf16
+    assert not FAST.supports_bf16
 
 
 def test_triton_needs_pythons_headers(monkeypatch, tmp_path):

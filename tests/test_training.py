@@ -230,13 +230,13 @@ def test_a_step_never_reads_a_value_back(project, stage):
 
 
 @pytest.mark.parametrize("stage", ["pretrain", "finetune"])
-def test_bf16_keeps_losses_in_float32_and_near_the_plain_ones(project, stage, monkeypatch):
+def test_bf16_keeps_losses_in_float32_and_near_the_plain_ones(project, stage):
     task, losses = (
         task_for(project, stage, **{"lags": [2], "strf": True, "dropout": 0} if stage == "finetune" else {}),
         [],
     )
-    for bf16 in (False, True):
-        monkeypatch.setattr(Runtime, "bf16", bf16)
+    for bf16 in ("off", "network"):
+        task.runtime = Runtime(torch.device("cpu"), bf16=bf16)
         torch.manual_seed(0)
         losses.append(task(task.plan(3, []))["loss"])
     assert not losses[0].equal(losses[1])

@@ -17,6 +17,7 @@ from modsed_cli.core.hashes import digest
 
 ENTRY_POINTS = "modsed.plugins"
 T = TypeVar("T")
+_plugin_files: dict[Path, str] = {}  # those that are loaded now, each with its module's name
 
 
 class Origin(NamedTuple):
@@ -33,7 +34,6 @@ class _Part(NamedTuple):
 
 
 _parts: dict[tuple[str, str], _Part] = {}
-_plugin_files: dict[Path, str] = {}  # those that are loaded now, each with its module's name
 
 
 class Registry(Generic[T]):

@@ -33,7 +33,8 @@ WHISPER_SECONDS, WHISPER_FRAME_RATE, WHISPER_POOL = 30, 50, 4
 class Embedder(nn.Module):
     def __init__(self, model: AudioModel, embedding: Embedding, runtime: Runtime) -> None:
         super().__init__()
-        self.model, self.embedding, self.runtime = model.eval().to(runtime.device), embedding, runtime
+        self.model, self.embedding = model.eval().to(runtime.device), embedding
+        self.runtime = runtime.with_bf16(model, whole=True)
         self.identity, self.width = embedding.identity, embedding.width
         self.row_samples = round(embedding.row_seconds * RATE)
         self.piece_rows = min(PIECE_SECONDS * RATE, model.most_steps * model.hop) // self.row_samples
@@ -50,7 +51,7 @@ class Embedder(nn.Module):
     def rows(self, sound: Sound) -> Iterator[np.ndarray]:
         for piece in pieces(sound.blocks(RATE, steady_ends=True), self.piece_rows * self.row_samples):
             whole = np.pad(piece, (0, -len(piece) % self.row_samples), "edge").reshape(-1, self.row_samples)
-            with torch.no_grad(), self.runtime.autocast(on_cpu=True), self.runtime.precision():
+            with torch.no_grad(), self.runtime.autocast(), self.runtime.precision():
                 rows = self(torch.from_numpy(whole).to(self.runtime.device))
             yield rows.cpu().numpy()
 

@@ -9,6 +9,9 @@ from modsed_cli.config.decoding import ClassDecoding, Decoding
 from modsed_cli.core.spans import true_spans
 from modsed_cli.postprocess.base import FrameEvent
 
+FAINTEST = 0.05
+SHARED_TIME = 0.3  # an event that stronger ones cover less than this is another sound
+
 
 class Candidate(NamedTuple):
     event: FrameEvent
@@ -90,10 +93,6 @@ def _bridged(spans: list[list[int]], gap: float) -> list[list[int]]:
         else:
             kept.append([start, stop])
     return kept
-
-
-FAINTEST = 0.05
-SHARED_TIME = 0.3  # an event that stronger ones cover less than this is another sound
 
 
 class OnsetDecoder:

@@ -6,10 +6,10 @@ import shutil
 import sysconfig
 from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
-from typing import Self, TypeVar
+from typing import Literal, Self, TypeVar
 
 import torch
 from torch import nn
@@ -49,6 +49,7 @@ def _cpu_multiplies_bf16() -> bool:
 class Runtime:
     device: torch.device
     plain: bool = False
+    bf16: Literal["off", "wide layers", "network"] = "off"  # what computes in bfloat16; `with_bf16` decides
 
     @classmethod
     def best(cls, plain: bool = False, device: str | None = None) -> Self:
@@ -59,47 +60,53 @@ class Runtime:
         return self.device.type == "cuda" and not self.plain
 
     @property
-    def bf16(self) -> bool:
-        return self.fast_gpu and torch.cuda.is_bf16_supported(including_emulation=False)
+    def supports_bf16(self) -> bool:
+        """Whether the hardware multiplies bfloat16 itself. Elsewhere it is slower than float32."""
+        if self.fast_gpu:
+            return torch.cuda.is_bf16_supported(including_emulation=False)
+        return self.device.type == "cpu" and not self.plain and _cpu_multiplies_bf16()
 
     @property
     def triton(self) -> bool:
-        """Triton needs a recent card, which bf16 implies."""
-        return self.bf16 and not what_triton_lacks()
-
-    @property
-    def cpu_bf16(self) -> bool:
-        """Only where the processor multiplies them itself; elsewhere they are slower than float32."""
-        return self.device.type == "cpu" and not self.plain and _cpu_multiplies_bf16()
+        """Triton needs a recent card, which bfloat16 implies."""
+        return self.fast_gpu and self.supports_bf16 and not what_triton_lacks()
 
     @property
     def fuses(self) -> bool:
         return not self.plain
 
-    def autocast(self, on_cpu: bool = False) -> torch.autocast:
+    def with_bf16(self, network: nn.Module, whole: bool = False) -> Self:
+        """Returns this runtime with bfloat16 switched on where it pays.
+
+        That is the whole network on a GPU. On a CPU it is the layers of a wide CRNN, unless `whole` is asked for.
+        """
+        if self.supports_bf16 and (self.fast_gpu or whole):
+            return replace(self, bf16="network")
+        return replace(self, bf16="wide layers" if self.supports_bf16 and is_wide(network) else "off")
+
+    def autocast(self) -> torch.autocast:
         # Cached casts would outlive the capture of a CUDA graph.
-        enabled = self.bf16 or (on_cpu and self.cpu_bf16)
-        return torch.autocast(self.device.type, torch.bfloat16, enabled=enabled, cache_enabled=False)
+        return torch.autocast(self.device.type, torch.bfloat16, enabled=self.bf16 == "network", cache_enabled=False)
 
     def precision(self) -> AbstractContextManager[None]:
         return true_float32(self.device) if self.plain else nullcontext()
 
     @contextmanager
     def validating(self) -> Iterator[None]:
-        """Validation's batch sizes are not worth compiling for."""
+        """Runs a network uncompiled, since validation's batch sizes vary, and on a CPU as detection would."""
         with (
-            self.autocast(),
+            self.autocast() if self.fast_gpu else nullcontext(),
             self.precision(),
             torch.compiler.set_stance("force_eager") if self.triton else nullcontext(),
         ):
             yield
 
-    def _place(self, model: M, bf16: bool) -> M:
+    def _place(self, model: M) -> M:
         model.to(self.device)
         if self.plain or self.device.type == "mps":  # whose convolutions have layouts of their own
             return model
         reuse_freed_memory()
-        bf16 = bf16 and self.cpu_bf16 and is_wide(model)
+        bf16 = self.bf16 == "wide layers"
         for module in model.modules():
             if isinstance(module, nn.Conv2d):
                 module.weight.data = module.weight.data.to(memory_format=torch.channels_last)
@@ -112,10 +119,10 @@ class Runtime:
         return model
 
     def for_training(self, model: M) -> M:
-        self._place(model, bf16=True)
+        self._place(model)
         if self.fast_gpu:
             torch.backends.cudnn.benchmark = True
-        if self.bf16 and not self.triton:
+        if self.fast_gpu and self.supports_bf16 and not self.triton:
             log.info(f"{what_triton_lacks()}, so nothing is compiled, and training is slower.")
         if self.triton:
             torch._dynamo.config.recompile_limit = 64  # each kind of stack compiles for student and teacher
@@ -136,4 +143,4 @@ class Runtime:
             if not self.plain and isinstance(block, ConvBlock | ConvUnit) and isinstance(block.conv, nn.Conv2d):
                 assert isinstance(block.norm, nn.BatchNorm2d)
                 block.conv, block.norm = fuse_conv_bn_eval(block.conv, block.norm), nn.Identity()
-        return self._place(model, trained_in_bf16)
+        return (self.with_bf16(model) if trained_in_bf16 else self)._place(model)

@@ -83,7 +83,7 @@ class CropTask(DetectorTask):
         batch = self.reader.fill(plan)
         batch = self.labelled(batch | {"mels": crops.stretched(batch["mels"], batch["places"])})
         batch = variation.varied(batch, self.settings)
-        with self.runtime.autocast(on_cpu=True):
+        with self.runtime.autocast():
             output = self.student(batch["mels"], batch.get("embeddings"))
         return self.total(self.supervised_terms(output, batch), output)
 
@@ -93,5 +93,5 @@ class CropTask(DetectorTask):
         adam = torch.optim.AdamW(
             self.parameter_groups(leave_out=hidden), weight_decay=WEIGHT_DECAY, fused=runtime.fuses
         )
-        dtype = torch.bfloat16 if runtime.bf16 or runtime.cpu_bf16 else torch.float32
+        dtype = torch.bfloat16 if runtime.bf16 != "off" else torch.float32
         return [adam, *([Muon([{"params": list(hidden), "scale": MUON_RATE}], WEIGHT_DECAY, dtype)] if hidden else [])]

@@ -120,7 +120,7 @@ def build_task(corpus: Corpus, part: FoldTraining, architecture: Architecture, j
         for event in annotation.counted_events():
             lengths[event.label].append((event.offset - event.onset) * architecture.grid.rate)
     defaults = untuned(list(lengths.values()), settings.postprocess)
-    job.options = job.options.proven_for(student, cpu_bf16=settings.finetune.recipe == "auto")
+    job.options = job.options.self_tested(student, settings.finetune.recipe == "auto")
     validator = Validator(reader, splits.validation, architecture.classes, defaults, job.options.runtime)
     auto = SelfTrainingTask if splits.of("unlabeled") else CropTask
     task = auto if settings.finetune.recipe == "auto" else MeanTeacherTask
@@ -142,7 +142,7 @@ def _train(corpus: Corpus, part: FoldTraining, architecture: Architecture, job: 
             fold=part.fold,
             started_from=part.started_from,
             bands=bands,
-            trained_in_bf16=task.runtime.bf16 or task.runtime.cpu_bf16,
+            trained_in_bf16=task.runtime.bf16 != "off",
         )
         DetectorCheckpoint(header, kept, trained_on).save(job.folder / name)
 

@@ -75,15 +75,16 @@ class JobOptions:
             log.setLevel(logging.ERROR)
         return cls(runtime, distributed, force, memory_gb)
 
-    def proven_for(self, network: torch.nn.Module, cpu_bf16: bool = False) -> Self:
-        """These options or, if the fast path does not pass its trial on every process, those of the plain one."""
+    def self_tested(self, network: torch.nn.Module, whole_in_bf16: bool = False) -> Self:
+        """Returns the options for this network: the fast path if it passes its self-test in every process."""
         if self.runtime.plain:
             return self
-        fault = fast_path_fault(self.runtime, FastKernels.of(network, cpu_bf16), remember=self.distributed.is_main)
-        if not self.distributed.any(bool(fault), self.runtime.device):
-            return self
+        fast = self.runtime.with_bf16(network, whole_in_bf16)
+        fault = fast_path_fault(fast, FastKernels.of(network), remember=self.distributed.is_main)
+        if not self.distributed.any(bool(fault), fast.device):
+            return replace(self, runtime=fast)
         log.warning(f"Training on the plain path, not the fast one: {fault or 'it failed in another process'}.")
-        return replace(self, runtime=replace(self.runtime, plain=True))
+        return replace(self, runtime=Runtime(fast.device, plain=True))
 
     def place(self, reader: ClipReader) -> None:
         """Features stay on the device if they take at most half of what is spare there."""

@@ -107,7 +107,7 @@ def build_task(corpus: Corpus, splits: Splits, fc: float, job: Job) -> ModVaeTas
     vae = build_within_limit(lambda: ModVae(grid, settings, fc), "[model]").to(device)
     vae.online.front.fit(reader.sample_mels(training, device))
     vae.average.load_state_dict(vae.online.state_dict())
-    job.options = job.options.proven_for(vae)
+    job.options = job.options.self_tested(vae)
     return ModVaeTask(vae, settings, reader, training, validation, job)
 
 

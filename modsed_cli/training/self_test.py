@@ -1,11 +1,13 @@
-"""A fast path proves itself before it trains: a miniature of the network takes a step both ways."""
+"""The self-test of a fast path: a miniature of the network takes one step on it, and one on the plain path."""
 
 import copy
 import importlib.metadata
+import inspect
 import json
 import platform
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -19,7 +21,7 @@ from modsed_cli.core.errors import ModsedError
 from modsed_cli.core.hashes import digest, hash_file
 from modsed_cli.core.logs import if_slow
 from modsed_cli.data.clips import Batch
-from modsed_cli.models.convolution import ConvStack, GatedBlock, ReluBlock, is_wide
+from modsed_cli.models.convolution import ConvStack, GatedBlock, ReluBlock
 from modsed_cli.models.layers import ConvUnit, as_image, as_steps, in_time
 from modsed_cli.models.recurrent import BiGRU, run_together
 from modsed_cli.runtime.distributed import Distributed
@@ -38,13 +40,12 @@ class FastKernels(NamedTuple):
 
     gated: bool
     cells: tuple[int, ...]
-    cpu_bf16: bool
 
     @classmethod
-    def of(cls, network: nn.Module, cpu_bf16: bool) -> "FastKernels":
+    def of(cls, network: nn.Module) -> "FastKernels":
         cells = {module.hidden_size for module in network.modules() if isinstance(module, BiGRU)}
         gated = any(isinstance(module, GatedBlock) for module in network.modules())
-        return cls(gated, tuple(sorted(cells)), cpu_bf16 or is_wide(network))
+        return cls(gated, tuple(sorted(cells)))
 
 
 class _Miniature(Task):
@@ -53,7 +54,6 @@ class _Miniature(Task):
 
     def __init__(self, parts: FastKernels) -> None:
         super().__init__()
-        self.on_cpu = parts.cpu_bf16
         block = GatedBlock if parts.gated else ReluBlock
         self.stack = ConvStack(block, (1, 8, 16), BANDS, Sizes(strided=not parts.gated), dropout=0, time_pool=2)
         self.unit = ConvUnit(in_time(self.stack.width, WIDTH))
@@ -68,7 +68,7 @@ class _Miniature(Task):
 
     def forward(self, plan: Batch) -> dict[str, Tensor]:
         grus = [module for module in self.grus if isinstance(module, BiGRU)]
-        with self.runtime.autocast(self.on_cpu):
+        with self.runtime.autocast():
             steps = as_steps(self.unit(as_image(self.stack(plan["mels"]))))
             states = [each for at in range(0, len(grus), 2) for each in run_together(grus[at : at + 2], [steps] * 2)]
             outputs = self.output(torch.cat([steps, *states], -1)).float()
@@ -104,21 +104,30 @@ def errors_of(runtime: Runtime, parts: FastKernels) -> dict[str, float]:
     }
 
 
-def _verdict_path(runtime: Runtime, parts: FastKernels) -> Path:
+def _result_path(runtime: Runtime, parts: FastKernels) -> Path:
     device, versions = runtime.device, [platform.python_version(), torch.__version__]
     for package in ("numba", "triton"):
         with suppress(importlib.metadata.PackageNotFoundError):
             versions.append(importlib.metadata.version(package))
     card = torch.cuda.get_device_name(device) if device.type == "cuda" else device.type
     hardware = [platform.node(), platform.platform(), torch.backends.cpu.get_cpu_capability(), card, runtime.triton]
-    sources = [hash_file(path) for path in sorted(Path(models.__file__).parent.rglob("*.py"))]
-    return machine.state_folder() / "fast-paths" / f"{digest([VERSION, hardware, versions, sources, parts])}.json"
+    folders = Path(models.__file__).parent, Path(inspect.getfile(Runtime)).parent
+    sources = [hash_file(path) for folder in folders for path in sorted(folder.rglob("*.py"))]
+    return (
+        machine.state_folder()
+        / "fast-paths"
+        / f"{digest([VERSION, hardware, versions, sources, parts, runtime.bf16])}.json"
+    )
 
 
 def fast_path_fault(runtime: Runtime, parts: FastKernels, remember: bool = True) -> str | None:
-    """As a clause. A comparison is made once; an error may pass or be mended, so it is not remembered."""
-    parts = parts._replace(cpu_bf16=parts.cpu_bf16 and runtime.cpu_bf16)
-    path = _verdict_path(runtime, parts)
+    """Returns why the fast path must not be used, or None.
+
+    A comparison is remembered. An error is not, since it may pass or be mended.
+    """
+    if runtime.bf16 != "off":  # the miniature has no wide layers
+        runtime = replace(runtime, bf16="network")
+    path = _result_path(runtime, parts)
     with suppress(OSError, ValueError, KeyError, TypeError):
         return json.loads(path.read_bytes())["fault"]
     try:
@@ -126,7 +135,7 @@ def fast_path_fault(runtime: Runtime, parts: FastKernels, remember: bool = True)
     except Exception as error:  # compilers and drivers raise anything
         reason = str(error).strip().partition("\n")[0]
         return f"it failed in a trial step ({type(error).__name__}: {reason:.200})"
-    allowed = BFLOAT16_ERROR if runtime.bf16 or parts.cpu_bf16 else FLOAT32_ERROR
+    allowed = BFLOAT16_ERROR if runtime.bf16 != "off" else FLOAT32_ERROR
     wrong = [
         f"its {name} were off by {error:.0%} in a trial step" for name, error in errors.items() if not error < allowed
     ]

@@ -59,7 +59,7 @@ class SelfTrainingTask(CropTask):
         for own, followed in zip(self.teacher.buffers(), self.student.buffers(), strict=True):
             own.copy_(followed)
         rows = slice(self.batch, None)
-        with torch.no_grad(), self.runtime.autocast(on_cpu=True):
+        with torch.no_grad(), self.runtime.autocast():
             embeddings = batch["embeddings"][rows] if "embeddings" in batch else None
             targets, sure = model_labels(
                 self.teacher.eval().outputs(batch["mels"][rows], embeddings), len(self.classes)
