@@ -101,7 +101,7 @@ def many_clips(folder):
     os.sync()  # or the steps would share the machine with the writing of that audio
 
     def one_step(task, train_step):
-        train_step(task.plan(train_step.taken, []))
+        train_step(task.batch(train_step.taken, []))
 
     few, many = np.median([[timed(partial(one_step, *side))[0] for side in sides] for _ in range(100)], axis=0)
     return {"note": f"{many / few:.2f} times as long (at most 1.1): {many:.4g} s against {few:.4g} s"}

@@ -17,7 +17,7 @@ from modsed_cli.experiments.cost import trial_task
 from modsed_cli.runtime.runtime import Runtime
 from modsed_cli.storage.identity import Identity
 from modsed_cli.training.job import Job, JobOptions
-from modsed_cli.training.self_training import model_labels
+from modsed_cli.training.teachers import model_labels
 from modsed_cli.training.trainer import Trainer
 
 RATE = 16_000
@@ -221,7 +221,7 @@ def test_only_labelled_time_is_trained_on(here):
     task, left_out = task_of(start(here)), 0
     task.overlay = 0
     for step in range(10):
-        batch = task.reader.fill(task.plan(step, []))
+        batch = task.reader.fill(task.batch(step, []))
         mels = batch["mels"][torch.arange(task.batch)[:, None], batch["places"].long()].amax(-1)
         loud = -torch.nn.functional.max_pool1d(-mels, 9, 1, 4) > mels.max() - 10
         assert (batch["targets"][..., 0][loud & (batch["valid"] > 0)] > 0).all()

@@ -12,7 +12,7 @@ from helpers import modsed, new_project, same_weights, spawn, weights
 from modsed_cli.core import files
 from modsed_cli.storage import checkpoints
 from modsed_cli.surveys import detection
-from modsed_cli.training.mean_teacher import MeanTeacherTask
+from modsed_cli.training.detector_task import DetectorTask
 
 
 def wait_for(path, process):
@@ -51,12 +51,12 @@ def test_a_resumed_training_equals_an_uninterrupted_one(project, command, folder
 
 
 def test_a_loss_that_is_not_finite_keeps_the_last_good_checkpoint(project, monkeypatch):
-    plan = MeanTeacherTask.plan
+    batch = DetectorTask.batch
 
     def poisoned(self, step, validation_scores):
-        return plan(self, step, validation_scores) | ({"consistency": torch.tensor(torch.nan)} if step == 12 else {})
+        return batch(self, step, validation_scores) | ({"consistency": torch.tensor(torch.nan)} if step == 12 else {})
 
-    monkeypatch.setattr(MeanTeacherTask, "plan", poisoned)
+    monkeypatch.setattr(DetectorTask, "batch", poisoned)
     assert "not finite" in modsed("finetune", "--name", "a", "--steps", 20, status=1).err
     header, tensors = checkpoints.load(project / "work/runs/a/state.safetensors", "training-state")
     assert header["record"]["step"] == 10 and all(tensor.isfinite().all() for tensor in tensors.values())
@@ -85,7 +85,7 @@ def test_retraining_on_a_full_disk_keeps_the_finished_run(project):
 
 
 def test_a_finished_run_stays_whole_until_its_replacement_is(project, monkeypatch):
-    run, plan = project / "work/runs/good", MeanTeacherTask.plan
+    run, batch = project / "work/runs/good", DetectorTask.batch
 
     def contents():
         return {path: path.read_bytes() for path in run.rglob("*") if path.is_file()}
@@ -93,11 +93,11 @@ def test_a_finished_run_stays_whole_until_its_replacement_is(project, monkeypatc
     def stopping(self, step, validation_scores):
         if step == 3:
             signal.raise_signal(signal.SIGTERM)
-        return plan(self, step, validation_scores)
+        return batch(self, step, validation_scores)
 
     modsed("score")
     before, command = contents(), ["finetune", "--name", "good", "--steps", 12, "--force"]
-    monkeypatch.setattr(MeanTeacherTask, "plan", stopping)
+    monkeypatch.setattr(DetectorTask, "batch", stopping)
     modsed(*command, status=1)
     assert before.items() <= contents().items()
     assert "carrying on" in modsed(*command).err
@@ -111,7 +111,7 @@ def test_a_finished_run_stays_whole_until_its_replacement_is(project, monkeypatc
 
 
 def test_running_out_of_memory_is_no_traceback(project, monkeypatch):
-    monkeypatch.setattr(MeanTeacherTask, "plan", lambda *_: torch.empty(2**50))
+    monkeypatch.setattr(DetectorTask, "batch", lambda *_: torch.empty(2**50))
     assert "not enough memory" in modsed("finetune", status=1).err
 
 

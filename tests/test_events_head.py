@@ -15,7 +15,7 @@ from modsed_cli.config.settings import Features, Postprocess, Sizes
 from modsed_cli.models.heads import Judged, Prediction
 from modsed_cli.models.heads.events import EventsHead
 from modsed_cli.postprocess import onset_decoder
-from modsed_cli.training.muon import orthogonalised
+from modsed_cli.training.optimizers import orthogonalised
 
 DESIGN = Architecture(
     features=Features(sample_rate=1000, window_length=16, hop_length=10),

@@ -18,7 +18,7 @@ from modsed_cli.runtime.distributed import Distributed
 from modsed_cli.runtime.runtime import Runtime
 from modsed_cli.storage.identity import Identity
 from modsed_cli.training.job import Job, JobOptions
-from modsed_cli.training.task import Task, schedule
+from modsed_cli.training.task import Task, step_scalars
 from modsed_cli.training.train_step import TrainStep
 
 CPU = Runtime.best(plain=True)
@@ -77,10 +77,10 @@ class Climbing(Task):
         self.online, self.average = nn.Linear(1, 1, bias=False), nn.Linear(1, 1, bias=False).requires_grad_(False)
         nn.init.zeros_(self.online.weight)
 
-    def plan(self, step, validation_scores):
-        return schedule(step, 1, ema=0.75)
+    def batch(self, step, validation_scores):
+        return step_scalars(step, 1, ema=0.75)
 
-    def forward(self, plan):
+    def forward(self, batch):
         return {"loss": -self.online.weight.sum()}
 
     def averaged(self):
@@ -94,7 +94,7 @@ def test_the_moving_average_is_a_plain_mean_and_then_forgets():
     task, seen = Climbing(), []
     train_step = TrainStep(task, CPU, Distributed())
     for step in range(6):
-        train_step(task.plan(step, []))
+        train_step(task.batch(step, []))
         seen.append(task.average.weight.item())
     assert seen == pytest.approx([1, 1.5, 2, 2.5, 0.75 * 2.5 + 0.25 * 5, 0.75 * 3.125 + 0.25 * 6], rel=1e-4)
 
@@ -110,17 +110,17 @@ def test_the_detectors_whole_loss(here):
     nn.init.normal_(task.student.head.attention.weight, std=5)
     for network in (task.student, task.teacher):
         network.register_forward_hook(lambda _, __, output: outputs.append(output))
-    plan = task.plan(0, [])
+    batch = task.batch(0, [])
     with torch.no_grad():
-        found = {name: float(value) for name, value in task(plan).items()}
+        found = {name: float(value) for name, value in task(batch).items()}
 
-    frames = int(plan["valid"][0].sum())  # the rest of each clip is padding
-    assert frames < plan["valid"].shape[1] and plan["targets"].any() and plan["tags"].any()
+    frames = int(batch["valid"][0].sum())  # the rest of each clip is padding
+    assert frames < batch["valid"].shape[1] and batch["targets"].any() and batch["tags"].any()
     student, teacher = (each.frames[:, :frames].numpy() for each in outputs)
     student_tags, teacher_tags = (
         np.average(each.frames[:, :frames].numpy(), 1, each.attention[:, :frames].numpy()) for each in outputs
     )
-    labels, tags = plan["targets"][:6, :frames].numpy(), plan["tags"][6:8].numpy()
+    labels, tags = batch["targets"][:6, :frames].numpy(), batch["tags"][6:8].numpy()
 
     def entropy(scores, truth):
         return -np.log(np.where(truth == 1, scores, 1 - scores)).mean()

@@ -73,9 +73,9 @@ def test_steps_and_validation_need_no_float64_which_mps_lacks(here, stage, choic
     corpus, _ = Corpus.compute(project.overridden({"finetune": {"init": "random", **choices}}))
     options = JobOptions(Runtime(devices.CPU, plain=True))
     task = trial_task(corpus, stage, Job(here, "", Identity("", ""), 0, options))
-    plan = task.plan(0, [])
+    batch = task.batch(0, [])
     with _NoFloat64():
-        TrainStep(task, options.runtime, options.processes)(plan)
+        TrainStep(task, options.runtime, options.processes)(batch)
         with torch.no_grad():
             task.eval().validate(1)
 

@@ -18,7 +18,7 @@ from modsed_cli.models.front import PCEN_SECONDS, Front, MultiRatePcen
 from modsed_cli.models.losses import gaussian_kl, temporal_contrastive
 from modsed_cli.models.modvae import PretrainedEncoder, zero_phase_matrix
 from modsed_cli.models.strf import StrfConv
-from modsed_cli.training import augment
+from modsed_cli.training import augmentation
 
 FRAME_RATE = 15.625
 MAESTRO = {
@@ -184,7 +184,7 @@ def test_mix_up_mixes_magnitudes_and_labels_alike():
         "partner": torch.tensor([1, 0]),
         "share": torch.tensor([0.75, 0.75]),
     }
-    mixed = augment.mix_up(batch)
+    mixed = augmentation.mix_up(batch)
     assert mixed["mels"][0].item() == pytest.approx(20 * np.log10(0.75 + 0.25 * 10))
     assert (mixed["targets"][0].item(), mixed["tags"][0].item()) == (0.75, 0.25)
 
@@ -192,18 +192,18 @@ def test_mix_up_mixes_magnitudes_and_labels_alike():
 def test_labels_follow_time_shifts_and_masks():
     targets = torch.rand(8, 30, 1)
     batch = {"mels": targets.repeat_interleave(2, 1), "targets": targets, "valid": torch.ones(8, 30)}
-    changed = augment.in_time(batch, Finetune(time_shift=0.5, time_mask=0.3), 2)
+    changed = augmentation.in_time(batch, Finetune(time_shift=0.5, time_mask=0.3), 2)
     kept = changed["valid"].bool()
     assert not kept.all() and not changed["targets"].equal(targets)
     assert changed["mels"][:, ::2][kept].equal(changed["targets"][kept])
 
 
 def test_frequency_augmentations_stay_within_their_settings():
-    gains = augment.in_frequency(torch.zeros(50, 3, 64), Finetune(filter_augment_db=6))
+    gains = augmentation.in_frequency(torch.zeros(50, 3, 64), Finetune(filter_augment_db=6))
     assert 5 < gains.abs().max() <= 6 and gains.diff(dim=1).abs().max() == 0
     peak = functional.one_hot(torch.full((50, 1), 40), 64).float()
-    moved = augment.in_frequency(peak, Finetune(frequency_warp=0.1)).argmax(-1) - 40
+    moved = augmentation.in_frequency(peak, Finetune(frequency_warp=0.1)).argmax(-1) - 40
     assert 2 <= moved.abs().max() <= 7
     noise = torch.randn(50, 9, 64)
-    flattened = (augment.in_frequency(noise, Finetune(frequency_mask=0.25)) != noise).all(1).sum(-1)
+    flattened = (augmentation.in_frequency(noise, Finetune(frequency_mask=0.25)) != noise).all(1).sum(-1)
     assert 8 < flattened.max() <= 16

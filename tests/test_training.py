@@ -124,13 +124,13 @@ def test_the_paper_preset_takes_real_steps(here):
 def test_the_mean_teachers_schedule(project):
     task = task_for(project, "finetune", steps=1000, warmup=0.2, learning_rate=1e-3, ema=0.999)
     for step, ramp, ema in [(0, math.exp(-5), 0), (100, math.exp(-1.25), 100 / 101), (999, 1, 0.999)]:
-        plan = task.plan(step, [])
-        assert [float(plan[key]) for key in ("learning_rate", "consistency", "ema")] == pytest.approx(
+        batch = task.batch(step, [])
+        assert [float(batch[key]) for key in ("learning_rate", "consistency", "ema")] == pytest.approx(
             [ramp / 1000, 2 * ramp, ema]
         )
-    plans = [task.plan(step, []) for step in range(200)]
-    assert 80 < sum(not plan["partner"].equal(torch.arange(10)) for plan in plans) < 120
-    assert all(plan["partner"][:6].max() == 5 and plan["partner"][8:].tolist() == [8, 9] for plan in plans)
+    plans = [task.batch(step, []) for step in range(200)]
+    assert 80 < sum(not batch["partner"].equal(torch.arange(10)) for batch in plans) < 120
+    assert all(batch["partner"][:6].max() == 5 and batch["partner"][8:].tolist() == [8, 9] for batch in plans)
     assert task.steps_per_epoch == 3  # 6 weak clips in batches of 2 run out first
 
 
@@ -138,7 +138,7 @@ def test_the_modvaes_schedule(project):
     schedule = {"steps": 100, "epochs": 10, "anneal_epochs": 4, "halve_epochs": 3, "learning_rate": 8, "kl_weight": 1}
     for power, weights_by_step in {1: [0.25, 0.25, 0.5, 1, 1], 2: [0.0625, 0.0625, 0.25, 1, 1]}.items():
         task = task_for(project, "pretrain", anneal_power=power, **schedule)
-        assert [float(task.plan(step, [])["kl_weight"]) for step in (0, 9, 10, 35, 99)] == weights_by_step
+        assert [float(task.batch(step, [])["kl_weight"]) for step in (0, 9, 10, 35, 99)] == weights_by_step
     assert [
         task.learning_rate(validation_scores) for validation_scores in ([], [1, 2], [1, 2, 3], [2, 1], [2, 1, 3, 2.5])
     ] == [8, 8, 4, 4, 1]
@@ -225,7 +225,7 @@ def test_a_step_never_reads_a_value_back(project, stage):
     task = task_for(project, stage, **everything if stage == "finetune" else {})
     task.reader.features["mels"].table = task.reader.features["mels"].table.to("meta")
     with mock.patch("torch.autocast", lambda *_, **__: nullcontext()):  # which has no meta mode
-        task.to("meta")({name: value.to("meta") for name, value in task.plan(0, []).items()})["loss"].backward()
+        task.to("meta")({name: value.to("meta") for name, value in task.batch(0, []).items()})["loss"].backward()
     assert all(parameter.grad.is_meta for parameter in task.parameters() if parameter.requires_grad)
 
 
@@ -238,7 +238,7 @@ def test_bf16_keeps_losses_in_float32_and_near_the_plain_ones(project, stage):
     for bf16 in ("off", "network"):
         task.runtime = Runtime(torch.device("cpu"), bf16=bf16)
         torch.manual_seed(0)
-        losses.append(task(task.plan(3, []))["loss"])
+        losses.append(task(task.batch(3, []))["loss"])
     assert not losses[0].equal(losses[1])
     torch.testing.assert_close(*losses, rtol=0.02, atol=0)
 

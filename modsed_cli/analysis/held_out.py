@@ -113,7 +113,7 @@ def _judge(project: Project, name: str, folders: Mapping[int | None, Path]) -> s
         encoders = _own_encoders(project, fold) if recorded is None else recorded
         if encoders is None:
             return None
-        wanted = stored._replace(data=finetune.data_digest(finetune._splits(corpus, fold), encoders))
+        wanted = stored._replace(data=finetune.data_digest(finetune.detector_splits(corpus, fold), encoders))
         if status(stored, wanted).state == "stale":
             what = "labels, recordings or encoders" if encoders and not recorded else "labels or recordings"
             return f"The run {name} is stale: its {what} changed after it was trained. {_remedy()}"

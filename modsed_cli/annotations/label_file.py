@@ -9,7 +9,7 @@ from modsed_cli.annotations.cells import ALIASES, Row, heading_key, to_number, u
 from modsed_cli.annotations.events import IGNORE, LABELLED, Annotation, Event, reserved
 from modsed_cli.annotations.tables import LabelTable, read_table, table_of
 from modsed_cli.core.caller import option
-from modsed_cli.core.errors import ModsedError, some
+from modsed_cli.core.errors import ModsedError, in_words, some
 from modsed_cli.core.logs import log
 
 NO_TIME = {"", "nan", "na", "n/a", "null", "none", "<na>"}
@@ -35,7 +35,7 @@ NO_COLUMNS = Columns()
 def column_options(*meanings: str) -> str:
     """How to name these columns, for a message."""
     flags = [option(f"{meaning}_column") for meaning in meanings]
-    listed = " and ".join(filter(None, (", ".join(flags[:-1]), flags[-1])))
+    listed = in_words(flags)
     return f"{listed} (in a split of modsed.toml: {', '.join(f'{meaning}_column' for meaning in meanings)})"
 
 

@@ -16,7 +16,7 @@ from modsed_cli.cli.options import (
     numbers,
     open_project,
 )
-from modsed_cli.config.settings import Init, LatentBand, Recipe
+from modsed_cli.config.settings import Init, LatentBand, RecipeName
 
 
 def finetune(
@@ -25,7 +25,9 @@ def finetune(
     init: Annotated[Init | None, Option(help="What the encoders start from; by default the recipe's.")] = None,
     band: Annotated[LatentBand | None, Option(help="Which half of each latent is used.")] = None,
     model: Annotated[str | None, Option(help="By default the recipe's; baseline is DCASE's CRNN.")] = None,
-    recipe: Annotated[Recipe | None, Option(help="auto follows your data; best is the paper's with additions.")] = None,
+    recipe: Annotated[
+        RecipeName | None, Option(help="auto follows your data; best is the paper's with additions.")
+    ] = None,
     head: Annotated[str | None, Option(help="events counts repeats; frames is the papers'.")] = None,
     strf: Annotated[bool | None, Option(help="Add the STRF branch as one more encoder.")] = None,
     dynamic_conv: Annotated[bool | None, Option(help="Use frequency dynamic convolution.")] = None,

@@ -7,8 +7,9 @@ from typing import Annotated, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from modsed_cli.config import limits, presets
+from modsed_cli.config import limits
 from modsed_cli.config.grid import FrameGrid
+from modsed_cli.config.recipes import RECIPES, Recipe, resolve
 from modsed_cli.config.schema import StrictModel, Tables, parse, read_toml
 from modsed_cli.config.settings import Amount, Preset, Settings
 from modsed_cli.core.caller import command, option, settings_source
@@ -110,7 +111,7 @@ class Project:
         if isinstance(version := tables.get("version"), int) and version > VERSION:
             raise ModsedError(f"{path} has format version {version}, from a newer modsed. Upgrade modsed.")
         file = parse(ProjectFile, tables, path)
-        return cls(folder, file, presets.resolve(file.preset, file.overrides, source=path))
+        return cls(folder, file, resolve(file.preset, file.overrides, source=path))
 
     @classmethod
     def given(cls, project: "ProjectLike", *settings: Tables | None) -> "Project":
@@ -132,13 +133,15 @@ class Project:
 
     def overridden(self, *flags: Tables) -> Self:
         flags = (*self.flags, *flags)
-        settings = presets.resolve(
-            self.file.preset, self.file.overrides, *flags, source=settings_source(), failure=UsageError
-        )
+        settings = resolve(self.file.preset, self.file.overrides, *flags, source=settings_source(), failure=UsageError)
         return replace(self, settings=settings, flags=flags)
 
     def locate(self, relative: str) -> Path:
         return self.folder / Path(self.file.root).expanduser() / Path(relative).expanduser()
+
+    @property
+    def recipe(self) -> Recipe:
+        return RECIPES[self.settings.finetune.recipe]
 
     @property
     def grid(self) -> FrameGrid:

@@ -19,7 +19,7 @@ LatentBand = Literal["both", "low", "high"]
 Init = Literal["modvae", "vae", "random"]
 Prior = Literal["modulation", "standard"]
 Objective = Literal["filtered", "literal"]
-Recipe = Literal["paper", "best", "auto"]
+RecipeName = Literal["paper", "best", "auto"]
 Preset = Literal["paper", "small"]
 Method = Literal["median", "tuned", "boxes", "events"]
 
@@ -84,7 +84,7 @@ class Pretrain(StrictModel):
 
 
 class Finetune(StrictModel):
-    recipe: Recipe = "paper"
+    recipe: RecipeName = "paper"
     model: str = "multi-crnn"
     head: str = "frames"
     losses: tuple[str, ...] = ()  # loss terms besides those of the recipe and the model
@@ -103,7 +103,7 @@ class Finetune(StrictModel):
     tune_rate: Positive = 0.1
     dropout: float = Field(0.5, ge=0, le=0.9)
 
-    epochs: Count = 250
+    epochs: Count | None = 250
     steps: Count | None = None
     batch_strong: Count = 12
     batch_weak: Count = 12

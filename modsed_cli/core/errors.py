@@ -21,3 +21,17 @@ def some(names: Iterable[object], most: int = 5) -> str:
 
 def nearest(word: str, known: Iterable[str]) -> str:
     return difflib.get_close_matches(word, list(known), n=1, cutoff=0)[0]
+
+
+def in_words(names: Iterable[object]) -> str:
+    """Returns all names as a list in a sentence: 'a, b and c'."""
+    *first, last = map(str, names)
+    return f"{', '.join(first)} and {last}" if first else last
+
+
+def duration_text(seconds: float) -> str:
+    """Returns a length of time in the unit that suits it."""
+    for unit, size in (("h", 3600), ("min", 60)):
+        if seconds >= 2 * size:
+            return f"{seconds / size:.1f} {unit}"
+    return f"{seconds:.3g} s" if seconds >= 1 else f"{1000 * seconds:.3g} ms"

@@ -1,26 +1,26 @@
 """A project's recordings, checked against their features, and divided for one training."""
 
+import math
 import re
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Self
+from typing import Self, get_args
 
 from modsed_cli.annotations.events import count_overruns
 from modsed_cli.config.project import LABELLED, Project, Role
 from modsed_cli.core.caller import command
-from modsed_cli.core.errors import ModsedError, some
+from modsed_cli.core.errors import ModsedError, duration_text, in_words, some
 from modsed_cli.core.hashes import digest
 from modsed_cli.core.logs import if_slow, log
-from modsed_cli.core.spans import shared
+from modsed_cli.core.spans import length, shared
 from modsed_cli.data.duplicates import duplicate_pairs, fingerprint_all, linked, read_fingerprints
 from modsed_cli.data.extraction import Extraction, extract, workers_within
 from modsed_cli.data.logmel import LogMel, log_mel_identity
 from modsed_cli.data.splits import Recording, StoredRecording, classes_of, hold_out, read_fold, read_splits
 from modsed_cli.data.store import FeatureStore, StoreEntry
 
-HELD_OUT_SHARE = 0.1
 AUDIOSET_NAME = re.compile(r"Y?[\w-]{11}_\d+\.\d{3}_\d+\.\d{3}")  # a video and a time span: the name is the sound
 
 
@@ -30,9 +30,22 @@ class Splits:
 
     training: list[StoredRecording]
     validation: list[StoredRecording]
+    left_out: str = ""  # says which of the project's audio is in neither, and why
 
     def of(self, *roles: Role) -> list[StoredRecording]:
         return [recording for recording in self.training if recording.role in roles]
+
+    @property
+    def roles(self) -> set[Role]:
+        return {recording.role for recording in self.training}
+
+    def describe_training(self) -> str:
+        """Returns, for example, '12.5 min of strong and 30.0 min of unlabeled audio (87 recordings)'."""
+        seconds: dict[Role, float] = defaultdict(float)
+        for each in self.training:
+            seconds[each.role] += length(shared([(0, each.entry.seconds)], each.within or [(0, math.inf)]))
+        amounts = [f"{duration_text(seconds[role])} of {role}" for role in get_args(Role) if role in seconds]
+        return f"{in_words(amounts)} audio ({len(self.training)} recording(s))"
 
     def digest(self, labels: bool) -> str:
         if not labels:
@@ -135,12 +148,12 @@ class Corpus:
         training = self._without(training, validation + test, leak)
         validation = self._without(validation, test, "Left out of validation {} recording(s) that are also tested on")
         held: list[StoredRecording] = []
-        settings = self.project.settings.finetune
-        if not validation and settings.recipe != "auto":
+        holdout, weak_holdout = self.project.recipe.holdout, self.project.settings.finetune.weak_holdout
+        if holdout and not validation:
             role = next((role for role in LABELLED if any(each.role == role for each in training)), None)
-            held = self._held_out([each for each in training if each.role == role], HELD_OUT_SHARE)
-        if settings.weak_holdout and settings.recipe != "auto" and not any(each.role == "weak" for each in held):
-            held += self._held_out([each for each in training if each.role == "weak"], settings.weak_holdout)
+            held = self._held_out([each for each in training if each.role == role], holdout)
+        if holdout and weak_holdout and not any(each.role == "weak" for each in held):
+            held += self._held_out([each for each in training if each.role == "weak"], weak_holdout)
         training = self._without(training, held)
         if not training:
             raise ModsedError("No recording is left to train on. Add a strong, soft or weak split to modsed.toml.")

@@ -26,7 +26,7 @@ def seconds_per_step(task: Task, job: Job, steps: int) -> float:
         if step == warm_up:
             float(train_step.outputs["loss"])  # waits for the device
             began = time.perf_counter()
-        train_step(task.plan(step, []))
+        train_step(task.batch(step, []))
     float(train_step.outputs["loss"])
     return (time.perf_counter() - began) / steps
 

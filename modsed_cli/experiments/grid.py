@@ -7,12 +7,13 @@ from typing import Literal
 from pydantic import Field, field_validator
 
 from modsed_cli.config.project import Project
+from modsed_cli.config.recipes import merge
 from modsed_cli.config.schema import StrictModel, Tables, parse, read_toml
 from modsed_cli.config.settings import Method, Seed
 from modsed_cli.core.caller import option, settings_source
 from modsed_cli.core.errors import ModsedError, UsageError, nearest
 from modsed_cli.metrics.evaluation import known_statistics
-from modsed_cli.training import initialisation
+from modsed_cli.training.configuration import configured, refusal, unused_settings
 
 SHIPPED = Path(__file__).parent / "grids"
 # What follows the machine and the amount of data, and is no part of a method.
@@ -29,10 +30,15 @@ class GridRow(StrictModel):
     name: str
     pretrain: Tables = Field(default_factory=dict)
     finetune: Tables = Field(default_factory=dict)
+    plugins: Tables = Field(default_factory=dict)
     postprocess: Method | None = None
     seeds: tuple[Seed, ...] | None = Field(None, min_length=1)
     ensemble: bool = False  # the seeds' scores are averaged into one system
     paper: dict[str, float] = Field(default_factory=dict)
+
+    @property
+    def tables(self) -> Tables:
+        return self.model_dump(include={"pretrain", "finetune", "plugins"})
 
 
 class ExperimentGrid(StrictModel):
@@ -44,6 +50,7 @@ class ExperimentGrid(StrictModel):
     pretrain: Tables = Field(default_factory=dict)
     finetune: Tables = Field(default_factory=dict)
     postprocess: Tables = Field(default_factory=dict)
+    plugins: Tables = Field(default_factory=dict)
     rows: tuple[GridRow, ...] = Field(min_length=1)
 
     @field_validator("metrics")
@@ -64,8 +71,20 @@ class ExperimentGrid(StrictModel):
                 table["finetune"]["embeddings"] = embeddings
         return parse(ExperimentGrid, content, option("seeds"), UsageError)
 
+    @property
+    def tables(self) -> Tables:
+        return self.model_dump(include={"pretrain", "finetune", "postprocess", "plugins"})
+
+    def projects(self, project: Project) -> list[Project]:
+        """Returns the project as each row trains it. A setting for all rows is refused if none of them uses it."""
+        by_row = [self.project_for(row, project) for row in self.rows]
+        first, *others = (unused_settings(each, merge(self.tables, *project.flags)) for each in by_row)
+        if unused := {name: reason for name, reason in first.items() if all(name in each for each in others)}:
+            raise UsageError(refusal(unused))
+        return by_row
+
     def project_for(self, row: GridRow, project: Project) -> Project:
-        """The project file, then the grid, the row, and last the command's flags."""
+        """Returns the project with one row's settings: its file's, then the grid's, the row's and the flags."""
         file = project.file
         if self.inherit == "budget":
             kept = {
@@ -74,10 +93,12 @@ class ExperimentGrid(StrictModel):
             if kept["finetune"].get("batch_unlabeled") == 0:  # which is another method, and no smaller batch
                 del kept["finetune"]["batch_unlabeled"]
             file = file.model_copy(update=kept)
-        layers = self.model_dump(include=set(BUDGET)), row.model_dump(include={"pretrain", "finetune"})
         try:
-            varied = replace(project, file=file, flags=()).overridden(*layers, *project.flags)
-            return initialisation.with_cutoffs(varied, follow_pretrained=False)
+            varied = replace(project, file=file, flags=()).overridden(self.tables, row.tables, *project.flags)
+            varied = configured(varied, follow_pretrained=False)
+            if unused := unused_settings(varied, row.tables):
+                raise ModsedError(refusal(unused))
+            return varied
         except ModsedError as error:
             raise ModsedError(f"Row '{row.name}': {str(error).removeprefix(settings_source() + ': ')}") from error
 

@@ -9,6 +9,7 @@ from typing import Literal
 
 from modsed_cli.config.architecture import Embedding
 from modsed_cli.config.project import Project
+from modsed_cli.config.recipes import distinguishing
 from modsed_cli.config.schema import parse
 from modsed_cli.config.settings import Objective
 from modsed_cli.core.hashes import digest
@@ -53,8 +54,7 @@ def plan(project: Project, grid: ExperimentGrid, corpus: Corpus | None) -> Plan:
     """Rows and grids that agree in their settings and data share their encoders and runs."""
     encoders: dict[str, Training] = {}
     by_row = []
-    for row in grid.rows:
-        varied = grid.project_for(row, project)
+    for row, varied in zip(grid.rows, grid.projects(project), strict=True):
         own = corpus.under(varied) if corpus else None
         splits_by_fold = _splits_by_fold(varied, corpus)
         settings, folders, identities = varied.settings.finetune, {}, []
@@ -67,7 +67,7 @@ def plan(project: Project, grid: ExperimentGrid, corpus: Corpus | None) -> Plan:
                     encoders[key] = Training("pretrain", folder, one, {fc: folder})
                 folders[fc] = encoders[key].folder
                 identities.append(wanted)
-        used = {fold: finetune._splits(own, fold) if own else NO_DATA for fold in project.folds}
+        used = {fold: finetune.detector_splits(own, fold) if own else NO_DATA for fold in project.folds}
         data = {fold: finetune.data_digest(each, [e[fold] for e in identities]) for fold, each in used.items()}
         stem, runs = _run_stem(varied, splits_by_fold), []
         for seed in dict.fromkeys(row.seeds or grid.seeds):
@@ -105,8 +105,8 @@ def _encoder_identities(project: Project, splits_by_fold: SplitsByFold) -> ByFol
 
 def _run_stem(project: Project, splits_by_fold: SplitsByFold) -> str:
     settings = project.settings.finetune
-    chosen = project.settings.chosen(exclude={"finetune", "pretrain"} if settings.init == "random" else {"finetune"})
-    chosen["finetune"] = settings.chosen(exclude={"seed"})
+    chosen = distinguishing(project.settings, exclude={"pretrain"} if settings.init == "random" else set())
+    chosen["finetune"] = {key: value for key, value in chosen.get("finetune", {}).items() if key != "seed"}
     data = digest([splits.digest(labels=True) for splits in splits_by_fold.values()])
     return f"{settings.init if settings.fc else settings.model}-{digest([chosen, data])[:6]}"
 

@@ -16,8 +16,8 @@ from modsed_cli.annotations.tables import clean
 from modsed_cli.annotations.writers import AnnotatedRecording, render, tsv_text
 from modsed_cli.audio.finding import find_audio
 from modsed_cli.audio.sound import BadAudio
-from modsed_cli.config.presets import merge
 from modsed_cli.config.project import FILE_NAME
+from modsed_cli.config.recipes import merge
 from modsed_cli.config.settings import Preset
 from modsed_cli.core import files, machine
 from modsed_cli.core.errors import ModsedError, some

@@ -8,6 +8,7 @@ from typing import Any
 
 from torch import Tensor
 
+from modsed_cli.config.settings import Settings
 from modsed_cli.core.hashes import hash_file
 from modsed_cli.storage.append_log import AppendLog
 
@@ -89,3 +90,8 @@ def _belongs_to_a_run(path: Path) -> bool:
 def is_unrecorded_output(path: Path, detection: bool) -> bool:
     """`detection`: whether detections are to take its place."""
     return is_unrecorded_detection(path) or _is_plot(path) or (not detection and _belongs_to_a_run(path))
+
+
+def had_frozen_encoders(settings: Settings) -> bool:
+    """Returns whether modsed 0.2 froze the pretrained encoders under these settings. Now they are always trained."""
+    return settings.finetune.recipe == "auto" and settings.finetune.init != "random"

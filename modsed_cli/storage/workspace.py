@@ -2,6 +2,7 @@
 
 import re
 import shutil
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from modsed_cli.config.project import Project
@@ -64,7 +65,31 @@ def finished_runs(project_folder: Path) -> list[str]:
 
 
 def _fold_folders(run: Path) -> list[Path]:
-    return sorted(run.glob("fold[0-9]*"), key=lambda folder: (len(folder.name), folder.name)) or [run]
+    """Returns the folders that hold a run's models. Of a model with folds and one without, the newer counts."""
+    folds = sorted(run.glob("fold[0-9]*"), key=lambda folder: (len(folder.name), folder.name))
+    if not folds or not (run / MODEL).exists():
+        return folds or [run]
+    if not all((fold / MODEL).exists() for fold in folds):
+        return [run]
+    return folds if (folds[-1] / MODEL).stat().st_mtime_ns > (run / MODEL).stat().st_mtime_ns else [run]
+
+
+def other_folds(run: Path, folds: Sequence[int | None]) -> list[Path]:
+    """Returns what a run's folder holds from a training with other folds, or with none where there are some now."""
+    wanted = {in_fold(run, fold) for fold in folds}
+    found = [folder for folder in sorted(run.glob("fold[0-9]*")) if folder not in wanted]
+    if run not in wanted:
+        names = MODEL, BEST_SO_FAR, STATE, SETTINGS, HISTORY, TENSORBOARD, REPLACEMENT, LEARNED_NOTHING
+        found += [run / name for name in names if (run / name).exists()]
+    return found
+
+
+def remove(paths: Iterable[Path]) -> None:
+    for path in paths:
+        if path.is_dir():
+            shutil.rmtree(path)
+        else:
+            path.unlink(missing_ok=True)
 
 
 def failure_of(run: Path) -> str | None:

@@ -1,86 +1,108 @@
-"""What every way of training a detector shares: the losses on its labels, and its validation."""
+"""One training step of a detector, under any recipe."""
 
-from collections.abc import Container, Mapping, Sequence
-from itertools import accumulate
-from typing import Any
+import copy
+from collections.abc import Sequence
+from functools import partial
 
-import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
-from modsed_cli.config.project import Role
+from modsed_cli.config.architecture import Architecture
+from modsed_cli.config.project import LABELLED
+from modsed_cli.config.recipes import RECIPES
 from modsed_cli.config.settings import Finetune
+from modsed_cli.core.errors import ModsedError
 from modsed_cli.data.clips import Batch
-from modsed_cli.data.splits import StoredRecording
+from modsed_cli.data.corpus import Splits
 from modsed_cli.models.detector import Detector
 from modsed_cli.models.heads import Prediction
-from modsed_cli.models.losses import cross_entropy, localised_tag_loss, temporal_contrastive
-from modsed_cli.training.job import Job
-from modsed_cli.training.task import Task, Validation
+from modsed_cli.runtime.runtime import Runtime
+from modsed_cli.training.augmentation import augmented
+from modsed_cli.training.configuration import loss_names
+from modsed_cli.training.job import JobOptions
+from modsed_cli.training.loss_terms import LOSSES, Step
+from modsed_cli.training.optimizers import OPTIMIZERS
+from modsed_cli.training.samplers import SAMPLERS
+from modsed_cli.training.schedules import SCHEDULES, total_steps
+from modsed_cli.training.task import Task, Validation, step_scalars
+from modsed_cli.training.teachers import TEACHERS
 from modsed_cli.training.validation import Validator
 
 
 class DetectorTask(Task):
-    """A batch holds the clips of each role in turn. Every term of the loss is there only if its role is."""
+    """Puts together the parts that a `Recipe` names."""
 
     def __init__(
-        self, student: Detector, settings: Finetune, validator: Validator, job: Job, sizes: Mapping[Role, int]
+        self,
+        student: Detector,
+        architecture: Architecture,
+        settings: Finetune,
+        splits: Splits,
+        validator: Validator,
+        options: JobOptions,
     ) -> None:
         super().__init__()
-        self.student, self.settings, self.validator, self.job = student, settings, validator, job
-        self.classes, self.reader, self.runtime = validator.classes, validator.reader, job.options.runtime
-        stops = accumulate(sizes.values())
-        self.rows = {role: slice(stop - sizes[role], stop) for role, stop in zip(sizes, stops, strict=True)}
-        self.batch = sum(sizes.values())
-        self.weak_weight = settings.weak_weight if {"strong", "soft"} & sizes.keys() else 1
+        self.student, self.settings, self.validator, self.runtime = student, settings, validator, options.runtime
+        self.classes, self.reader, self.recipe = architecture.classes, validator.reader, RECIPES[settings.recipe]
+        self.sampler = SAMPLERS[self.recipe.sampler](
+            self.reader, splits, self.classes, type(student.head), settings, options.distributed
+        )
+        self.teaching = TEACHERS[self.recipe.teacher]
+        has_teacher = self.teaching.needs_teacher(splits.roles)
+        self.teacher = copy.deepcopy(student).requires_grad_(False) if has_teacher else None
+        self.losses = {
+            name: partial(LOSSES[name], **architecture.settings_of(LOSSES.kind, name)) for name in loss_names(settings)
+        }
 
-    def tags(self, recordings: Sequence[StoredRecording]) -> np.ndarray:
-        tags = np.zeros((len(recordings), len(self.classes)), np.float32)
-        for row, recording in enumerate(recordings):
-            tags[row, [self.classes.index(tag) for tag in recording.annotation.tags or ()]] = 1
-        return tags
+        annotations = [each.annotation for each in splits.of(*LABELLED)]
+        self.steps = total_steps(settings, annotations, len(self.classes), self.sampler.steps_per_epoch)
+        self.validate_every = -(-self.steps // settings.validations)
+        # The bonus is in units of F1, and would outweigh the squared error that soft labels are validated by.
+        self.lateness_bonus = 0 if validator.timed and validator.soft else self.recipe.lateness_bonus
+        # A plug-in's code may wait for the device, which a CUDA graph does not allow.
+        self.capturable = self.sampler.FIXED_SHAPES and not architecture.plugins
 
-    def supervised_terms(self, output: Prediction, batch: Batch) -> dict[str, Tensor]:
-        settings, targets, valid = self.settings, batch["targets"], batch["valid"]
-        terms: dict[str, Tensor] = {}
-        for role, rows in self.rows.items():
-            if role in ("strong", "soft"):
-                terms[role] = self.student.head.loss(output.of(rows), targets[rows], valid[rows], soft=role == "soft")
-            elif role == "weak" and "absent" in batch:
-                loss = localised_tag_loss(output.frames[rows], batch["tags"][rows], valid[rows], batch["absent"][rows])
-                terms[role] = self.weak_weight * loss
-            elif role == "weak":
-                clips = output.of(rows).clips(valid[rows])
-                terms[role] = self.weak_weight * cross_entropy(clips, batch["tags"][rows]).mean()
-        if settings.lags:
-            timed = slice(self.rows.get("soft", self.rows.get("strong", slice(0))).stop)
-            labels = targets[timed, :, : len(self.classes)]
-            terms["tcl"] = torch.stack(
-                [
-                    temporal_contrastive(states[timed], labels, valid[timed], lag, settings.tcl_alphas)
-                    for states, lag in zip(output.states, settings.lags, strict=False)  # an STRF encoder has no lag
-                ]
-            ).sum()
-        return terms
+    def batch(self, step: int, validation_scores: Sequence[float]) -> Batch:
+        clips = self.sampler.draw(step, unlabelled=step >= self.teaching.start * self.steps)
+        rates = SCHEDULES[self.recipe.schedule](step, self.steps, self.settings, self.teacher is not None)
+        return clips | step_scalars(step, rates.learning_rate, self.settings.ema, consistency=rates.consistency)
 
-    @staticmethod
-    def total(terms: dict[str, Tensor], output: Prediction) -> dict[str, Tensor]:
-        """Every parameter needs a gradient, even one of an output that no term uses."""
-        unused = torch.stack([each[0, 0, 0] for each in (output.attention, *output.logits)]).sum()
+    def forward(self, batch: Batch) -> dict[str, Tensor]:
+        """Returns the `loss` and each of its terms: strong, soft, weak, tcl, and consistency or model_labels."""
+        batch = self.sampler.fill(batch)
+        rows = {role: rows for role, rows in self.sampler.rows.items() if rows.start < len(batch["mels"])}
+        if self.teacher and "unlabeled" in rows:
+            with self.runtime.autocast():
+                batch = batch | self.teaching.label(batch, rows["unlabeled"], self.teacher, self.student)
+        batch = augmented(batch, self.recipe.augmentations, self.settings)
+
+        prediction = self._predict(self.student, batch)
+        run_teacher = partial(torch.no_grad()(self._predict), self.teacher, batch) if self.teacher else None
+        step = Step(batch, rows, prediction, run_teacher, self.student.head, self.settings)
+        terms = {name: term for name, loss in self.losses.items() if (term := loss(step)) is not None}
+        if wrong := [name for name, term in terms.items() if not isinstance(term, Tensor) or term.ndim]:
+            raise ModsedError(f"The loss term '{wrong[0]}' must return a tensor with no axes, such as a mean, or None.")
+
+        # Every parameter needs a gradient, even one of an output that no term uses.
+        unused = torch.stack([each[0, 0, 0] for each in (prediction.attention, *prediction.logits)]).sum()
         return {"loss": torch.stack(list(terms.values())).sum() + 0 * unused, **terms}
 
-    def parameter_groups(self, leave_out: Container[Tensor] = frozenset()) -> list[dict[str, Any]]:
-        learning = [each for each in self.student.parameters() if each.requires_grad and each not in leave_out]
-        pretrained = {each for branch in self.student.each_branch() for each in branch.pretrained_parameters()}
-        new, tuned = ([each for each in learning if (each in pretrained) == wanted] for wanted in (False, True))
-        return [{"params": new}, *([{"params": tuned, "scale": self.settings.tune_rate}] if tuned else [])]
+    def _predict(self, network: Detector, batch: Batch) -> Prediction:
+        view = augmented(batch, self.recipe.views, self.settings)
+        with self.runtime.autocast():
+            return network(view["mels"], view.get("embeddings"))
 
-    def networks(self) -> dict[str, Detector]:
-        return {"student": self.student}
+    def optimizers(self, runtime: Runtime, capturable: bool) -> list[torch.optim.Optimizer]:
+        return OPTIMIZERS[self.recipe.optimizer](self.student, self.settings.tune_rate, runtime, capturable)
+
+    def averaged(self) -> tuple[nn.Module, nn.Module] | None:
+        return (self.teacher, self.student) if self.teacher else None
 
     def validate(self, step: int) -> Validation:
-        """The best of the networks. With nothing to validate on, the last student wins."""
-        networks = self.networks()
+        """Returns the better of student and teacher. With nothing to validate on, the student wins."""
+        networks = {"student": self.student}
+        if self.teacher and self.teaching.may_be_kept:
+            networks["teacher"] = self.teacher
         results = {name: self.validator.figures(network) for name, network in networks.items()}
         winner = max(results, key=lambda name: sum(results[name].values()))
         figures = {f"{name}_{figure}": value for name in results for figure, value in results[name].items()}

@@ -1,18 +1,20 @@
-"""The `finetune` stage."""
+"""Trains a run: one detector, or one for each fold."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 import torch
 
 from modsed_cli.annotations.events import Annotation
-from modsed_cli.config.architecture import MODELS, Architecture, Embedding
+from modsed_cli.config.architecture import Architecture, Embedding
 from modsed_cli.config.decoding import Decoding, untuned
-from modsed_cli.config.project import LABELLED
+from modsed_cli.config.project import LABELLED, Project
+from modsed_cli.config.recipes import distinguishing
 from modsed_cli.config.settings import Settings
 from modsed_cli.core import files
 from modsed_cli.core.caller import option
-from modsed_cli.core.errors import ModsedError, UsageError
+from modsed_cli.core.errors import ModsedError, UsageError, in_words, some
 from modsed_cli.core.hashes import digest
 from modsed_cli.core.logs import if_slow, log
 from modsed_cli.data.class_bands import class_bands
@@ -26,13 +28,14 @@ from modsed_cli.postprocess import post_processor
 from modsed_cli.storage import workspace
 from modsed_cli.storage.checkpoints import Tensors
 from modsed_cli.storage.identity import Identity
-from modsed_cli.training import initialisation
-from modsed_cli.training.crop_task import CropTask
+from modsed_cli.storage.migration import had_frozen_encoders
+from modsed_cli.training.configuration import architecture_of, listed, pretrain_command
 from modsed_cli.training.detector_task import DetectorTask
-from modsed_cli.training.job import Job
-from modsed_cli.training.mean_teacher import MeanTeacherTask
+from modsed_cli.training.embeddings import prepare_embedding
+from modsed_cli.training.job import Job, JobOptions, Superseded
+from modsed_cli.training.pretrain import ENCODER_SIZES
 from modsed_cli.training.sanity_check import failure_of
-from modsed_cli.training.self_training import SelfTrainingTask, is_worthwhile
+from modsed_cli.training.teachers import TEACHERS
 from modsed_cli.training.trainer import Trainer
 from modsed_cli.training.validation import Validator
 
@@ -50,16 +53,77 @@ class FoldTraining:
         return tuple(Identity(each.header.job, each.header.data) for each in self.encoders)
 
 
-def settings_digest(settings: Settings, architecture: Architecture) -> str:
-    """`[pretrain]` counts through the encoders, which are part of a run's data."""
-    return digest([settings.chosen(exclude={"pretrain"}), architecture.chosen()])
+def settings_digest(settings: Settings, architecture: Architecture, as_released: bool = False) -> str:
+    """Returns the digest of all that decides a training but its data.
+
+    `[pretrain]` counts through the encoders, which are data. A plug-in counts by its code and settings.
+    """
+    parts: list[object] = [
+        distinguishing(settings, exclude={"pretrain", "plugins"}),
+        architecture.chosen(exclude={"plugins": {"__all__": {"plugin"}}}),
+    ]
+    if had_frozen_encoders(settings) and not as_released:
+        parts.append("trained encoders")
+    return digest(parts)
 
 
 def data_digest(splits: Splits, encoders: Sequence[Identity]) -> str:
     return digest([splits.digest(labels=True), encoders])
 
 
-def _splits(corpus: Corpus, fold: int | None) -> Splits:
+def train_run(
+    project: Project, options: JobOptions, name: str | None = None, encoders: Mapping[float, Path] | None = None
+) -> Path:
+    """Trains what is missing of a configured project's run, and returns its folder.
+
+    `encoders` are folders that replace the project's own, by cutoff.
+    """
+    settings, is_main = project.settings, options.distributed.is_main
+    folder = workspace.run_folder(project, name) if name else None
+    corpus = Corpus.open(project)
+    folds = [
+        FoldTraining(fold, detector_splits(corpus, fold), _load_encoders(project, fold, encoders))
+        for fold in project.folds
+    ]
+    recordings = [each for fold in folds for each in fold.splits.training + fold.splits.validation]
+    embedding = options.distributed.from_main(lambda: prepare_embedding(corpus, recordings, options.runtime))
+    architecture = architecture_for(corpus, folds[0].splits, embedding)
+
+    job_digest, released_digest = (settings_digest(settings, architecture, released) for released in (False, True))
+    data = [data_digest(fold.splits, fold.started_from) for fold in folds]
+    # A default name stands for its settings and data: the same command finds its run, and any other gets a new one.
+    kind = settings.finetune.init if architecture.encoders else architecture.model
+    folder = folder or workspace.run_folder(project, f"{kind}-{digest([job_digest, data])[:6]}")
+    if (leftovers := workspace.other_folds(folder, project.folds)) and not options.force:
+        raise ModsedError(
+            f"{folder} holds a training with other folds than the project's ({some(each.name for each in leftovers)}). "
+            f"Pass {option('force', True)} to train it anew, or choose another {option('name')}."
+        )
+    if is_main:  # with all its folds' folders there, a run cannot look finished after the first
+        for fold in folds:
+            workspace.in_fold(folder, fold.fold).mkdir(parents=True, exist_ok=True)
+
+    for fold, its_data in zip(folds, data, strict=True):
+        target = workspace.in_fold(folder, fold.fold)
+        title = target.relative_to(folder.parent).as_posix()
+        superseded = Superseded(Identity(released_digest, its_data), "did not train its encoders")
+        job = Job(target, title, Identity(job_digest, its_data), settings.finetune.seed, options, superseded)
+        with job.claimed("detector", settings) as needed:
+            if needed:
+                _train_fold(corpus, fold, architecture, job)
+                if is_main:  # before the new model takes its place, so that a crash leaves nothing stale
+                    workspace.remove_results(project, folder)
+    if is_main:
+        workspace.remove(leftovers)
+    if failure := workspace.failure_of(folder):
+        raise ModsedError(f"{folder.name} learned nothing, and does not become the default run. {failure}")
+    if is_main:
+        files.write(folder.parent / workspace.LATEST, folder.name)
+    return folder
+
+
+def detector_splits(corpus: Corpus, fold: int | None) -> Splits:
+    """Returns the recordings that a detector trains and validates on, under the project's settings."""
     settings, splits = corpus.project.settings.finetune, corpus.divide(fold)
     if not corpus.classes or not splits.of(*LABELLED):
         raise ModsedError("There are no labels to train on. Add a strong, soft or weak split to modsed.toml.")
@@ -76,61 +140,107 @@ def _splits(corpus: Corpus, fold: int | None) -> Splits:
             else each
             for each in training
         ]
-    if not settings.batch_unlabeled or (settings.recipe == "auto" and not is_worthwhile(training)):
-        training = [each for each in training if each.role != "unlabeled"]
-    if not splits.validation:
-        log.warning("Nothing is held out for validation, so the last weights are kept, with default thresholds.")
+    labelled = [each for each in training if each.role != "unlabeled"]
+    objection = TEACHERS[corpus.project.recipe.teacher].objection_to_unlabelled(training)
+    if not settings.batch_unlabeled:
+        objection = "batch_unlabeled is 0"
+    if objection and len(labelled) < len(training):
+        return Splits(labelled, splits.validation, f"the unlabelled audio is left out, since {objection}")
     return Splits(training, splits.validation)
 
 
-def architecture_for(corpus: Corpus, splits: Splits, pretrained: Embedding | None = None) -> Architecture:
-    settings = corpus.project.settings
-    chosen = settings.finetune.model_dump(include={"model", "head", "band", "strf", "dynamic_conv", "pcen", "dropout"})
-    return Architecture(
-        features=settings.features,
-        sizes=settings.model,
-        classes=corpus.classes,
-        encoders=len(settings.finetune.fc or ()),
-        embedding=pretrained,
-        embeddings_only=settings.finetune.embeddings_only,
-        linear_output=MODELS[settings.finetune.model].linear_on_soft_labels
-        and not splits.of("strong", "weak", "unlabeled"),
-        **chosen,
-    )
+def architecture_for(corpus: Corpus, splits: Splits, embedding: Embedding | None = None) -> Architecture:
+    soft_only = not splits.of("strong", "weak", "unlabeled")
+    return architecture_of(corpus.project.settings, corpus.classes, soft_only, embedding)
+
+
+def _load_encoders(project: Project, fold: int | None, folders: Mapping[float, Path] | None) -> list[EncoderCheckpoint]:
+    settings = project.settings.finetune
+    if settings.init == "random" or not settings.fc:
+        return []
+    folders = folders or {fc: workspace.encoder_folder(project, settings.init, fc) for fc in settings.fc}
+    paths = {fc: workspace.in_fold(folder, fold) / workspace.MODEL for fc, folder in folders.items()}
+    if missing := [fc for fc, path in paths.items() if not path.exists()]:
+        raise ModsedError(
+            f"There is no pretrained {settings.init} encoder for fc {listed(missing)}. "
+            f"Run {pretrain_command(settings.init, missing)}, or pass {option('init', 'random')}."
+        )
+    encoders = [EncoderCheckpoint.load(paths[fc]) for fc in settings.fc]
+    wanted = project.settings.features.model_dump() | project.settings.model.model_dump(include=ENCODER_SIZES)
+    for fc, encoder in zip(settings.fc, encoders, strict=True):
+        made = encoder.header.features.model_dump() | encoder.header.sizes.model_dump()
+        if changes := [f"{key} {made[key]}, now {value}" for key, value in wanted.items() if made[key] != value]:
+            raise ModsedError(
+                f"The encoder {settings.init}-{fc:g} was made with another front end or size ({'; '.join(changes)}). "
+                f"Restore those settings, or run {pretrain_command(settings.init, settings.fc, force=True)}."
+            )
+    return encoders
+
+
+def _take_pretrained_weights(detector: Detector, encoders: list[EncoderCheckpoint]) -> None:
+    """Loads the pretrained parts. Encoders also bring the log-mel statistics that they are used to."""
+    for encoder, pretrained in zip(detector.encoders, encoders, strict=False):
+        encoder.adopt(pretrained.network.encoder)
+    for branch in detector.each_branch():
+        branch.load_pretrained()
+    if encoders:
+        detector.front.mean[:1] = encoders[0].network.front.mean
+        detector.front.deviation[:1] = encoders[0].network.front.deviation
 
 
 @if_slow("Preparing the clips and the network.")
-def build_task(corpus: Corpus, part: FoldTraining, architecture: Architecture, job: Job) -> DetectorTask:
-    splits, settings, runtime = part.splits, corpus.project.settings, job.options.runtime
-    training = splits.training
-    reader = ClipReader(architecture.grid, corpus.store, training + splits.validation)
+def build_task(corpus: Corpus, fold: FoldTraining, architecture: Architecture, job: Job) -> DetectorTask:
+    splits, settings, device = fold.splits, corpus.project.settings, job.options.runtime.device
+    recordings = splits.training + splits.validation
+    reader = ClipReader(architecture.grid, corpus.store, recordings)
     if cached := architecture.cached_embedding:
         store = FeatureStore(corpus.store.folder, cached.identity)
-        entries = {each: entry for each in training + splits.validation if (entry := store.find(each.path))}
-        reader.add_embeddings(cached, store, entries)
+        reader.add_embeddings(cached, store, {each: entry for each in recordings if (entry := store.find(each.path))})
     job.options.place(reader)
+
     torch.manual_seed(job.seed)
-    student = build_within_limit(lambda: Detector(architecture), "[model]").to(runtime.device)
-    student.front.fit(reader.sample_mels(training, runtime.device))
-    initialisation.adopt(student, part.encoders)
-    for encoder in student.encoders[: len(part.encoders)]:
-        encoder.requires_grad_(settings.finetune.recipe != "auto")  # there, finetuning them only costs time
+    student = build_within_limit(lambda: Detector(architecture), "[model]").to(device)
+    student.front.fit(reader.sample_mels(splits.training, device))
+    _take_pretrained_weights(student, fold.encoders)
+    job.options = job.options.self_tested(student, corpus.project.recipe.whole_in_bf16)
+
     lengths: dict[str, list[float]] = {label: [] for label in architecture.classes}
-    for annotation in (each.annotation for each in training):
-        for event in annotation.counted_events():
+    for recording in splits.training:
+        for event in recording.annotation.counted_events():
             lengths[event.label].append((event.offset - event.onset) * architecture.grid.rate)
     defaults = untuned(list(lengths.values()), settings.postprocess)
-    job.options = job.options.self_tested(student, settings.finetune.recipe == "auto")
     validator = Validator(reader, splits.validation, architecture.classes, defaults, job.options.runtime)
-    auto = SelfTrainingTask if splits.of("unlabeled") else CropTask
-    task = auto if settings.finetune.recipe == "auto" else MeanTeacherTask
-    return task(student, settings.finetune, validator, splits, job)
+    return DetectorTask(student, architecture, settings.finetune, splits, validator, job.options)
 
 
-def _train(corpus: Corpus, part: FoldTraining, architecture: Architecture, job: Job) -> None:
-    task, training = build_task(corpus, part, architecture, job), part.splits.training
+def _announcement(task: DetectorTask, architecture: Architecture, splits: Splits) -> str:
+    """Returns the line that says what is trained, from which weights, on which audio."""
+    settings, extras, pretrained = task.settings, [], []
+    if architecture.encoders:
+        extras.append(f"{architecture.encoders} encoder(s)")
+    if settings.lags:
+        extras.append(f"TCL at lags {listed(settings.lags)}")
+    extras += [f"the {part.kind} {part.name}" for part in architecture.plugins if part.kind != "model"]
+    if settings.init != "random":
+        pretrained += [f"{settings.init}-{fc:g}" for fc in settings.fc or ()]
+    if architecture.embedding:
+        pretrained.append(architecture.embedding.source)
+    network = f"{architecture.model} with {in_words(extras)}" if extras else architecture.model
+    weights = f"the pretrained {in_words(pretrained)}" if pretrained else "random weights"
+    audio = f"{splits.describe_training()}; {splits.left_out}" if splits.left_out else splits.describe_training()
+    return f"training {network} by the recipe {settings.recipe} for {task.steps} steps, from {weights}, on {audio}."
+
+
+def _train_fold(corpus: Corpus, fold: FoldTraining, architecture: Architecture, job: Job) -> None:
+    task, training = build_task(corpus, fold, architecture, job), fold.splits.training
+    log.info(f"{job.title}: {_announcement(task, architecture, fold.splits)}")
+    if architecture.encoders and not fold.encoders and workspace.pretrained_cutoffs(corpus.project, "modvae"):
+        log.info("The project's pretrained encoders are not used, since init is random, not modvae.")
+    if not fold.splits.validation:
+        log.warning("Nothing is held out for validation, so the last weights are kept, with default thresholds.")
+
     trained_on = {mark for each in training for mark in each.marks(each.entry.file_hash)}
-    trained_on = trained_on.union(*(encoder.trained_on for encoder in part.encoders))
+    trained_on = trained_on.union(*(encoder.trained_on for encoder in fold.encoders))
     kept, bands = Detector(architecture), class_bands(corpus.store, architecture.features, training)
 
     def save(name: str, weights: Tensors, decoding: Decoding) -> None:
@@ -139,8 +249,8 @@ def _train(corpus: Corpus, part: FoldTraining, architecture: Architecture, job: 
             **job.identity.as_header(),
             architecture=architecture,
             decoding=decoding,
-            fold=part.fold,
-            started_from=part.started_from,
+            fold=fold.fold,
+            started_from=fold.started_from,
             bands=bands,
             trained_in_bf16=task.runtime.bf16 != "off",
         )
@@ -148,16 +258,16 @@ def _train(corpus: Corpus, part: FoldTraining, architecture: Architecture, job: 
 
     defaults = task.validator.untuned
     best = Trainer(task, job, on_best=lambda weights: save(workspace.BEST_SO_FAR, weights, defaults)).run()
-    if job.options.distributed.is_main:
-        task.student.load_state_dict(best)
-        with if_slow(f"{job.title}: tuning the thresholds."):
-            scored = task.validator.scored(task.student.eval())
-            decoding = defaults
-            for method in kept.head.METHODS:
-                decoding = post_processor(method).tune(scored, decoding)
-            failure = failure_of(task, part.splits, scored, decoding, stands_out=bool(bands))
-        if failure:
-            files.write(job.folder / workspace.LEARNED_NOTHING, failure + "\n")
-        else:
-            (job.folder / workspace.LEARNED_NOTHING).unlink(missing_ok=True)
-        save(workspace.MODEL, best, decoding)
+    if not job.options.distributed.is_main:
+        return
+    task.student.load_state_dict(best)
+    with if_slow(f"{job.title}: tuning the thresholds."):
+        validation, decoding = task.validator.scored(task.student.eval()), defaults
+        for method in kept.head.METHODS:
+            decoding = post_processor(method).tune(validation, decoding)
+        failure = failure_of(task, fold.splits, validation, decoding, stands_out=bool(bands))
+    if failure:
+        files.write(job.folder / workspace.LEARNED_NOTHING, failure + "\n")
+    else:
+        (job.folder / workspace.LEARNED_NOTHING).unlink(missing_ok=True)
+    save(workspace.MODEL, best, decoding)

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Self
+from typing import NamedTuple, Self
 
 import torch
 
@@ -112,13 +112,23 @@ def status_of(folder: Path, wanted: Mapping[int | None, Identity]) -> Status:
     return Status("there" if all((place / MODEL).exists() for place in places) else "missing")
 
 
+class Superseded(NamedTuple):
+    """The identity under which an earlier release stored a training that today's does differently."""
+
+    identity: Identity
+    flaw: str  # what that release did
+
+
 @dataclass
 class Job:
+    """One training, of an encoder or of a run's fold, and the folder that it writes to."""
+
     folder: Path
     title: str
     identity: Identity
     seed: int
     options: JobOptions
+    superseded: Superseded | None = None
     resumes: bool = False
 
     @contextmanager
@@ -133,6 +143,7 @@ class Job:
                 held.enter_context(files.owning(place))
             if distributed.from_main(lambda: self.options.force and (place / MODEL).exists()):
                 self.folder = place / REPLACEMENT
+            self.identity = distributed.from_main(self._stored_as)
             needed, self.resumes = distributed.from_main(lambda: self._inspect(kind))
             if needed and distributed.is_main and not self.resumes:
                 shutil.rmtree(self.folder / TENSORBOARD, ignore_errors=True)
@@ -141,6 +152,18 @@ class Job:
             if needed and distributed.is_main:
                 self._finish(place)
             distributed.from_main(lambda: None)  # nobody goes on before the model is there
+
+    def _stored_as(self) -> Identity:
+        """Returns the identity to go by. A training that an earlier release stored stays usable, with a warning."""
+        earlier = self.superseded
+        if not earlier or earlier.identity == self.identity or self.options.force:
+            return self.identity
+        if stored_identity(self.folder) != earlier.identity:
+            return self.identity
+        log.warning(
+            f"{self.title} is from an earlier modsed, which {earlier.flaw}. {option('force', True)} mends that."
+        )
+        return earlier.identity
 
     def _finish(self, place: Path) -> None:
         if self.folder != place:

@@ -20,9 +20,9 @@ from modsed_cli.models.checkpoints import EncoderCheckpoint, EncoderHeader, buil
 from modsed_cli.models.modvae import ModVae, PretrainedEncoder
 from modsed_cli.storage import workspace
 from modsed_cli.storage.identity import Identity
-from modsed_cli.training.job import Job, JobOptions, stored_identity
-from modsed_cli.training.task import Task, Validation, schedule
-from modsed_cli.training.tiles import TileSampler
+from modsed_cli.training.job import Job, JobOptions, Superseded
+from modsed_cli.training.samplers import Tiles
+from modsed_cli.training.task import Task, Validation, step_scalars
 from modsed_cli.training.trainer import Trainer
 
 VALIDATION_SHARE = 0.1
@@ -43,8 +43,7 @@ class ModVaeTask(Task):
     ) -> None:
         super().__init__()
         self.vae, self.settings, self.reader, self.runtime = vae, settings, reader, job.options.runtime
-        distributed = job.options.distributed
-        self.sampler = TileSampler(reader, training, settings.batch, [job.seed], distributed.rank, distributed.size)
+        self.sampler = Tiles(reader, training, settings.batch, [job.seed], job.options.distributed)
         self.steps = settings.steps or settings.epochs * self.sampler.steps_per_pass
         self.validate_every = -(-self.steps // settings.epochs)
         clips = reader.tiles(validation)
@@ -59,17 +58,17 @@ class ModVaeTask(Task):
         )
         return self.settings.learning_rate / 2**halvings
 
-    def plan(self, step: int, validation_scores: Sequence[float]) -> Batch:
+    def batch(self, step: int, validation_scores: Sequence[float]) -> Batch:
         settings = self.settings
         annealed = min((step // self.validate_every + 1) / settings.anneal_epochs, 1)
         kl_weight = settings.kl_weight * annealed**settings.anneal_power
         clips = self.reader.request(self.sampler.clips(step, self.sampler.steps_per_pass))
-        return clips | schedule(step, self.learning_rate(validation_scores), settings.ema, kl_weight=kl_weight)
+        return clips | step_scalars(step, self.learning_rate(validation_scores), settings.ema, kl_weight=kl_weight)
 
-    def forward(self, plan: Batch) -> dict[str, Tensor]:
+    def forward(self, batch: Batch) -> dict[str, Tensor]:
         with self.runtime.autocast():
-            error, kl = self.vae(self.reader.fill(plan)["mels"], plan["valid"])
-        return {"loss": error + plan["kl_weight"] * kl, "reconstruction": error, "kl": kl}
+            error, kl = self.vae(self.reader.fill(batch)["mels"], batch["valid"])
+        return {"loss": error + batch["kl_weight"] * kl, "reconstruction": error, "kl": kl}
 
     def averaged(self) -> tuple[nn.Module, nn.Module]:
         return self.vae.average, self.vae.online
@@ -123,20 +122,22 @@ def identity_of(project: Project, splits: Splits, fc: float, as_first_released: 
 def pretrain_encoder(corpus: Corpus, splits: Splits, fc: float, folder: Path, options: JobOptions) -> None:
     project, title = corpus.project, folder.relative_to(corpus.project.work / "encoders").as_posix()
     settings, grid = project.settings.pretrain.model_copy(update={"fc": (fc,)}), project.grid
-    identity, earlier = identity_of(project, splits, fc), identity_of(project, splits, fc, as_first_released=True)
-    if earlier != identity and not options.force and stored_identity(folder) == earlier:
-        log.warning(
-            f"{title} is from an earlier modsed, which left its batch norms untrained. "
-            f"{option('force', True)} mends that."
-        )
-        identity = earlier
+    identity, first_release = (
+        identity_of(project, splits, fc, as_first_released) for as_first_released in (False, True)
+    )
     # The cutoff is part of the seed, so that plain VAEs differ from one another too.
     seed = short_hash(f"{settings.seed} {fc:g}".encode()) % 2**32
-    job = Job(folder, title, identity, seed, options)
+    job = Job(folder, title, identity, seed, options, Superseded(first_release, "left its batch norms untrained"))
     with job.claimed("encoder", project.settings.model_copy(update={"pretrain": settings})) as needed:
         if not needed:
             return
-        best = Trainer(build_task(corpus, splits, fc, job), job).run()
+        task = build_task(corpus, splits, fc, job)
+        what = f"a ModVAE with a cutoff of {fc:g} Hz" if settings.prior == "modulation" else "a plain VAE"
+        log.info(
+            f"{title}: training {what} for {task.steps} steps, from random weights, "
+            f"on {splits.describe_training()}, without labels."
+        )
+        best = Trainer(task, job).run()
         if options.distributed.is_main:
             network = PretrainedEncoder(grid)
             network.load_state_dict(best)

@@ -21,7 +21,7 @@ from modsed_cli.training.validation import Validator
 
 LEAST_F1, LEAST_AUC = 0.05, 0.62  # AUC is 0.5 by chance
 TELLING_EVENTS = 10
-TRIAL_STEPS = 200
+FEW_STEPS = 200
 FEW_EXAMPLES = 5
 MOST_FRAMES = 20_000
 
@@ -73,7 +73,7 @@ def failure_of(
 ) -> str | None:
     """Logs how the run does on `scored`, its validation recordings. If it learned nothing, returns why."""
     network, classes = task.student, task.classes
-    if task.steps < TRIAL_STEPS and task.settings.recipe != "auto":  # a paper's recipe, tried for a few steps
+    if task.steps < task.recipe.checked_from_steps:
         return None
     held_out = performance(scored, decoding)
     if held_out.true and held_out.beats_chance:
@@ -100,7 +100,7 @@ def _cause(task: DetectorTask, splits: Splits, own: Performance, stands_out: boo
             f"The labelled stretches sound like the rest from {features.f_min:g} to {features.top_hz:g} Hz. Check that "
             "the labels' times fit their recordings, and that the sounds lie in that range ([features] in modsed.toml)."
         )
-    if task.steps < TRIAL_STEPS:
+    if task.steps < FEW_STEPS:
         return f"{task.steps} steps are too few. Train for longer."
     if lengths and median(lengths) * grid.rate < 3:
         return f"Most events are under three frames of {1000 / grid.rate:.3g} ms. Lower hop_length in modsed.toml."

@@ -1,28 +1,46 @@
-"""What the `auto` recipe takes from the labels: how long to train, and whether to lay crops over one another."""
+"""How long a detector trains, and its learning rate and consistency weight at each step."""
 
 import math
-from collections.abc import Sequence
-from itertools import pairwise
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 from modsed_cli.annotations.events import Annotation
+from modsed_cli.config.settings import Finetune
 
-OVERLAY = 0.2
+
+class Rates(NamedTuple):
+    learning_rate: float
+    consistency: float
 
 
-def steps_for(annotations: Sequence[Annotation], classes: int, steps_per_pass: int) -> int:
-    """More examples and more classes each need more steps, though less than in proportion."""
+def exponential_ramp(step: int, steps: int, settings: Finetune, has_teacher: bool) -> Rates:
+    """The DCASE baseline's ramp for both rates, then a cosine decay. Without a teacher there is no ramp."""
+    warmup = settings.warmup * steps if has_teacher else 0
+    ramp = math.exp(-5 * (1 - step / warmup) ** 2) if step < warmup else 1
+    left = (steps - step) / (settings.decay * steps) if settings.decay else 1
+    return Rates(settings.learning_rate * ramp * math.sin(math.pi / 2 * min(left, 1)) ** 2, settings.consistency * ramp)
+
+
+def trapezoid(step: int, steps: int, settings: Finetune, has_teacher: bool) -> Rates:
+    """A learning rate that rises and falls in straight lines."""
+    rising = (step + 1) / max(settings.warmup * steps, 1)
+    falling = (steps - step) / max(settings.decay * steps, 1)
+    return Rates(settings.learning_rate * min(rising, 1, falling), settings.consistency)
+
+
+SCHEDULES: dict[str, Callable[[int, int, Finetune, bool], Rates]] = {
+    "exponential_ramp": exponential_ramp,
+    "trapezoid": trapezoid,
+}
+
+
+def total_steps(settings: Finetune, annotations: Sequence[Annotation], classes: int, steps_per_epoch: int) -> int:
+    """Returns the steps or epochs that are set. Without either, more examples and more classes get more steps."""
+    if settings.steps:
+        return settings.steps
+    if settings.epochs:
+        return settings.epochs * steps_per_epoch
     examples = sum(len(each.examples()) for each in annotations)
     by_examples = 300 + 7 * math.sqrt(examples * classes)
-    by_background = min(steps_per_pass, 10 * by_examples)  # hours of it around a few events
+    by_background = min(steps_per_epoch, 10 * by_examples)  # for hours of it around a few events
     return int(round(max(by_examples, by_background), -1))
-
-
-def overlay_for(annotations: Sequence[Annotation], seconds: float) -> float:
-    """None for sounds that follow closely and never overlap, as syllables do: overlaps would only mislead."""
-    neighbours = [pair for each in annotations for pair in pairwise(sorted(each.events))]
-    overlaps = sum(
-        one.label != other.label and one.offset - other.onset > (other.offset - other.onset) / 4
-        for one, other in neighbours
-    )
-    filled = sum(event.offset - event.onset for each in annotations for event in each.events) / seconds
-    return OVERLAY if overlaps > 0.02 * len(neighbours) or filled < 0.2 else 0

@@ -26,7 +26,7 @@ from modsed_cli.models.layers import ConvUnit, as_image, as_steps, in_time
 from modsed_cli.models.recurrent import BiGRU, run_together
 from modsed_cli.runtime.distributed import Distributed
 from modsed_cli.runtime.runtime import Runtime
-from modsed_cli.training.task import Task, Validation, schedule
+from modsed_cli.training.task import Task, Validation, step_scalars
 from modsed_cli.training.train_step import EAGER_STEPS, TrainStep
 
 VERSION = 1
@@ -61,18 +61,18 @@ class _Miniature(Task):
         self.output = nn.Linear(WIDTH + 4 * sum(parts.cells), 4)
         for norm in (module for module in self.modules() if isinstance(module, nn.BatchNorm2d)):
             nn.init.constant_(norm.bias, 2)  # near a ReLU's corner, rounding alone turns a gradient on or off
-        self.batch = {"mels": torch.randn(CLIPS, 1, FRAMES, BANDS), "targets": torch.randn(CLIPS, FRAMES // 2, 4)}
+        self.clips = {"mels": torch.randn(CLIPS, 1, FRAMES, BANDS), "targets": torch.randn(CLIPS, FRAMES // 2, 4)}
 
-    def plan(self, step: int, validation_scores: Sequence[float]) -> Batch:
-        return self.batch | schedule(step, learning_rate=0, ema=0)
+    def batch(self, step: int, validation_scores: Sequence[float]) -> Batch:
+        return self.clips | step_scalars(step, learning_rate=0, ema=0)
 
-    def forward(self, plan: Batch) -> dict[str, Tensor]:
+    def forward(self, batch: Batch) -> dict[str, Tensor]:
         grus = [module for module in self.grus if isinstance(module, BiGRU)]
         with self.runtime.autocast():
-            steps = as_steps(self.unit(as_image(self.stack(plan["mels"]))))
+            steps = as_steps(self.unit(as_image(self.stack(batch["mels"]))))
             states = [each for at in range(0, len(grus), 2) for each in run_together(grus[at : at + 2], [steps] * 2)]
             outputs = self.output(torch.cat([steps, *states], -1)).float()
-        return {"loss": (outputs - plan["targets"]).square().mean(), "outputs": outputs}
+        return {"loss": (outputs - batch["targets"]).square().mean(), "outputs": outputs}
 
     def validate(self, step: int) -> Validation:
         return Validation(0, {}, self)
@@ -84,7 +84,7 @@ def _step(miniature: _Miniature, runtime: Runtime) -> tuple[Tensor, list[Tensor]
     task.runtime = runtime
     train_step = TrainStep(task, runtime, Distributed())
     for step in range(EAGER_STEPS + 1 if train_step.graphed else 1):
-        outputs = train_step(task.plan(step, []))["outputs"]
+        outputs = train_step(task.batch(step, []))["outputs"]
     return outputs.cpu(), [(torch.zeros_like(p) if p.grad is None else p.grad).cpu() for p in task.parameters()]
 
 

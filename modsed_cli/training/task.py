@@ -2,13 +2,14 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
 
 from modsed_cli.data.clips import Batch
 from modsed_cli.runtime.runtime import Runtime
+from modsed_cli.training.optimizers import adam
 
 
 class Validation(NamedTuple):
@@ -26,29 +27,25 @@ class Task(nn.Module, ABC):
     capturable = False  # whether its whole step, optimisers included, can become a CUDA graph
 
     @abstractmethod
-    def plan(self, step: int, validation_scores: Sequence[float]) -> Batch:
+    def batch(self, step: int, validation_scores: Sequence[float]) -> Batch:
         """The host's part of a step: tensors of fixed shapes, with the scalars `learning_rate` and `ema`."""
 
     @abstractmethod
-    def forward(self, plan: Batch) -> dict[str, Tensor]:
+    def forward(self, batch: Batch) -> dict[str, Tensor]:
         """The device's part: `loss` and its terms. It must not wait for the device."""
 
     def averaged(self) -> tuple[nn.Module, nn.Module] | None:
         """A moving average and the network that it follows."""
         return None
 
-    def parameter_groups(self) -> list[dict[str, Any]]:
-        """A group's `scale`, if it has one, multiplies the learning rate."""
-        return [{"params": [parameter for parameter in self.parameters() if parameter.requires_grad]}]
-
     def optimizers(self, runtime: Runtime, capturable: bool) -> list[torch.optim.Optimizer]:
-        return [torch.optim.Adam(self.parameter_groups(), fused=runtime.fuses, capturable=capturable)]
+        return adam(self, 1, runtime, capturable)
 
     @abstractmethod
     def validate(self, step: int) -> Validation: ...
 
 
-def schedule(step: int, learning_rate: float, ema: float, **more: float) -> Batch:
+def step_scalars(step: int, learning_rate: float, ema: float, **more: float) -> Batch:
     """The moving average is a plain one in the first steps."""
     scalars = {"learning_rate": learning_rate, "ema": min(1 - 1 / (step + 1), ema), **more}
     return {name: torch.tensor(value, dtype=torch.float32) for name, value in scalars.items()}

@@ -41,9 +41,9 @@ class TrainStep:
         self.inputs: Batch = {}
         self.outputs: dict[str, Tensor] = {}
 
-    def __call__(self, plan: Batch) -> dict[str, Tensor]:
+    def __call__(self, batch: Batch) -> dict[str, Tensor]:
         """The losses stay on the device, and hold until the next call."""
-        self._upload(plan)
+        self._upload(batch)
         if not self.graphed:
             self.outputs = self._update()
         elif self.taken < EAGER_STEPS:
@@ -61,15 +61,15 @@ class TrainStep:
         self.taken += 1
         return self.outputs
 
-    def _upload(self, plan: Batch) -> None:
+    def _upload(self, batch: Batch) -> None:
         if not self.graphed:
             for group in self.groups:
-                group["lr"] = float(plan["learning_rate"]) * group.get("scale", 1)
-            self.inputs = {name: value.to(self.runtime.device) for name, value in plan.items()}
+                group["lr"] = float(batch["learning_rate"]) * group.get("scale", 1)
+            self.inputs = {name: value.to(self.runtime.device) for name, value in batch.items()}
             return
         # A graph reads fixed addresses.
-        self.inputs = self.inputs or {name: value.to(self.runtime.device) for name, value in plan.items()}
-        for name, value in plan.items():
+        self.inputs = self.inputs or {name: value.to(self.runtime.device) for name, value in batch.items()}
+        for name, value in batch.items():
             self.inputs[name].copy_(value.pin_memory(), non_blocking=True)
         for group in self.groups:
             group["lr"].copy_(self.inputs["learning_rate"] * group.get("scale", 1))

@@ -79,9 +79,9 @@ class Trainer:
             since = record.step
             while record.step < task.steps:
                 torch.default_generator.manual_seed(self._seed())
-                plan = task.plan(record.step, record.validation_scores)
+                batch = task.batch(record.step, record.validation_scores)
                 with turn(self.device):
-                    sums = {name: sums.get(name, 0) + value for name, value in self.train_step(plan).items()}
+                    sums = {name: sums.get(name, 0) + value for name, value in self.train_step(batch).items()}
                 record.step += 1
                 validates = record.step % task.validate_every == 0 or record.step == task.steps
                 warmed_up = self.train_step.taken == EAGER_STEPS + 1
@@ -91,8 +91,9 @@ class Trainer:
                 self._charge("warm_up" if self.train_step.taken <= EAGER_STEPS + 1 else "steps")
                 if self.distributed.any(not math.isfinite(losses["train/loss"]), self.device):
                     raise self._diverged()
-                self._log(losses | {"train/learning_rate": float(plan["learning_rate"])})
-                advance(record.step - since, f"loss {losses['train/loss']:.4f}")
+                self._log(losses | {"train/learning_rate": float(batch["learning_rate"])})
+                status = "  ".join(f"{name.removeprefix('train/')} {value:.4f}" for name, value in losses.items())
+                advance(record.step - since, status)
                 sums, since = {}, record.step
                 if validates:
                     record.validation_scores.append(self.distributed.from_main(self._validate))

@@ -1,0 +1,276 @@
+"""Samplers, which choose the clips of each training step.
+
+A batch depends on the seed and the step alone, so a resumed training draws what an unbroken one would.
+"""
+
+import math
+from collections.abc import Mapping, Sequence
+from itertools import accumulate, pairwise
+from typing import ClassVar, NamedTuple
+
+import numpy as np
+import torch
+
+from modsed_cli.annotations.events import Annotation
+from modsed_cli.config.grid import mirrored
+from modsed_cli.config.project import LABELLED, Role
+from modsed_cli.config.settings import Finetune
+from modsed_cli.data.clips import Batch, Clip, ClipReader, Segment
+from modsed_cli.data.corpus import Splits
+from modsed_cli.data.splits import StoredRecording
+from modsed_cli.models.heads import Head
+from modsed_cli.runtime.distributed import Distributed
+
+MIXUP_BETA = 0.2
+ANYWHERE = 0.15  # the least share of crops that are not placed by an event
+OVERLAY = 0.2  # the share of crops that have another laid over them
+LONGEST_SPLICE = 0.5  # as a share of a crop
+
+
+class Tiles:
+    """Recordings cut end to end into clips, and shuffled anew in every epoch. Ranks get different ones."""
+
+    def __init__(
+        self, reader: ClipReader, recordings: Sequence[StoredRecording], batch: int, seed: list[int], ranks: Distributed
+    ) -> None:
+        self.reader, self.tiles, self.seed = reader, reader.tiles(recordings), seed
+        self.size = -(-batch // ranks.size) if self.tiles else 0
+        self.rank, self.stride = ranks.rank, self.size * ranks.size
+        self._epoch, self._order = -1, np.empty(0, int)
+
+    @property
+    def steps_per_pass(self) -> int:
+        return max(len(self.tiles) // self.stride, 1)
+
+    def _shuffled(self, epoch: int) -> np.ndarray:
+        if epoch != self._epoch:
+            self._epoch, self._order = epoch, np.random.default_rng([*self.seed, epoch]).permutation(len(self.tiles))
+        return self._order
+
+    def clips(self, step: int, steps_per_epoch: int) -> list[Clip]:
+        epoch, within = divmod(step, steps_per_epoch)
+        first, length = within * self.stride + self.rank * self.size, self.reader.grid.clip_frames
+        # In a long recording a clip slides about its tile, so that no event is always cut at the same place.
+        slides = np.random.default_rng([*self.seed, step, self.rank, 1]).integers(-length // 2, length // 2, self.size)
+        clips = []
+        for position, slide in enumerate(slides, first):
+            tile = self.tiles[self._shuffled(epoch)[position % len(self.tiles)]]
+            clips.append(self.reader.inside(tile._replace(start=tile.start + int(slide))))
+        return clips
+
+
+class Crop(NamedTuple):
+    segment: Segment
+    start: float  # in output frames of the recording
+    speed: float  # the recording's frames for each of the crop's
+
+
+class Crops:
+    """Clips placed around events and stretched in time. A class is drawn as the square root of its count."""
+
+    def __init__(
+        self, reader: ClipReader, recordings: Sequence[StoredRecording], classes: Sequence[str], time_stretch: float
+    ) -> None:
+        self.grid, self.time_stretch, self.tiles = reader.grid, time_stretch, reader.tiles(recordings)
+        self.segments = [segment for recording in recordings for segment in reader.segments(recording)]
+        rows = []  # of onset and offset in frames, class, value, and the segment's number
+        for number, (recording, first, stop, _) in enumerate(self.segments):
+            events = reader.events(recording, classes, first, stop)
+            frames = (events[:, :2] * self.grid.rate).clip(first, stop)
+            rows.append(np.column_stack([frames, events[:, 2:], np.full(len(events), number)]))
+        self.events = np.concatenate(rows)
+        columns, values = self.events[:, 2].astype(int), self.events[:, 3]
+        self.chances = np.cumsum(values / np.sqrt(np.bincount(columns, values)[columns]))
+        # Where events are few and far between, the background needs more crops to be learned at all.
+        by_events = np.maximum(self.events[:, 1] - self.events[:, 0], self.grid.clip_frames).sum()
+        empty = 1 - by_events / (len(self.tiles) * self.grid.clip_frames)
+        self.anywhere = max(empty / 2, ANYWHERE) if len(self.events) else 1
+
+    def draw(self, random: np.random.Generator) -> Crop:
+        speed = math.exp(random.uniform(-self.time_stretch, self.time_stretch))
+        length = self.grid.clip_frames * speed
+        if random.random() < self.anywhere:
+            segment, tile = self.tiles[random.integers(len(self.tiles))]
+            centre = random.uniform(tile, min(tile + length, segment.stop))
+        else:
+            onset, offset, *_, number = self.events[np.searchsorted(self.chances, random.random() * self.chances[-1])]
+            segment = self.segments[int(number)]
+            centre = random.uniform(onset, offset) + random.uniform(-0.45, 0.45) * length
+        return Crop(segment, max(min(centre - length / 2, segment.stop - length), segment.first), speed)
+
+
+class Sampler:
+    """Draws a detector's batches. A batch holds the clips of each role in turn, at `rows`."""
+
+    USES: ClassVar[tuple[str, ...]] = ()  # the optional keys of [finetune] that it reads
+    FIXED_SHAPES: ClassVar[bool]  # whether every batch has the same shapes, as a CUDA graph needs
+    rows: dict[Role, slice]
+    steps_per_epoch: int
+
+    def __init__(
+        self,
+        reader: ClipReader,
+        splits: Splits,
+        classes: Sequence[str],
+        head: type[Head],
+        settings: Finetune,
+        ranks: Distributed,
+    ) -> None:
+        self.reader, self.classes, self.head, self.settings, self.ranks = reader, classes, head, settings, ranks
+        self._prepare(splits)
+
+    def _prepare(self, splits: Splits) -> None:
+        raise NotImplementedError
+
+    def draw(self, step: int, unlabelled: bool) -> Batch:
+        """Chooses a step's clips on the host. `unlabelled` says whether unlabelled ones are wanted yet."""
+        raise NotImplementedError
+
+    def fill(self, batch: Batch) -> Batch:
+        """Reads the chosen clips' features on the device."""
+        return self.reader.fill(batch)
+
+    def _labels(self, recordings: Sequence[StoredRecording]) -> tuple[np.ndarray, np.ndarray]:
+        """Returns empty frame targets, and each recording's tags."""
+        classes = len(self.classes)
+        targets = np.zeros((len(recordings), self.reader.grid.clip_frames, self.head.CHANNELS * classes), np.float32)
+        tags = np.zeros((len(recordings), classes), np.float32)
+        for row, recording in enumerate(recordings):
+            tags[row, [self.classes.index(tag) for tag in recording.annotation.tags or ()]] = 1
+        return targets, tags
+
+
+class TileSampler(Sampler):
+    """The papers' sampler: every recording end to end, with partners for mix-up."""
+
+    FIXED_SHAPES = True
+
+    def _prepare(self, splits: Splits) -> None:
+        settings, sizes = self.settings, _batch_sizes(self.settings, splits)
+        labelled = [role for role in sizes if role != "unlabeled"]
+        if labelled in (["strong"], ["weak"]):  # alone, either takes the other's share too
+            sizes[labelled[0]] = settings.batch_strong + settings.batch_weak
+        self.pools = {
+            role: Tiles(self.reader, splits.of(role), size, [settings.seed, number], self.ranks)
+            for number, (role, size) in enumerate(sizes.items())
+        }
+        self.rows = _rows({role: pool.size for role, pool in self.pools.items()})
+        self.steps_per_epoch = min(pool.steps_per_pass for pool in self.pools.values())
+
+    def draw(self, step: int, unlabelled: bool) -> Batch:
+        grid = self.reader.grid
+        clips = [clip for pool in self.pools.values() for clip in pool.clips(step, self.steps_per_epoch)]
+        targets, tags = self._labels([clip.recording for clip in clips])
+        for row, clip in enumerate(clips):
+            if clip.recording.annotation.timed:
+                events = self.reader.events(clip.recording, self.classes, clip.start, clip.start + grid.clip_frames)
+                targets[row] = self.head.targets(grid, events, clip.start, len(self.classes))
+
+        partner, share = np.arange(len(clips)), np.ones(len(clips), np.float32)
+        random = np.random.default_rng([self.settings.seed, step, self.ranks.rank, 2])
+        if random.random() < self.settings.mixup:
+            for rows in (self.rows[role] for role in ("strong", "weak") if role in self.rows):
+                partner[rows], share[rows] = random.permutation(partner[rows]), random.beta(MIXUP_BETA, MIXUP_BETA)
+        return self.reader.request(clips) | _tensors(targets=targets, tags=tags, partner=partner, share=share)
+
+
+class CropSampler(Sampler):
+    """Crops that balance the classes, with partners to lay over them."""
+
+    USES = ("time_stretch",)
+    FIXED_SHAPES = False
+
+    def _prepare(self, splits: Splits) -> None:
+        settings, sizes = self.settings, _batch_sizes(self.settings, splits)
+        labelled = [role for role in sizes if role != "unlabeled"]
+        if labelled == ["weak"]:
+            sizes["weak"] += settings.batch_strong
+        self.pools = {role: Crops(self.reader, splits.of(role), self.classes, settings.time_stretch) for role in sizes}
+        self.rows = _rows({role: -(-size // self.ranks.size) for role, size in sizes.items()})
+        tiles = sum(len(self.pools[role].tiles) for role in labelled)
+        self.steps_per_epoch = -(-tiles // (self.rows[labelled[-1]].stop * self.ranks.size))
+
+        annotations = [each.annotation for each in splits.of(*LABELLED)]
+        usual_overlay = _overlay_for(annotations, tiles * self.reader.grid.sizes.clip_seconds)
+        self.overlay = usual_overlay if settings.overlay is None else settings.overlay
+        timed = {event.label for each in annotations for event in each.events}
+        self.splices = any(tag not in timed for each in annotations for tag in each.tags or ())
+
+    def draw(self, step: int, unlabelled: bool) -> Batch:
+        grid, random = self.reader.grid, np.random.default_rng([self.settings.seed, step, self.ranks.rank])
+        wanted = {role: rows for role, rows in self.rows.items() if unlabelled or role != "unlabeled"}
+        crops = [self.pools[role].draw(random) for role, rows in wanted.items() for _ in range(rows.start, rows.stop)]
+        targets, tags = self._labels([crop.segment.recording for crop in crops])
+        for row, (segment, start, speed) in enumerate(crops):
+            if segment.recording.annotation.timed:
+                events = self.reader.events(segment.recording, self.classes, start, start + grid.clip_frames * speed)
+                in_crop = np.column_stack([(events[:, :2] - start / grid.rate) / speed, events[:, 2:]])
+                targets[row] = self.head.targets(grid, in_crop, 0, len(self.classes))
+
+        partner = np.arange(len(crops))
+        for rows in wanted.values():
+            overlaid = random.random(rows.stop - rows.start) < self.overlay
+            partner[rows] = np.where(overlaid, np.roll(partner[rows], 1), partner[rows])
+        batch = self._request(crops) | _tensors(targets=targets, tags=tags, partner=partner)
+        return batch | self._splices(random, len(crops)) if self.splices else batch
+
+    def fill(self, batch: Batch) -> Batch:
+        batch = super().fill(batch)
+        mels, places = batch["mels"], batch["places"]
+        clips, before = torch.arange(len(mels), device=mels.device)[:, None], places.long()
+        return batch | {"mels": torch.lerp(mels[clips, before], mels[clips, before + 1], (places - before)[..., None])}
+
+    def _request(self, crops: Sequence[Crop]) -> Batch:
+        """Requests whole mel frames that cover each crop, and the `places` among them at which `fill` reads it."""
+        grid, wanted, places = self.reader.grid, [], []
+        rows = np.arange(math.ceil(grid.clip_mel_frames * math.exp(self.settings.time_stretch)) + 2)
+        for segment, start, speed in crops:
+            first = int(start * grid.pool)
+            wanted.append((segment.recording, first + mirrored(rows, segment.mel_stop - first)))
+            places.append(start * grid.pool - first + speed * np.arange(grid.clip_mel_frames))
+        frames = [(segment, start + speed * np.arange(grid.clip_frames)) for segment, start, speed in crops]
+        mels = {"mels": self.reader.features["mels"].request(wanted), "places": torch.tensor(np.stack(places)).float()}
+        return mels | self.reader.request_beside(frames)
+
+    def _splices(self, random: np.random.Generator, crops: int) -> Batch:
+        """Chooses a span of each tagged crop that is to come from its `donor`, the tagged crop before it."""
+        frames, tagged = self.reader.grid.clip_frames, self.rows["weak"]
+        donor, spliced = np.arange(crops), np.zeros((crops, frames), bool)
+        donor[tagged] = np.roll(donor[tagged], 1)
+        for row in spliced[tagged]:
+            length = random.integers(int(LONGEST_SPLICE * frames))
+            start = random.integers(-length, frames)
+            row[max(start, 0) : start + length] = True
+        return _tensors(donor=donor, spliced=spliced)
+
+
+SAMPLERS: dict[str, type[Sampler]] = {"tiles": TileSampler, "crops": CropSampler}
+
+
+def _batch_sizes(settings: Finetune, splits: Splits) -> dict[Role, int]:
+    sizes: dict[Role, int] = {
+        "strong": settings.batch_strong,
+        "soft": settings.batch_soft,
+        "weak": settings.batch_weak,
+        "unlabeled": settings.batch_unlabeled,
+    }
+    return {role: size for role, size in sizes.items() if size and role in splits.roles}
+
+
+def _rows(sizes: Mapping[Role, int]) -> dict[Role, slice]:
+    return {role: slice(stop - sizes[role], stop) for role, stop in zip(sizes, accumulate(sizes.values()), strict=True)}
+
+
+def _tensors(**arrays: np.ndarray) -> Batch:
+    return {name: torch.from_numpy(array) for name, array in arrays.items()}
+
+
+def _overlay_for(annotations: Sequence[Annotation], seconds: float) -> float:
+    """Returns 0 for sounds that follow closely and never overlap, as syllables do. Overlays would mislead there."""
+    neighbours = [pair for each in annotations for pair in pairwise(sorted(each.events))]
+    overlaps = sum(
+        one.label != other.label and one.offset - other.onset > (other.offset - other.onset) / 4
+        for one, other in neighbours
+    )
+    filled = sum(event.offset - event.onset for each in annotations for event in each.events) / seconds
+    return OVERLAY if overlaps > 0.02 * len(neighbours) or filled < 0.2 else 0

@@ -1,0 +1,84 @@
+"""The two ways in which a moving average of the network teaches it, also on unlabelled audio."""
+
+from collections import Counter
+from collections.abc import Sequence, Set
+
+import torch
+from torch import Tensor
+
+from modsed_cli.config.project import Role
+from modsed_cli.data.clips import Batch
+from modsed_cli.data.splits import StoredRecording
+from modsed_cli.models.detector import Detector
+
+SURELY_OFF, SURELY_ON = 0.3, 0.5
+EXAMPLES_PER_CLASS = 20
+
+
+class Teaching:
+    """How a recipe uses its teacher."""
+
+    start = 0.0  # the share of the run after which batches hold unlabelled clips
+    may_be_kept = False  # whether validation may choose the teacher's weights over the student's
+
+    def needs_teacher(self, roles: Set[Role]) -> bool:
+        """Returns whether a training on recordings of these roles has a teacher."""
+        raise NotImplementedError
+
+    def objection_to_unlabelled(self, training: Sequence[StoredRecording]) -> str | None:
+        """Returns why the unlabelled recordings are better left out, or None."""
+        return None
+
+    def label(self, batch: Batch, rows: slice, teacher: Detector, student: Detector) -> Batch:
+        """Returns what changes in a batch, before augmentation, for its unlabelled `rows`."""
+        return {}
+
+
+class MeanTeacher(Teaching):
+    """The DCASE baseline's way: the loss term `consistency` draws the student towards the teacher on every clip."""
+
+    may_be_kept = True
+
+    def needs_teacher(self, roles: Set[Role]) -> bool:
+        """Soft labels alone are Min, Nam and Park's recipe, which has no teacher."""
+        return not roles.isdisjoint({"strong", "weak", "unlabeled"})
+
+
+class SelfTraining(Teaching):
+    """The teacher labels unlabelled clips as they are, and the term `model_labels` teaches those after augmentation."""
+
+    start = 0.25  # before that, the teacher's labels are not worth learning
+
+    def needs_teacher(self, roles: Set[Role]) -> bool:
+        return "unlabeled" in roles
+
+    def objection_to_unlabelled(self, training: Sequence[StoredRecording]) -> str | None:
+        unlabelled = sum(each.entry.seconds for each in training if each.role == "unlabeled")
+        examples = Counter(label for each in training for label in each.annotation.examples())
+        if 2 * unlabelled < sum(each.entry.seconds for each in training):  # it would not repay steps twice as long
+            return "there is less of it than of labelled audio"
+        if examples.total() < EXAMPLES_PER_CLASS * len(examples):  # the teacher would miss most events, and teach that
+            return f"there are under {EXAMPLES_PER_CLASS} examples for each class"
+        return None
+
+    @torch.no_grad()
+    def label(self, batch: Batch, rows: slice, teacher: Detector, student: Detector) -> Batch:
+        for own, followed in zip(teacher.buffers(), student.buffers(), strict=True):
+            own.copy_(followed)
+        embeddings = batch["embeddings"][rows] if "embeddings" in batch else None
+        targets, sure = model_labels(teacher.eval().outputs(batch["mels"][rows], embeddings), batch["tags"].shape[1])
+        return {
+            "targets": torch.cat([batch["targets"][: rows.start], targets]),
+            "valid": torch.cat([batch["valid"][: rows.start], batch["valid"][rows] * sure]),
+        }
+
+
+TEACHERS: dict[str, Teaching] = {"mean_teacher": MeanTeacher(), "self_training": SelfTraining()}
+
+
+def model_labels(outputs: Tensor, classes: int) -> tuple[Tensor, Tensor]:
+    """Returns targets from a network's outputs, and the frames in which it is sure enough of every class."""
+    scores, others = outputs[..., :classes], outputs[..., classes:]
+    on = scores > SURELY_ON
+    sure = (scores.sum(-1) - (scores * on).sum(-1)) < SURELY_OFF
+    return torch.cat([on.float(), others * on if others.shape[-1] else others], -1), sure
