@@ -295,12 +295,12 @@ def test_one_long_recording_is_split_in_time(here, labelled_seconds):
     parts = {each.role: each for each in corpus.recordings}
     for one, other in combinations(parts.values(), 2):
         assert all(max(a[0], b[0]) - min(a[1], b[1]) >= 1 for a in one.within for b in other.within)
-        assert one.was_heard(7, one.marks(7)) and not other.was_heard(7, one.marks(7))
+        assert one.was_trained_on(7, one.marks(7)) and not other.was_trained_on(7, one.marks(7))
     for role, share in {"strong": 0.75, "validation": 0.1, "test": 0.1}.items():
         assert {event[:3] for event in parts[role].annotation.events} <= set(events)
         known = sum(stop - start for start, stop in parts[role].annotation.known(300))
         assert known / labelled_seconds == pytest.approx(share, rel=0.3)
-    assert parts["test"].was_heard(7, {7}) and replace(parts["test"], within=None).was_heard(
+    assert parts["test"].was_trained_on(7, {7}) and replace(parts["test"], within=None).was_trained_on(
         7, parts["strong"].marks(7)
     )
     splits = corpus.divide()

@@ -154,7 +154,7 @@ def test_a_run_has_heard_the_copies_of_what_it_trained_on(small):
     append(small / "test.tsv", "x.ogg\t\t\t\n")
     training[0].path.unlink()
     tested = read_splits(Project.open(small), ["test"])
-    assert [each.name for each in tested if each.was_heard(hash_file(each.path), trained_on)] == ["x.ogg"]
+    assert [each.name for each in tested if each.was_trained_on(hash_file(each.path), trained_on)] == ["x.ogg"]
 
 
 def test_fold_lists_that_are_empty_or_name_strangers(small):

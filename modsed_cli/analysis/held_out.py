@@ -1,12 +1,13 @@
 """Which recordings a run is scored on, by which of its models, and whether its training data have changed."""
 
 import json
-from collections.abc import Callable, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
-from typing import Literal
 
-from modsed_cli.config.project import Project
+from modsed_cli.config.project import HeldOutSplit, Project
 from modsed_cli.config.schema import parse
 from modsed_cli.config.settings import Settings
 from modsed_cli.core import files
@@ -22,7 +23,7 @@ from modsed_cli.storage.file_hashes import FileHashes
 from modsed_cli.storage.identity import Identity, status
 from modsed_cli.training import finetune
 
-HeldOutSplit = Literal["test", "validation"]
+Validated = dict[str, set[Path]]  # by the digest of a model's data
 
 
 def default_split(project: Project) -> HeldOutSplit:
@@ -32,71 +33,94 @@ def default_split(project: Project) -> HeldOutSplit:
     return "validation"
 
 
-def _folds_holding_out(project: Project, part: HeldOutSplit) -> dict[Recording, set[int | None]]:
-    """Each recording to score, with the folds that hold it out."""
-    held: list[tuple[Recording, int | None]]
-    if part == "validation":
-        corpus = Corpus.open(project)
-        held = [
-            (each, fold) for fold in project.folds for each in corpus.divide(fold).validation if each.annotation.timed
-        ]
-    elif not project.file.folds:
-        return {each: {None} for each in read_splits(project, ["test"])}
-    else:
-        recordings = read_splits(project, ["test"]) or read_splits(project, ["strong", "soft"])
-        tests = {fold: read_fold(project, fold, recordings).test for fold in project.folds if fold}
-        held = [(each, fold) for fold, test in tests.items() for each in recordings if each.path in test]
-    first = {(each.path, each.within): each for each, _ in reversed(held)}
-    folds: dict[Recording, set[int | None]] = {}
-    for each, fold in held:
-        folds.setdefault(first[each.path, each.within], set()).add(fold)
-    return folds
+def _as_trained(project: Project, checkpoint: Path) -> Project | None:
+    """Returns the project with the settings that are stored beside a checkpoint, if there are any."""
+    path = checkpoint.with_name(workspace.SETTINGS)
+    try:
+        return replace(project, settings=parse(Settings, json.loads(files.read_text(path)), path))
+    except (ModsedError, OSError, ValueError):
+        return None
 
 
-def _never_heard(recording: Recording, folds: set[int | None], file_hash: int) -> Callable[[DetectorCheckpoint], bool]:
-    return lambda member: (
-        not recording.was_heard(file_hash, member.trained_on)
-        and (None in folds or member.header.fold in {None, *folds})
-    )
+def _test_recordings(project: Project) -> list[tuple[Recording, int | None]]:
+    """Returns each test recording with a fold that holds it out."""
+    if not project.file.folds:
+        return [(each, None) for each in read_splits(project, ["test"])]
+    recordings = read_splits(project, ["test"]) or read_splits(project, ["strong", "soft"])
+    tests = {fold: read_fold(project, fold, recordings).test for fold in project.folds if fold}
+    return [(each, fold) for fold, test in tests.items() for each in recordings if each.path in test]
+
+
+def _validation_recordings(project: Project, run: Run) -> tuple[list[tuple[Recording, int | None]], Validated]:
+    """Returns each validation recording with a fold that holds it out, by the recipes of the run's own models.
+
+    Also returns, for each model whose data are unchanged, the recordings that it surely validated on.
+    """
+    held: list[tuple[Recording, int | None]] = []
+    corpus, validated = Corpus.open(project), {}
+    for file, member in zip(run.files, run.members, strict=True):
+        own = corpus.under(_as_trained(project, file) or project)
+        for fold in [member.header.fold] if member.header.fold in project.folds else project.folds:
+            splits = finetune.detector_splits(own, fold)
+            held += [(each, fold) for each in splits.validation if each.annotation.timed]
+            if member.header.data == finetune.data_digest(splits, member.header.started_from or ()):
+                validated[member.header.data] = {each.path for each in splits.validation}
+    return held, validated
 
 
 def held_out(project: Project, run: Run, part: HeldOutSplit) -> dict[Recording, Run]:
-    """Each recording, with the average of the run's models that did not train on it."""
-    recordings = _folds_holding_out(project, part)
-    if not recordings and part == "test":
+    """Returns each recording to score, with the average of the run's models that did not train on it."""
+    held, validated = _validation_recordings(project, run) if part == "validation" else (_test_recordings(project), {})
+    if not held and part == "test":
         raise ModsedError(
             "The project has no test split with events. "
             f"Add one to modsed.toml, or pass {option('split', 'validation')}."
         )
-    if not recordings:
+    if not held:
         raise ModsedError(
             "No recording with timed labels is held out for validation, so there is nothing to score. "
             f"Label more recordings and run {command('init', source='FOLDER')} again, "
             "or add a test split to modsed.toml."
         )
-    known = FileHashes(project.work)
-    models = {each: run.only(_never_heard(each, folds, known.of(each.path))) for each, folds in recordings.items()}
-    if heard := [each.name for each, model in models.items() if model is None]:
+    first = {(each.path, each.within): each for each, _ in reversed(held)}
+    folds: dict[Recording, set[int | None]] = defaultdict(set)
+    for each, fold in held:
+        folds[first[each.path, each.within]].add(fold)
+    hashes = FileHashes(project.work)
+
+    def may_score(recording: Recording, member: DetectorCheckpoint) -> bool:
+        if None not in folds[recording] and member.header.fold not in {None, *folds[recording]}:
+            return False
+        if not recording.was_trained_on(hashes.of(recording.path), member.trained_on):
+            return True
+        # Encoders that were pretrained under another recipe's hold-out have had this one's audio, but no labels.
+        if recording.path in validated.get(member.header.data, ()):
+            log.warning("The run's encoders were pretrained on the audio of its validation recordings.")
+            return True
+        return False
+
+    models = {each: run.only(partial(may_score, each)) for each in folds}
+    if trained_on := [each.name for each, model in models.items() if model is None]:
         raise ModsedError(
-            f"The run trained on {len(heard)} {part} recording(s): {some(heard)}. Train it again without them."
+            f"The run trained on {len(trained_on)} {part} recording(s): {some(trained_on)}. "
+            "Train it again without them."
         )
     return {each: model for each, model in models.items() if model}
 
 
 def staleness(project: Project, run: Path) -> str | None:
-    """What to say about one of the project's own runs. It is judged by the settings that it was trained with."""
+    """Returns a warning if the data of one of the project's own runs have changed since it was trained."""
     if not run.is_dir() or run.resolve().parent != (project.work / "runs").resolve():
         return None
     folders = {fold: workspace.in_fold(run, fold) for fold in project.folds}
+    trained = _as_trained(project, folders[project.folds[0]] / workspace.MODEL)
     try:
-        path = folders[project.folds[0]] / workspace.SETTINGS
-        settings = parse(Settings, json.loads(files.read_text(path)), path)
-        return _judge(replace(project, settings=settings), run.name, folders)
-    except (ModsedError, OSError, ValueError):  # a run can be scored where its training audio or settings are absent
+        return _stale_data(trained, run.name, folders) if trained else None
+    except (ModsedError, OSError, ValueError):  # a run can be scored where its training audio is absent
         return None
 
 
-def _judge(project: Project, name: str, folders: Mapping[int | None, Path]) -> str | None:
+def _stale_data(project: Project, name: str, folders: Mapping[int | None, Path]) -> str | None:
     corpus, lacking = Corpus.open_in_part(project)
     settings = project.settings.finetune
     unheard = {"test", "pretrain"} if settings.batch_unlabeled else {"test", "pretrain", "unlabeled"}

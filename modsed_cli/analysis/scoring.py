@@ -10,7 +10,7 @@ from pathlib import Path, PurePosixPath
 
 import numpy as np
 
-from modsed_cli.analysis.held_out import HeldOutSplit, held_out
+from modsed_cli.analysis.held_out import held_out
 from modsed_cli.annotations.events import Event, count_overruns, distinct_labels, require_known
 from modsed_cli.annotations.label_file import Columns
 from modsed_cli.annotations.names import NameIndex
@@ -19,7 +19,7 @@ from modsed_cli.annotations.readers import read_durations
 from modsed_cli.annotations.score_files import read_score_file, score_text
 from modsed_cli.annotations.writers import tsv_text
 from modsed_cli.audio.sound import BadAudio
-from modsed_cli.config.project import Project
+from modsed_cli.config.project import HeldOutSplit, Project
 from modsed_cli.config.settings import Method
 from modsed_cli.core import files
 from modsed_cli.core.caller import option

@@ -3,9 +3,9 @@
 from pathlib import Path
 from typing import NamedTuple
 
-from modsed_cli.analysis.held_out import HeldOutSplit, default_split
+from modsed_cli.analysis.held_out import default_split
 from modsed_cli.analysis.scoring import results_folder
-from modsed_cli.config.project import Project
+from modsed_cli.config.project import HeldOutSplit, Project
 from modsed_cli.core.caller import require_choice
 from modsed_cli.core.logs import Hook, reports_progress
 from modsed_cli.inference.run import Run, RunLike

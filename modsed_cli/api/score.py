@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from modsed_cli.analysis.scoring import read_score_folder
 from modsed_cli.annotations.label_file import Columns
-from modsed_cli.config.project import Project
+from modsed_cli.config.project import HeldOutSplit, Project
 from modsed_cli.config.settings import Method
 from modsed_cli.core.caller import option, require_choice
 from modsed_cli.core.errors import UsageError
@@ -16,7 +16,6 @@ from modsed_cli.reporting import canvas, score_figures
 from modsed_cli.storage import outputs
 
 if TYPE_CHECKING:
-    from modsed_cli.analysis.held_out import HeldOutSplit
     from modsed_cli.inference.run import RunLike
 
 METRICS_FILE, ROC_FILE = "metrics.json", "psd-roc.png"
@@ -45,7 +44,7 @@ def score(
 ) -> Scored:
     """Measures a run on the project's test recordings or, if it has none, on its validation ones."""
     # Score files need no torch, so it is imported only here.
-    from modsed_cli.analysis.held_out import HeldOutSplit, default_split, staleness
+    from modsed_cli.analysis.held_out import default_split, staleness
     from modsed_cli.analysis.scoring import results_folder, score_run, write_score_files
     from modsed_cli.inference.run import Run
 

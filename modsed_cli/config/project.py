@@ -18,6 +18,7 @@ from modsed_cli.core.errors import ModsedError, UsageError
 FILE_NAME = "modsed.toml"
 VERSION = 2
 Role = Literal["strong", "soft", "weak", "unlabeled", "pretrain", "validation", "test"]
+HeldOutSplit = Literal["test", "validation"]
 LABELLED: tuple[Role, ...] = ("strong", "soft", "weak")
 Texts = Annotated[
     tuple[Annotated[str, Field(coerce_numbers_to_str=True)], ...],

@@ -45,7 +45,7 @@ class Recording:
             return {file_hash}
         return {_mark(file_hash, "in part"), *self._marks_of_seconds(file_hash)}
 
-    def was_heard(self, file_hash: int, trained_on: Set[int]) -> bool:
+    def was_trained_on(self, file_hash: int, trained_on: Set[int]) -> bool:
         """Whether a checkpoint with these marks trained on any of this audio, in this file or in a copy."""
         parts = {_mark(file_hash, "in part")} if self.within is None else self._marks_of_seconds(file_hash)
         if file_hash in trained_on or not trained_on.isdisjoint(parts):

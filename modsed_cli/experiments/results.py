@@ -9,10 +9,9 @@ from statistics import fmean, median, stdev
 
 from scipy import stats
 
-from modsed_cli.analysis.held_out import HeldOutSplit
 from modsed_cli.analysis.scoring import Scoring, score_run
 from modsed_cli.annotations.writers import csv_text
-from modsed_cli.config.project import Project
+from modsed_cli.config.project import HeldOutSplit, Project
 from modsed_cli.config.settings import Objective
 from modsed_cli.core import files
 from modsed_cli.core.errors import ModsedError

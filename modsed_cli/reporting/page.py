@@ -7,11 +7,11 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from matplotlib.figure import Figure
 
 from modsed_cli.analysis import mistakes
-from modsed_cli.analysis.held_out import HeldOutSplit
 from modsed_cli.analysis.ripples import probe_finetuned, strf_before_and_after
 from modsed_cli.analysis.scoring import score_run
 from modsed_cli.config import limits
-from modsed_cli.config.project import Project
+from modsed_cli.config.project import HeldOutSplit, Project
+from modsed_cli.config.settings import Method
 from modsed_cli.core import files
 from modsed_cli.inference.run import Run
 from modsed_cli.metrics.evaluation import evaluate
@@ -44,9 +44,9 @@ def _render(**values: object) -> str:
     return environment.get_template("page.html").render(values)
 
 
-def build_page(project: Project, run: Run, part: HeldOutSplit) -> tuple[str, int]:
+def build_page(project: Project, run: Run, part: HeldOutSplit, method: Method | None = None) -> tuple[str, int]:
     """The page, and how many recordings could not be read."""
-    scoring, features = score_run(project, run, part, run.detection_method), run.grid.features
+    scoring, features = score_run(project, run, part, method), run.grid.features
     metrics = evaluate(scoring.recordings, scoring.classes)
     misses, alarms = mistakes.worst(scoring.recordings, scoring.classes, EXAMPLES)
     shown = excerpts(misses + alarms, scoring.paths, features)
@@ -55,7 +55,7 @@ def build_page(project: Project, run: Run, part: HeldOutSplit) -> tuple[str, int
     page = _render(
         title=" + ".join(path.name for path in run.paths),
         part=part,
-        smoothing=run.detection_method,
+        smoothing=method or run.scoring_method,
         failed=scoring.failed,
         headline=findings.headline(metrics),
         caveats=findings.caveats(metrics, part == "validation", limits.CLASSES),
