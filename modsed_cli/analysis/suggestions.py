@@ -2,15 +2,16 @@
 
 import heapq
 import math
-from collections import Counter, defaultdict
+from collections import Counter, defaultdict, deque
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import count
+from itertools import count, tee
 from typing import NamedTuple
 
 import numpy as np
 
 from modsed_cli.analysis.unlabelled_time import UnlabelledSpans
 from modsed_cli.annotations.events import Event
+from modsed_cli.audio.blocks import row_excerpts
 from modsed_cli.audio.finding import AudioFile
 from modsed_cli.audio.sound import BadAudio, Sound
 from modsed_cli.core.spans import Span
@@ -130,21 +131,14 @@ def tiles(spans: Iterable[Span], seconds: float) -> Iterator[Span]:
             yield first / 1000, min(first + step, last) / 1000
 
 
-def _rows_in(spans: Iterator[Span], blocks: Iterable[np.ndarray], rate: float) -> Iterator[tuple[Span, np.ndarray]]:
-    """It reads all the blocks. The last span may reach past their end."""
-    span, position, parts = next(spans, None), 0, []
-    for block in blocks:
-        while span and (first := round(span[0] * rate) - position) < len(block):
-            stop = round(span[1] * rate) - position
-            parts.append(block[max(first, 0) : stop])
-            if stop > len(block):
-                break
-            if len(rows := np.concatenate(parts)):
-                yield span, rows
-            span, parts = next(spans, None), []
-        position += len(block)
-    if span and parts:
-        yield span, np.concatenate(parts)
+def _rows_in(spans: Iterable[Span], blocks: Iterator[np.ndarray], rate: float) -> Iterator[tuple[Span, np.ndarray]]:
+    """Yields each span that has any rows, with them. The spans must not overlap. It reads the blocks to their end."""
+    spans, again = tee(spans)
+    in_rows = ((round(start * rate), round(stop * rate)) for start, stop in again)
+    for span, (_, rows) in zip(spans, row_excerpts(blocks, in_rows), strict=False):
+        if len(rows):
+            yield span, rows
+    deque(blocks, maxlen=0)
 
 
 def shortlist_recording(run: Run, opening: UnlabelledSpans, seconds: float, room: int) -> Shortlist:
@@ -165,7 +159,7 @@ def shortlist_recording(run: Run, opening: UnlabelledSpans, seconds: float, room
     try:
         best = shortlist(stretches, room)
         mels = extractor_for(run.grid.features, run.runtime).rows(Sound(opening.recording.path))
-        heard = _rows_in(iter(sorted(each.span for each in best)), mels, rate * run.grid.pool)
+        heard = _rows_in(sorted(each.span for each in best), mels, rate * run.grid.pool)
         embeddings = {span: embedding_of(decibels) for span, decibels in heard}
     except BadAudio as error:
         return Shortlist([], Counter(), str(error))

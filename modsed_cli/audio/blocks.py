@@ -5,6 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from modsed_cli.core.spans import Span
+
 
 class Block(NamedTuple):
     samples: np.ndarray
@@ -49,3 +51,32 @@ class BlockReader:
         rows = rows.clip(max=self.reach(rows.max() + 1) - 1)
         self._held, self._first = self._held[rows.min() - self._first :], rows.min()
         return self._held[rows - self._first]
+
+
+def excerpts(blocks: Iterable[Block], spans: Iterable[Span]) -> Iterator[tuple[int, list[Block]]]:
+    """Yields the number and the parts of each span of seconds that starts before the stream ends.
+
+    The spans must be in order of their starts. Reading stops after the last of them.
+    """
+    coming, now = enumerate(spans), 0.0
+    following = next(coming, None)
+    begun: dict[int, tuple[Span, list[Block]]] = {}
+    for samples, rate in blocks:
+        end = now + len(samples) / rate
+        while following and following[1][0] < end:
+            begun[following[0]], following = (following[1], []), next(coming, None)
+        for number, (span, parts) in list(begun.items()):
+            first, last = (max(round((time - now) * rate), 0) for time in span)
+            parts.append(Block(samples[first:last], rate))
+            if last <= len(samples):
+                yield number, begun.pop(number)[1]
+        if not (following or begun):
+            return
+        now = end
+    yield from ((number, parts) for number, (_, parts) in begun.items())
+
+
+def row_excerpts(blocks: Iterable[np.ndarray], spans: Iterable[tuple[int, int]]) -> Iterator[tuple[int, np.ndarray]]:
+    """Does the same for arrays and spans of their rows, and joins the parts."""
+    for number, parts in excerpts((Block(block, 1) for block in blocks), spans):
+        yield number, np.concatenate([part.samples for part in parts])

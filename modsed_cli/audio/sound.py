@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import soxr
 
-from modsed_cli.audio.blocks import Block
+from modsed_cli.audio.blocks import Block, row_excerpts
 from modsed_cli.audio.channels import Downmix
 from modsed_cli.audio.decoding import Truncated, Undecodable, block_length, decode
 from modsed_cli.config import limits
@@ -79,16 +79,10 @@ class Sound:
             log.info(f"{self.name}: its channels cancel each other, so channel {self.heard_channel} is heard alone.")
 
     def excerpts(self, spans: Sequence[tuple[int, int]], rate: int) -> list[np.ndarray]:
-        """Spans of samples at `rate`, from one pass that stops after the last of them."""
-        parts: list[list[np.ndarray]] = [[] for _ in spans]
-        position = 0
-        for block in self.blocks(rate):
-            for collected, (start, stop) in zip(parts, spans, strict=True):
-                collected.append(block[max(start - position, 0) : max(stop - position, 0)].copy())
-            position += len(block)
-            if position >= max(stop for _, stop in spans):
-                break
-        return [np.concatenate(collected) for collected in parts]
+        """Returns these spans of samples at `rate`. One that starts after the recording's end is empty."""
+        in_order = sorted(set(spans))
+        cut = {in_order[number]: samples for number, samples in row_excerpts(self.blocks(rate), in_order)}
+        return [cut.get(span, np.zeros(0, np.float32)) for span in spans]
 
     def read(self, rate: int) -> np.ndarray:
         return np.concatenate(list(self.blocks(rate)))
