@@ -4,9 +4,12 @@ import re
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta, timezone, tzinfo
+from itertools import islice
+from mmap import ACCESS_READ, mmap
 from pathlib import Path, PurePosixPath
 from zoneinfo import ZoneInfo, available_timezones
 
+from modsed_cli.audio import riff
 from modsed_cli.core.errors import UsageError, nearest
 
 # AudioMoth's 20240501_053000, Song Meter's SITE_20240501_053000 and SITE_20240501$053000, and ISO-like spellings.
@@ -59,17 +62,13 @@ def by_name(path: str) -> datetime | None:
 
 
 def _chunks(path: Path) -> dict[bytes, bytes]:
+    """Returns a WAV's metadata, by the names of its chunks."""
     found: dict[bytes, bytes] = {}
-    with suppress(OSError), path.open("rb") as file:
-        for _ in range(MOST_CHUNKS * (file.read(12)[:4] in (b"RIFF", b"RF64", b"BW64"))):
-            if len(header := file.read(8)) < 8:
-                break
-            name, size, start = header[:4], int.from_bytes(header[4:], "little"), file.tell()
-            if name != b"data":
-                found[name] = found.get(name, b"") + file.read(min(size, LONGEST_CHUNK))
-            elif b"ds64" in found:
-                size = int.from_bytes(found[b"ds64"][8:16], "little")
-            file.seek(min(start + size + size % 2, path.stat().st_size))
+    with suppress(OSError, ValueError), path.open("rb") as file, mmap(file.fileno(), 0, access=ACCESS_READ) as content:
+        if riff.DIALECTS.get(content[:4]) is riff.WAV:
+            for name, body, stop, *_ in islice(riff.chunks(content, riff.WAV.first_chunk), MOST_CHUNKS):
+                if name != riff.WAV.samples:
+                    found[name] = found.get(name, b"") + content[body : min(stop, body + LONGEST_CHUNK)]
     return found
 
 

@@ -2,8 +2,9 @@
 
 import re
 import struct
+from collections.abc import Iterator
 from mmap import mmap
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 UNKNOWN_LENGTH = 0x7F000000  # a program that writes to a pipe declares about 2 or 4 GB
 TAGS = (b"ID3\2", b"ID3\3", b"ID3\4", b"APETAGEX", b"LYRICSBEGIN")
@@ -21,11 +22,11 @@ class Dialect(NamedTuple):
     size_has_header: bool = False
 
 
-_WAV = Dialect(12, struct.Struct("<4sI"), b"data")
+WAV = Dialect(12, struct.Struct("<4sI"), b"data")
 DIALECTS = {
-    b"RIFF": _WAV,
-    b"RF64": _WAV,
-    b"BW64": _WAV,
+    b"RIFF": WAV,
+    b"RF64": WAV,
+    b"BW64": WAV,
     b"RIFX": Dialect(12, struct.Struct(">4sI"), b"data"),
     b"FORM": Dialect(12, struct.Struct(">4sI"), b"SSND", preamble=8),
     b"riff": Dialect(40, struct.Struct("<4s12xQ"), b"data", alignment=8, size_has_header=True),
@@ -42,11 +43,30 @@ class Samples(NamedTuple):
     next_file: int | None = None  # where another file was joined on
 
 
-def _chunk(content: mmap | bytes, at: int, dialect: Dialect) -> tuple[bytes, int, int]:
-    """Its name, and where its body starts and stops."""
-    name, size = dialect.header.unpack_from(content, at)
-    body = at + dialect.header.size
-    return name, body, max((at if dialect.size_has_header else body) + size, body)
+class Chunk(NamedTuple):
+    name: bytes
+    body: int  # where its content starts
+    stop: int  # where its header says that the content stops
+    end: int  # after the padding, where the next chunk starts
+    is_long: bool  # whether its size was given in 64 bits
+
+
+class Bytes(Protocol):
+    def __getitem__(self, span: slice, /) -> bytes: ...
+
+
+def chunks(content: Bytes, at: int, dialect: Dialect = WAV) -> Iterator[Chunk]:
+    """Yields the chunks from byte `at` on, for as long as there is a whole header."""
+    long_size = None
+    while len(header := content[at : at + dialect.header.size]) == dialect.header.size:
+        (name, size), body = dialect.header.unpack(header), at + dialect.header.size
+        stop = max((at if dialect.size_has_header else body) + size, body)
+        if name == b"ds64":  # RF64 keeps the size of its samples here
+            long_size = int.from_bytes(content[body + 8 : body + 16], "little")
+        elif name == dialect.samples and long_size is not None:
+            stop = body + long_size
+        at = stop + -(stop - at) % dialect.alignment
+        yield Chunk(name, body, stop, at, long_size is not None or dialect.header.size > 8)
 
 
 def find_samples(content: mmap | bytes, origin: int = 0) -> Samples | None:
@@ -54,22 +74,17 @@ def find_samples(content: mmap | bytes, origin: int = 0) -> Samples | None:
     magic = content[origin : origin + 4]
     if magic == b".snd" and len(content) >= origin + 12:
         start, size = struct.unpack_from(">II", content, origin + 4)
-        return _judge(content, origin, origin + start, origin + start + size, _WAV, size >= UNKNOWN_LENGTH)
+        return _judge(content, origin, origin + start, origin + start + size, WAV, size >= UNKNOWN_LENGTH)
     if not (dialect := DIALECTS.get(magic)):
         return None
-    at, long_size = origin + dialect.first_chunk, None
-    while at + dialect.header.size <= len(content):
-        name, body, stop = _chunk(content, at, dialect)
-        if name == b"ds64":
-            long_size = int.from_bytes(content[body + 8 : body + 16], "little")
+    for name, body, stop, _, is_long in chunks(content, origin + dialect.first_chunk, dialect):
         if name == dialect.samples:
-            stop = stop if long_size is None else body + long_size
-            if long_size is not None or dialect.header.size > 8:
+            if is_long:
                 unknown = stop >= 2**62 or stop - body in (2**31 - 1, 2**32 - 1)
             else:  # a finished header gives the whole file a size that holds the samples
-                unknown = stop - body >= UNKNOWN_LENGTH or _chunk(content, origin, dialect)[2] + SLACK_BYTES < stop
+                whole = next(chunks(content, origin, dialect))
+                unknown = stop - body >= UNKNOWN_LENGTH or whole.stop + SLACK_BYTES < stop
             return _judge(content, origin, body + dialect.preamble, stop, dialect, unknown)
-        at = stop + -(stop - origin) % dialect.alignment
     return None
 
 
@@ -91,12 +106,11 @@ def _judge(content: mmap | bytes, origin: int, start: int, stop: int, dialect: D
 def _after_chunks(content: mmap | bytes, at: int, dialect: Dialect, magic: bytes) -> int:
     """Where the chunks that follow the samples end; `at` itself if what follows is more samples."""
     here = at
-    while here + dialect.header.size <= len(content):
-        name, _, stop = _chunk(content, here, dialect)
-        if name == magic:
+    for chunk in chunks(content, at, dialect):
+        if chunk.name == magic:
             return here
-        if not CHUNK_NAME.fullmatch(name) or stop > len(content) + SLACK_BYTES:
+        if not CHUNK_NAME.fullmatch(chunk.name) or chunk.stop > len(content) + SLACK_BYTES:
             break
-        here = stop + -(stop - here) % dialect.alignment
+        here = chunk.end
     # Samples can look like a chunk by chance, but hardly like one that ends where a file's metadata could.
     return here if here - at < 2**16 or len(content) - here < 2**16 else at

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from dataclasses import dataclass
 from itertools import chain, tee
 from pathlib import Path
 from typing import Any, cast
@@ -14,7 +15,7 @@ from modsed_cli.audio.channels import WINDOW_SECONDS
 from modsed_cli.audio.decoding import Undecodable
 from modsed_cli.audio.ffmpeg import FORMATS, on_the_clock
 from modsed_cli.audio.pipe import Pipe
-from modsed_cli.audio.riff import CHUNK_NAME, TAGS, UNKNOWN_LENGTH
+from modsed_cli.audio.riff import CHUNK_NAME, TAGS, UNKNOWN_LENGTH, WAV, chunks
 from modsed_cli.audio.sound import BadAudio, Sound
 
 NAME = "stdin"
@@ -24,17 +25,28 @@ PACKETS_A_SECOND = 50
 OPTIONS = {"format_whitelist": FORMATS, "protocol_whitelist": "", "analyzeduration": "300000", "max_probe_packets": "1"}
 
 
+@dataclass
+class _Ahead:
+    """The next bytes of a pipe, which can be sliced without using them up."""
+
+    pipe: Pipe
+
+    def __getitem__(self, span: slice) -> bytes:
+        return self.pipe.peek(min(span.stop, LONGEST_HEADER))[span]
+
+
 class _Wave:
     """One WAV's header and samples. They go on past the stated length, unless metadata or another WAV is there."""
 
     def __init__(self, pipe: Pipe) -> None:
-        self._pipe, at, self.packet_bytes = pipe, 12, 0
-        while len(chunk := pipe.peek(at + 8)[at:]) == 8 and chunk[:4] != b"data" and at < LONGEST_HEADER:
-            if chunk[:4] == b"fmt ":
-                self.packet_bytes = int.from_bytes(pipe.peek(at + 20)[at + 16 :], "little") // PACKETS_A_SECOND
-            at += 8 + min(size := int.from_bytes(chunk[4:], "little"), LONGEST_HEADER) + size % 2
-        size = int.from_bytes(chunk[4:], "little")
-        self._left: float = at + 8 + size if 0 < size < UNKNOWN_LENGTH else math.inf
+        self._pipe, self.packet_bytes, start, size = pipe, 0, 0, 0
+        for name, body, stop, *_ in chunks(_Ahead(pipe), WAV.first_chunk):
+            if name == b"fmt ":
+                self.packet_bytes = int.from_bytes(pipe.peek(body + 12)[body + 8 :], "little") // PACKETS_A_SECOND
+            elif name == WAV.samples:
+                start, size = body, stop - body
+                break
+        self._left: float = start + size if 0 < size < UNKNOWN_LENGTH else math.inf
         self._padding, self._done = size % 2, False
 
     @property
@@ -56,9 +68,10 @@ class _Wave:
         while True:
             while skipped and (taken := self._pipe.read(skipped)):
                 skipped -= len(taken)
-            if len(chunk := self._pipe.peek(8)) < 8 or chunk[:4] == b"RIFF":
+            chunk = next(chunks(_Ahead(self._pipe), 0), None)
+            if not chunk or chunk.name == b"RIFF":
                 return
-            skipped = 8 + (size := int.from_bytes(chunk[4:], "little")) + size % 2
+            skipped = chunk.end
 
 
 class Stream:
