@@ -91,10 +91,12 @@ def event_figures(test, detections):
     names = sorted(path.name for path in test.glob("*.flac"))
     truth, found = pair([test], names).annotations, pair([detections], names).annotations
     classes = sorted({label for each in (*truth.values(), *found.values()) for label in each.labels()})
-    whole = ScoredRecording("", 1e6, np.array([0, 1e6]), np.zeros((1, len(classes))), [])
-    compared = [Comparison.of(whole, truth[name], found[name].events, classes) for name in names]
+    edges, scores = np.array([0, 1e6]), np.zeros((1, len(classes)))
+    compared = [
+        Comparison(ScoredRecording(name, 1e6, edges, scores, truth[name]), found[name].events) for name in names
+    ]
     metrics = [metric(Evidence(compared, classes, False, False)) for metric in (EventF1, SequenceError, Timing)]
-    return {f.key: value for each in metrics for f, value in zip(each.figures, each.of(classes), strict=True)}
+    return {f.key: value for each in metrics for f, value in zip(each.statistics, each.of(classes), strict=True)}
 
 
 def measure(name, seed, options):

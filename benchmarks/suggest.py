@@ -21,17 +21,15 @@ from pathlib import Path
 import soundfile
 from real_recordings import LABELS_ONLY, cell, event_figures
 
+from modsed_cli import features, load
 from modsed_cli.analysis.suggestions import tiles
 from modsed_cli.annotations.events import Annotation
 from modsed_cli.annotations.pairing import pair
 from modsed_cli.annotations.writers import AnnotatedRecording, render
 from modsed_cli.api.suggest import suggest
-from modsed_cli.config.project import Project
 from modsed_cli.core import files
 from modsed_cli.core.spans import joined, length, overlap
-from modsed_cli.data.corpus import Corpus
 from modsed_cli.data.groups import plain_rule
-from modsed_cli.inference.run import Run
 from modsed_cli.project_setup.front_end import choose_settings
 from modsed_cli.project_setup.project_file import project_text
 from modsed_cli.reporting.tables import markdown
@@ -70,7 +68,7 @@ class Simulation:
         split = {"role": "strong", "audio": pool.name, "labels": labels}
         text = project_text({"preset": "small", "group": self.group}, self.settings, {"strong": split})
         files.write(self.home / "modsed.toml", text)
-        return Project.open(self.home)
+        return self.home
 
     def answers(self, stretches, seconds):
         """The true labels of the first stretches that fill this time, and the time that they really cover."""
@@ -99,7 +97,7 @@ class Simulation:
         known = pair([table], names).annotations
         begun = [(name, span) for name, each in known.items() for span in each.labelled]
         left = total - 60 * self.measure("start", seed)["minutes"]
-        found = suggest(pool, Run.open(self.home, [start]), minutes=left / 60, project=self.project(pool, table.name))
+        found = suggest(pool, load(start, project=self.home), minutes=left / 60, project=self.project(pool, table.name))
         return begun + [(each.recording.name, each.span) for each in found.stretches]
 
     def run_name(self, arm, seed):
@@ -112,12 +110,12 @@ class Simulation:
         pool = self.pool(seed)
         table, seconds = self.answers(self.stretches(arm, seed, pool), 60 * self.options.minutes * TOTALS[arm])
         files.write(self.home / f"{name}.tsv", table)
-        Corpus.compute(self.project(pool, f"{name}.tsv"))
+        features(self.project(pool, f"{name}.tsv"))
         flags = [*LABELS_ONLY.split(), "--seed", str(seed), "--name", name]
         flags += ["--steps", str(self.options.steps)] if self.options.steps else []
         # Its status is not checked, since a run that learned nothing is a result too. A missing one fails to open.
         subprocess.run([sys.executable, "-m", "modsed_cli", "finetune", *flags], cwd=self.home, stdout=sys.stderr)
-        run, detections = Run.open(self.home, [name]), self.home / f"{name}-test.tsv"
+        run, detections = load(name, project=self.home), self.home / f"{name}-test.tsv"
         found = [
             AnnotatedRecording(path.name, 0, 0, run.detect(path)) for path in sorted(self.data.glob("test/*.flac"))
         ]

@@ -14,6 +14,7 @@ from functools import partial
 import numpy as np
 import soundfile
 
+from modsed_cli.annotations.events import Annotation
 from modsed_cli.config.project import Project
 from modsed_cli.core.errors import ModsedError
 
@@ -264,7 +265,7 @@ def scored_clips(clips, classes, levels):
     """Smooth noise that partly follows four events a clip."""
     from scipy.ndimage import gaussian_filter1d
 
-    from modsed_cli.annotations.events import Event, merged
+    from modsed_cli.annotations.events import Event
     from modsed_cli.metrics.scored import ScoredRecording
 
     random, edges = np.random.default_rng(0), np.linspace(0, 10, 157)
@@ -274,7 +275,7 @@ def scored_clips(clips, classes, levels):
             events.append(Event(round(onset, 3), round(onset + random.uniform(0.5, 2), 3), classes[column]))
             scores[int(onset * 15.6) : int(events[-1].offset * 15.6), column] += 5
         scores = 1 / (1 + np.exp(-gaussian_filter1d(scores, 4, axis=0)))
-        yield ScoredRecording(str(number), 10, edges, (scores * levels).round() / levels, merged(events))
+        yield ScoredRecording(str(number), 10, edges, (scores * levels).round() / levels, Annotation("", "", events))
 
 
 def psds(folder, path):

@@ -1,5 +1,6 @@
-"""Sound event detection. Each stage is a function, and `load` opens a trained run; see docs/python.md."""
+"""Sound event detection. Each command is a function, and `load` opens a trained run; see docs/python.md."""
 
+from collections.abc import Sequence
 from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -7,7 +8,6 @@ from typing import TYPE_CHECKING
 from modsed_cli.core.errors import ModsedError
 
 if TYPE_CHECKING:
-    from modsed_cli.analysis.suggested_tracks import accept as accept
     from modsed_cli.api.detect import detect as detect
     from modsed_cli.api.detect import detect_live as detect_live
     from modsed_cli.api.experiment import experiment as experiment
@@ -23,51 +23,63 @@ if TYPE_CHECKING:
     from modsed_cli.api.ripple_probe import ripple_probe as ripple_probe
     from modsed_cli.api.score import score as score
     from modsed_cli.api.score import score_files as score_files
+    from modsed_cli.api.suggest import accept as accept
     from modsed_cli.api.suggest import suggest as suggest
     from modsed_cli.api.summary import summary as summary
     from modsed_cli.api.synth import synth as synth
     from modsed_cli.inference.run import Run
 
-# Each is imported when it is first used, since most need torch.
-_STAGES = {
-    "accept": "analysis.suggested_tracks",
-    "detect": "api.detect",
-    "detect_live": "api.detect",
-    "experiment": "api.experiment",
-    "export": "api.export",
-    "features": "api.features",
-    "finetune": "api.finetune",
-    "init": "api.init",
-    "labels": "api.labels",
-    "modulation_spectrum": "api.modulation_spectrum",
-    "pretrain": "api.pretrain",
-    "preview_experiment": "api.experiment",
-    "report": "api.report",
-    "ripple_probe": "api.ripple_probe",
-    "score": "api.score",
-    "score_files": "api.score",
-    "suggest": "api.suggest",
-    "summary": "api.summary",
-    "synth": "api.synth",
+__version__ = "0.3.0"
+
+# Each function's module in `api`, which is imported when the function is first used.
+_MODULES = {
+    "accept": "suggest",
+    "detect": "detect",
+    "detect_live": "detect",
+    "experiment": "experiment",
+    "export": "export",
+    "features": "features",
+    "finetune": "finetune",
+    "init": "init",
+    "labels": "labels",
+    "modulation_spectrum": "modulation_spectrum",
+    "pretrain": "pretrain",
+    "preview_experiment": "experiment",
+    "report": "report",
+    "ripple_probe": "ripple_probe",
+    "score": "score",
+    "score_files": "score",
+    "suggest": "suggest",
+    "summary": "summary",
+    "synth": "synth",
 }
-__all__ = ["ModsedError", "load", *_STAGES]
+__all__ = ["ModsedError", "load", *_MODULES]
 
 
 def __getattr__(name: str) -> object:
-    if name not in _STAGES:
+    if name not in _MODULES:
         raise AttributeError(f"module 'modsed_cli' has no attribute '{name}'")
-    return getattr(import_module(f"modsed_cli.{_STAGES[name]}"), name)
+    return getattr(import_module(f"modsed_cli.api.{_MODULES[name]}"), name)
 
 
 def __dir__() -> list[str]:
     return sorted(__all__)
 
 
-def load(*runs: str | Path, project: str | Path = ".", plain: bool = False, device: str | None = None) -> "Run":
+def load(
+    *runs: str | Path,
+    project: str | Path = ".",
+    plain: bool = False,
+    device: str | None = None,
+    plugin: str | Path | Sequence[str | Path] = (),
+) -> "Run":
     """Opens runs by name, folder or checkpoint file; by default the project's latest. Several are averaged.
 
     `device` is cpu, cuda, cuda:N or mps; by default a CUDA GPU that works, or else the CPU.
     """
-    from modsed_cli.inference.run import Run
+    from modsed_cli.api.options import RunOptions
+    from modsed_cli.core.registry import plugins_loaded
 
-    return Run.open(Path(project), runs, plain, device)
+    options = RunOptions.given(project=project, device=device, plugin=plugin)
+    with plugins_loaded(options.plugin):
+        return options.load(runs, plain)

@@ -11,9 +11,24 @@ from typing import NamedTuple
 import numpy as np
 import pytest
 import soundfile
+import torch
 
+from modsed_cli.annotations.events import Annotation
 from modsed_cli.cli import main
+from modsed_cli.config.decoding import untuned
+from modsed_cli.config.project import Project
+from modsed_cli.config.settings import Postprocess
+from modsed_cli.data.corpus import Corpus
+from modsed_cli.experiments.cost import trial_task
+from modsed_cli.metrics.scored import ScoredRecording
+from modsed_cli.postprocess import post_processor
+from modsed_cli.postprocess.base import ValidationSet
+from modsed_cli.runtime.distributed import Distributed
+from modsed_cli.runtime.runtime import Runtime
 from modsed_cli.storage import checkpoints
+from modsed_cli.storage.identity import Identity
+from modsed_cli.training.configuration import configured
+from modsed_cli.training.job import Job, JobOptions
 
 FIXTURES = Path(__file__).parent / "fixtures"
 SHARED = Path(__file__).resolve().parents[2] / "shared" / "data"
@@ -144,3 +159,25 @@ def weights(folder, kind="detector"):
 
 def same_weights(one, other):
     return one.keys() == other.keys() and all(one[name].equal(other[name]) for name in one)
+
+
+def scored(name, edges, scores, events, **marks):
+    """A recording that ends with its last frame."""
+    return ScoredRecording(name, edges[-1], edges, scores, Annotation(name, "", list(events), **marks))
+
+
+def tuned_for(recording, classes, methods=("tuned", "boxes"), decoding=None):
+    validation = ValidationSet([recording], classes, 1 / recording.edges[1])
+    decoding = decoding or untuned([[]] * len(classes), Postprocess())
+    for method in methods:
+        decoding = post_processor(method).tune(validation, decoding)
+    return decoding
+
+
+def task_for(folder, stage="finetune", distributed=None, **settings):
+    """The task that this command would train, with random encoders."""
+    project = Project.open(folder).overridden({stage: settings})
+    corpus = Corpus.open(configured(project) if stage == "finetune" else project)
+    runtime = Runtime(torch.device("cpu"), plain=bool(distributed))  # made-up ranks cannot agree on a fast path
+    options = JobOptions(runtime, distributed or Distributed())
+    return trial_task(corpus, stage, Job(folder, "", Identity("", ""), 0, options))

@@ -7,16 +7,11 @@ import numpy as np
 import onnxruntime
 import pytest
 import torch
-from helpers import modsed, same_weights, weights, write_wave
+from helpers import modsed, same_weights, task_for, weights, write_wave
 from onnx_reader import read_events
 
 import modsed_cli
 from modsed_cli.config.project import Project
-from modsed_cli.data.corpus import Corpus
-from modsed_cli.experiments.cost import trial_task
-from modsed_cli.runtime.runtime import Runtime
-from modsed_cli.storage.identity import Identity
-from modsed_cli.training.job import Job, JobOptions
 from modsed_cli.training.teachers import model_labels
 from modsed_cli.training.trainer import Trainer
 
@@ -192,11 +187,6 @@ def test_tags_or_soft_labels_alone_are_enough(here, role, seed):
     assert_events(modsed_cli.load().detect(sound(events, 4, 99), RATE), events, 0.45 if role == "weak" else 0.1)
 
 
-def task_of(folder):
-    job = Job(folder, "", Identity("", ""), 0, JobOptions(Runtime(torch.device("cpu"))))
-    return trial_task(Corpus.open(Project.open(folder)), "finetune", job)
-
-
 def test_a_class_is_drawn_as_the_root_of_its_count(here):
     for number in range(17):
         events = [(1, 1.1, "up" if number else "down")]
@@ -205,7 +195,7 @@ def test_a_class_is_drawn_as_the_root_of_its_count(here):
         '[finetune]\nrecipe = "auto"\n[splits.all]\nrole = "strong"\naudio = "field"\nlabels = "field"'
     )
     modsed("features")
-    sampler, random = task_of(here).samplers["strong"], np.random.default_rng(0)
+    sampler, random = task_for(here).sampler.pools["strong"], np.random.default_rng(0)
     sampler.anywhere = 0
     rare = sum(sampler.draw(random).segment.recording.name == "s0.wav" for _ in range(2000))
     assert rare / 2000 == pytest.approx(1 / (1 + 4), abs=0.03)
@@ -218,11 +208,11 @@ def test_only_labelled_time_is_trained_on(here):
         marks = [(0, 3, "_labelled"), (1, 1.5, "_ignore")]
         said = [event for event in calls if event[0] < 3 and not 1 <= event[0] < event[1] <= 1.5]
         record(here / "field", f"s{number}", said + marks, sound(calls, 12, seed=number))
-    task, left_out = task_of(start(here)), 0
-    task.overlay = 0
+    task, left_out = task_for(start(here)), 0
+    task.sampler.overlay = 0
     for step in range(10):
         batch = task.reader.fill(task.batch(step, []))
-        mels = batch["mels"][torch.arange(task.batch)[:, None], batch["places"].long()].amax(-1)
+        mels = batch["mels"][torch.arange(len(batch["mels"]))[:, None], batch["places"].long()].amax(-1)
         loud = -torch.nn.functional.max_pool1d(-mels, 9, 1, 4) > mels.max() - 10
         assert (batch["targets"][..., 0][loud & (batch["valid"] > 0)] > 0).all()
         left_out += int((loud & (batch["valid"] == 0)).sum())

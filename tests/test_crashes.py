@@ -117,7 +117,7 @@ def test_running_out_of_memory_is_no_traceback(project, monkeypatch):
 
 @pytest.mark.parametrize("out", ["found", "found.tsv"])
 def test_an_interrupted_detection_carries_on(project, monkeypatch, out):
-    detect_one, heard = detection._detect_one, []
+    detect_one, heard = detection._detect_channel, []
 
     def counted(run, sound, *rest):
         heard.append(sound.name)
@@ -126,7 +126,7 @@ def test_an_interrupted_detection_carries_on(project, monkeypatch, out):
         return detect_one(run, sound, *rest)
 
     whole = modsed("detect", "test").out
-    monkeypatch.setattr(detection, "_detect_one", counted)
+    monkeypatch.setattr(detection, "_detect_channel", counted)
     modsed("detect", "test", "--out", out, status=1)
     assert not (project / "found.tsv").exists()
     modsed("detect", "test", "--out", out)

@@ -2,10 +2,12 @@
 
 import numpy as np
 import pytest
+from helpers import scored
 from rich.console import Console
 
 from modsed_cli.analysis.mistakes import worst
-from modsed_cli.analysis.scoring import events_above_threshold, write_score_files
+from modsed_cli.analysis.score_folder import events_above_threshold
+from modsed_cli.analysis.scoring import write_score_files
 from modsed_cli.annotations.events import Annotation, Event
 from modsed_cli.cli import tables
 from modsed_cli.metrics.evaluation import evaluate
@@ -15,9 +17,10 @@ from modsed_cli.reporting.score_figures import confusion_table
 
 
 def compared(truth, found, classes="abc", seconds=30, **spans):
-    clip = ScoredRecording("x.wav", seconds, np.arange(seconds + 1.0), np.zeros((seconds, len(classes))), [])
-    annotation = Annotation("", "", [Event(*event) for event in truth], **spans)
-    return Comparison.of(clip, annotation, [Event(*event) for event in found], classes)
+    events, scores = [Event(*event) for event in truth], np.zeros((seconds, len(classes)))
+    return Comparison(
+        scored("x.wav", np.arange(seconds + 1.0), scores, events, **spans), [Event(*each) for each in found]
+    )
 
 
 @pytest.fixture
@@ -104,8 +107,8 @@ def test_sed_scores_eval_gives_our_figures_from_the_files_that_we_write(tmp_path
         for event in events:
             scores[int(event.onset / 0.064) : int(event.offset / 0.064), "ab".index(event.label)] += random.random() / 2
         annotation = Annotation(name, "", events, labelled=[(3.3, 150.01)], ignored=[(20.5, 29.7)])
-        clip = ScoredRecording(name, edges[-1], edges, scores.astype(np.float32), [])
-        recordings.append(Comparison.of(clip, annotation, events_above_threshold(clip, ["a", "b"]), "ab"))
+        clip = ScoredRecording(name, edges[-1], edges, scores.astype(np.float32), annotation)
+        recordings.append(Comparison(clip, events_above_threshold(clip, ["a", "b"])))
     metrics = evaluate(recordings, "ab")
     write_score_files(tmp_path, metrics.evidence.clips, "ab")
     scores, truth, seconds = (tmp_path / name for name in ("scores", "ground_truth.tsv", "durations.tsv"))

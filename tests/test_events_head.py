@@ -5,14 +5,15 @@ import math
 import numpy as np
 import pytest
 import torch
+from helpers import scored, tuned_for
 from hypothesis import given
 from hypothesis import strategies as st
 
-from modsed_cli.annotations.events import Annotation, Event
+from modsed_cli.annotations.events import Event
 from modsed_cli.config.architecture import Architecture
 from modsed_cli.config.decoding import untuned
 from modsed_cli.config.settings import Features, Postprocess, Sizes
-from modsed_cli.models.heads import Judged, Prediction
+from modsed_cli.models.heads import Prediction
 from modsed_cli.models.heads.events import EventsHead
 from modsed_cli.postprocess import onset_decoder
 from modsed_cli.training.optimizers import orthogonalised
@@ -23,6 +24,12 @@ DESIGN = Architecture(
     classes=("a", "b", "c"),
 )
 DECODING = untuned([[10]] * 3, Postprocess(method="events"))
+
+
+def find_events(blocks, decoding):
+    """Events of any confidence, in frames."""
+    decoder = onset_decoder.OnsetDecoder(decoding, [0] * len(decoding.classes))
+    return sorted([event for block in blocks for event in decoder.push(block)] + decoder.finish())
 
 
 def decoded(outputs):
@@ -57,8 +64,8 @@ def test_one_sound_gets_one_label_and_two_sounds_two():
 @given(st.integers(0, 999), st.lists(st.integers(0, 200), max_size=8))
 def test_blocks_of_any_size_give_the_same_events(seed, cuts):
     outputs = np.random.default_rng(seed).random((40, 6), np.float32).repeat(5, 0) ** 3
-    whole = onset_decoder.find_events([outputs], DECODING)
-    assert whole and onset_decoder.find_events(np.split(outputs, sorted(cuts)), DECODING) == whole
+    whole = find_events([outputs], DECODING)
+    assert whole and find_events(np.split(outputs, sorted(cuts)), DECODING) == whole
 
 
 def test_the_loss_of_one_frame():
@@ -78,10 +85,14 @@ def test_tuning_puts_the_threshold_between_hits_and_false_alarms():
     for start in range(0, 4000, 40):
         outputs[start : start + 10, 0], outputs[start + 20 : start + 30, 0] = 0.9, 0.52
         events.append(Event(start / 100, start / 100 + 0.1, "a"))
-    scored = Judged(40, DESIGN.grid, outputs, Annotation("", "", events))
-    assert 0.52 < EventsHead.tune([scored], DESIGN.classes, DECODING).classes[0].event_threshold < 0.9
-    few = scored._replace(annotation=Annotation("", "", events[:5], labelled=[(0, 2)]))
-    tuned = EventsHead.tune([few], DESIGN.classes, DECODING)
+
+    def tuned_on(events, **marks):
+        return tuned_for(
+            scored("", np.arange(4001) / 100, outputs, events, **marks), DESIGN.classes, ["events"], DECODING
+        )
+
+    assert 0.52 < tuned_on(events).classes[0].event_threshold < 0.9
+    tuned = tuned_on(events[:5], labelled=[(0, 2)])
     assert tuned.with_all(tallies={}) == DECODING
     tally = tuned.classes[0].tallies["events"]  # thresholds 0.5 and 0.55 lie on either side of the false alarms
     assert (tally.right[9:11], tally.detected[9:11]) == ((5, 5), (10, 5))

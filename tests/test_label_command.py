@@ -13,7 +13,7 @@ from helpers import modsed
 from modsed_cli.annotations.events import Event
 from modsed_cli.annotations.readers import read_labels
 from modsed_cli.annotations.score_files import read_score_file, score_text
-from modsed_cli.annotations.writers import OUTPUT_ENDINGS, AnnotatedRecording, render
+from modsed_cli.annotations.writers import WRITERS, AnnotatedRecording, render
 from modsed_cli.storage import outputs
 
 TRACK = "0\t4\t_labelled\n0.100125\t0.102375\tbat\n\\\t2000\t3500\n1\t1.3\towl\n1.3\t1.9\towl\n2\t3\t_ignore\n"
@@ -49,7 +49,7 @@ def test_it_shows_what_training_reads(field):
 
 @pytest.mark.parametrize(
     ("kind", "out"),
-    [*((kind, "field") for kind in OUTPUT_ENDINGS), ("raven", "field/all.txt"), ("json", "field/all.json")],
+    [*((kind, "field") for kind in WRITERS), ("raven", "field/all.txt"), ("json", "field/all.json")],
 )
 def test_labels_survive_a_round_trip(field, kind, out):
     (field / "north/a.txt").rename(field / "north/a_labels.txt")
@@ -106,7 +106,7 @@ def test_times_outside_the_recording_are_an_error(here):
 def test_tabs_and_line_breaks_in_names(tmp_path, kind):
     names, label = ["a\tb.wav", "c\nd\re.wav"], "x\ty\nz"
     text = render(kind, [AnnotatedRecording(name, 5, 4000, [Event(1, 2, label)]) for name in names])
-    (path := tmp_path / f"t{OUTPUT_ENDINGS[kind]}").write_text(text)
+    (path := tmp_path / f"t{WRITERS[kind].ENDING}").write_text(text)
     assert [(each.name, each.events[0][:3]) for each in read_labels(path)] == [(name, (1, 2, label)) for name in names]
     if kind != "json":
         rows = list(csv.reader(io.StringIO(text), delimiter="," if kind == "csv" else "\t"))

@@ -14,7 +14,7 @@ from modsed_cli.annotations.events import Annotation, Event, count_overruns, dis
 from modsed_cli.annotations.label_file import Columns
 from modsed_cli.annotations.pairing import pair
 from modsed_cli.annotations.readers import read_labels
-from modsed_cli.annotations.writers import OUTPUT_ENDINGS, AnnotatedRecording, render
+from modsed_cli.annotations.writers import WRITERS, AnnotatedRecording, render
 from modsed_cli.config import limits
 from modsed_cli.core.errors import ModsedError
 
@@ -58,11 +58,11 @@ def test_a_table_reads_the_same_however_it_was_saved(tmp_path_factory, events, d
     assert paired(tmp_path_factory.mktemp("table"), "\ufeff" * bom + out.getvalue()) == expected
 
 
-@given(events, st.sampled_from(list(OUTPUT_ENDINGS)))
+@given(events, st.sampled_from(list(WRITERS)))
 def test_what_is_written_is_read_back(tmp_path_factory, events, kind):
     events = merged(events)
     text = render(kind, [AnnotatedRecording("=a.wav", 12, 8000, [event._replace(confidence=0.3) for event in events])])
-    read = paired(tmp_path_factory.mktemp("back"), text, ["=a.wav"], "=a" + OUTPUT_ENDINGS[kind])
+    read = paired(tmp_path_factory.mktemp("back"), text, ["=a.wav"], "=a" + WRITERS[kind].ENDING)
     assert read == {"=a.wav": [event[:3] for event in events]}
 
 

@@ -27,8 +27,7 @@ from modsed_cli.audio.stream import Stream
 from modsed_cli.config.decoding import untuned
 from modsed_cli.config.settings import Postprocess
 from modsed_cli.inference.selection import EventMerger, Selection
-from modsed_cli.models.heads import HEADS, head_for
-from modsed_cli.surveys.live import Listener
+from modsed_cli.postprocess import post_processor
 
 RUN = FIXTURES / "format-1" / "work" / "runs" / "finished"
 WAVE = tones(random_events(np.random.default_rng(0), 12), 12)
@@ -65,7 +64,7 @@ def piped(monkeypatch, content, *flags, status=0):
 
 
 def decoder(method, limit=0.3, decoding=DECODING):
-    return head_for(method, HEADS["events"]).decoder(decoding, method, [limit] * 3)
+    return post_processor(method).decoder(decoding, [limit] * 3)
 
 
 @given(st.integers(0, 999), st.sampled_from(["tuned", "boxes", "events"]), st.integers(1, 9))
@@ -129,7 +128,7 @@ def test_scores_lag_by_at_most_one_window(run):
 
 
 def test_merging_waits_only_as_long_as_the_gap():
-    tidier = EventMerger(Selection(merge_gap=1, min_seconds=0.5))
+    tidier = EventMerger(Selection([], merge_gap=1, min_duration=0.5))
     assert tidier.push([Event(0, 0.2, "a", 0.9), Event(0, 0.2, "b")], lambda _: 1.1) == []
     assert tidier.push([Event(1.2, 1.3, "a", 0.4)], lambda _: 2.2) == []
     assert tidier.push([], lambda _: 2.4) == [Event(0, 1.3, "a", 0.9)]
@@ -178,7 +177,7 @@ def test_runs_with_two_front_ends_share_one_stream(tmp_path, threshold):
     features = header.architecture.features.model_copy(update={"window_length": 1024})
     architecture = header.architecture.model_copy(update={"features": features})
     both.members[1].header = header.model_copy(update={"architecture": architecture})
-    live = sorted(Listener(both, Pipe(io.BytesIO(encoded(WAVE))), Selection(threshold=threshold)))
+    live = sorted(modsed_cli.detect_live(io.BytesIO(encoded(WAVE)), both, threshold=threshold))
     whole = both.detect(write_wave(tmp_path / "a.wav", WAVE), threshold=threshold)
     assert [event[:3] for event in live] == [event[:3] for event in whole] != []
 

@@ -105,12 +105,12 @@ def test_triton_needs_pythons_headers(monkeypatch, tmp_path):
     assert runtime.what_triton_lacks.__wrapped__() is None
 
 
-@pytest.mark.parametrize("parts", [KERNELS, FastKernels(False, (), True), FastKernels(True, (128,), True)])
+@pytest.mark.parametrize("parts", [KERNELS, FastKernels(False, ()), FastKernels(True, (128,))])
 def test_a_sound_fast_path_passes_once_and_leaves_the_random_state(monkeypatch, parts):
-    before = torch.get_rng_state()
-    assert fast_path_fault(FAST, parts) is None and torch.get_rng_state().equal(before)
+    before, fast = torch.get_rng_state(), FAST.with_bf16(torch.nn.Identity(), whole=parts != KERNELS)
+    assert fast_path_fault(fast, parts) is None and torch.get_rng_state().equal(before)
     monkeypatch.setattr(self_test, "errors_of", lambda *_: {"outputs": 1})
-    assert fast_path_fault(FAST, parts) is None
+    assert fast_path_fault(fast, parts) is None
     monkeypatch.setattr(torch, "__version__", "99")
     assert "off by 100%" in fast_path_fault(FAST, parts)
 

@@ -5,15 +5,12 @@ import tarfile
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import SHARED, append, modsed, needs_shared
-from modsed_cli.postprocess.frame_tuning import tune
+from helpers import SHARED, append, modsed, needs_shared, scored, tuned_for
 
-from modsed_cli.annotations.events import Annotation, Event, merged
-from modsed_cli.config.decoding import untuned
-from modsed_cli.config.settings import Postprocess
+from modsed_cli.annotations.events import Event, merged
 from modsed_cli.core.spans import true_spans
 from modsed_cli.metrics.evaluation import evaluate
-from modsed_cli.metrics.scored import Comparison, ScoredRecording
+from modsed_cli.metrics.scored import Comparison
 from modsed_cli.postprocess.boxes import box_scores
 
 CLASSES = ["a", "b", "c"]
@@ -30,7 +27,7 @@ def random_clips(seed, count=12, frames=400):
         for event in events:
             column = CLASSES.index(event.label) if random.random() < 0.85 else 0
             scores[int(event.onset * 4) : int(event.offset * 4), column] += random.uniform(0.1, 0.45)
-        clips.append(ScoredRecording(str(number), edges[-1], edges, scores if seed % 2 else scores.round(2), events))
+        clips.append(scored(str(number), edges, scores if seed % 2 else scores.round(2), events))
     return clips
 
 
@@ -79,7 +76,7 @@ def test_every_figure_matches_the_reference_tools(seed):
         "segment_error_rate": errors.overall_error_rate()["error_rate"],
     }
     assert min(expected.values()) > 0.01
-    recordings = [Comparison.of(clip, Annotation("", "", clip.events), [], CLASSES) for clip in clips]
+    recordings = [Comparison(clip, []) for clip in clips]
     for plain in (False, True):
         metrics = evaluate(recordings, CLASSES, plain)
         assert {key: metrics.overall[key] for key in expected} == pytest.approx(expected, abs=1e-9)
@@ -202,7 +199,7 @@ def test_tuning_finds_each_classs_threshold_and_smoothing():
     scores[20:22, 0] = 0.9  # a short event, which a wide median erases
     scores[100:180, 1] = 0.28  # a faint one, with dropouts
     scores[110:170:20, 1] = 0
-    clip = ScoredRecording("", 20, edges, scores, [Event(2, 2.2, "short"), Event(10, 18, "faint")])
-    short, faint = tune([clip], ["short", "faint"], untuned([[], []], Postprocess())).classes
+    clip = scored("", edges, scores, [Event(2, 2.2, "short"), Event(10, 18, "faint")])
+    short, faint = tuned_for(clip, ["short", "faint"]).classes
     assert short.median_frames <= 3 and short.median_threshold == 0.5
     assert faint.median_threshold < 0.3 and faint.box_threshold < 0.3

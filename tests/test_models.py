@@ -66,7 +66,7 @@ def test_tcl_on_mixed_labels():
 
 
 @pytest.mark.parametrize(
-    ("design", "count", "tolerance"),
+    ("architecture", "count", "tolerance"),
     [
         (Architecture(**DESED, model="baseline"), 1_112_420, 0),
         (Architecture(**DESED), 3.15e6, 1e4),

@@ -187,7 +187,7 @@ def test_an_empty_temporary_file_is_filled(sites):
 
 def test_detections_are_known_when_printed_or_copied(sites, monkeypatch):
     found = iter([[Event(0.5, 1.5, "hum")], [], [], [Event(1, 2, "hum")]])
-    monkeypatch.setattr("modsed_cli.inference.run.Run.events", lambda *_: next(found))
+    monkeypatch.setattr("modsed_cli.postprocess.base.EventStream.decode", lambda *_: next(found))
     detect("north", "--format", "audacity", "--out", "found")
     (sites / "printed.tsv").write_text(detect("south").out)
     for name in ("a.txt", "b.txt"):

@@ -9,13 +9,13 @@ from collections import Counter
 import numpy as np
 import pytest
 import soundfile
-from helpers import AWKWARD, append, modsed, tones, write_wave
+from helpers import AWKWARD, append, modsed, scored, tones, write_wave
 from playwright.sync_api import sync_playwright
 
 from modsed_cli.analysis.mistakes import Mistake
 from modsed_cli.annotations.events import Event
 from modsed_cli.config.settings import Features
-from modsed_cli.metrics.scored import Comparison, ScoredRecording
+from modsed_cli.metrics.scored import Comparison
 from modsed_cli.reporting.excerpts import excerpts, slowdown
 
 
@@ -77,7 +77,7 @@ def test_ultrasound_is_slowed_down_until_it_can_be_heard(tmp_path):
     rate, event = 384_000, Event(0.5, 0.51, "bat")
     time = np.arange(rate) / rate
     path = write_wave(tmp_path / "bat.wav", 0.5 * np.sin(2 * np.pi * 80_000 * time) * (abs(time - 0.505) < 0.005), rate)
-    recording = Comparison(ScoredRecording("bat.wav", 1, np.arange(2.0), np.zeros((1, 1)), []), [], [event], [])
+    recording = Comparison(scored("bat.wav", np.arange(2.0), np.zeros((1, 1)), [event]), [])
     features = Features(sample_rate=rate, window_length=512, hop_length=128, n_mels=32, f_min=20_000, f_max=120_000)
     (excerpt,) = excerpts([Mistake(recording, event, "")], {recording: path}, features)
     wave, played = soundfile.read(io.BytesIO(excerpt.wav))

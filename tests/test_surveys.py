@@ -9,25 +9,21 @@ import matplotlib
 import numpy as np
 import pytest
 import soundfile
-from helpers import AWKWARD, FIXTURES, RATE, append, edit, modsed, tones, write_wave
+from helpers import AWKWARD, FIXTURES, RATE, append, edit, modsed, scored, tones, tuned_for, write_wave
 
 import modsed_cli
 from modsed_cli.annotations.events import Event
 from modsed_cli.annotations.writers import AnnotatedRecording
 from modsed_cli.audio.clock import Clock, zone_named
 from modsed_cli.audio.finding import distinct_names
-from modsed_cli.config.decoding import TALLIED, Decoding, Tally, consensus, untuned
-from modsed_cli.config.settings import Postprocess
+from modsed_cli.config.decoding import TALLIED, Decoding, Tally, consensus
 from modsed_cli.core.files import file_name
 from modsed_cli.inference import workers
-from modsed_cli.inference.run import Run
-from modsed_cli.inference.selection import Selection
-from modsed_cli.metrics.scored import ScoredRecording
-from modsed_cli.postprocess import frame_tuning
-from modsed_cli.reporting.survey_figures import plot_summary
+from modsed_cli.inference.selection import choose_thresholds
+from modsed_cli.postprocess.base import EventStream
 from modsed_cli.surveys import detection
 from modsed_cli.surveys.detections import Survey, SurveyRecording
-from modsed_cli.surveys.request import Request
+from modsed_cli.surveys.figures import plot_summary
 from modsed_cli.surveys.summary import summarise
 
 RUN = FIXTURES / "format-1" / "work" / "runs" / "finished"
@@ -59,12 +55,12 @@ def heard(monkeypatch):
     """A recording's length decides its events, so that the answers are known. Lists the lengths that were heard."""
     lengths = []
 
-    def events(run, blocks, seconds, *_):
+    def events(stream, blocks, seconds):
         list(blocks)
         lengths.append(round(seconds()))
         return EVENTS[lengths[-1]]
 
-    monkeypatch.setattr(Run, "events", events)
+    monkeypatch.setattr(EventStream, "decode", events)
     return lengths
 
 
@@ -177,7 +173,7 @@ def test_ravens_table_runs_on_and_its_boxes_fit_the_class(field, heard):
     write_wave(field / NAMES[2], np.zeros((2 * RATE, 2)))
     run = modsed_cli.load(RUN, plain=True)
     run.bands = {AWKWARD: (2000, 9000)}
-    table = rows(detection.detect_all(run, [field], Request("raven", channel="each")).text)
+    table = rows(modsed_cli.detect(field, run, format="raven", channel="each").text)
     place = ["8.000", "8.500", "2000.0", "8000.0", str(field / NAMES[2]), "1.000"]
     assert [row[2:9] for row in table[2:]] == [["1", *place], ["2", *place]]
 
@@ -204,7 +200,7 @@ def test_a_wanted_precision():
     def limits(precision, *tallies):
         classes = [each.model_copy(update={"tallies": {"tuned": t}}) for each, t in zip(tuned, tallies, strict=True)]
         run.decoding = run.decoding.model_copy(update={"classes": tuple(classes)})
-        return Selection(precision=precision).limits(run)
+        return choose_thresholds(run, None, [], {}, precision, None)
 
     def tally(right, wrong):
         hits, alarms = ((np.array(each)[:, None] > TALLIED).sum(0) for each in (right, wrong))
@@ -220,8 +216,8 @@ def test_a_wanted_precision():
 def test_the_frames_head_tallies_its_detections():
     scores = np.zeros((200, 1), np.float32)
     scores[20:60], scores[120:160] = 0.82, 0.42  # an event, and a false alarm
-    clip = ScoredRecording("", 20, np.arange(201) / 10, scores, [Event(2, 6, "a")])
-    tuned = frame_tuning.tune([clip], ["a"], untuned([[]], Postprocess()))
+    clip = scored("", np.arange(201) / 10, scores, [Event(2, 6, "a")])
+    tuned = tuned_for(clip, ["a"])
     expected = Tally(right=[1] * 16 + [0] * 3, detected=[2] * 8 + [1] * 8 + [0] * 3)
     assert Decoding.model_validate_json(tuned.model_dump_json()).classes[0].tallies == dict.fromkeys(
         ("tuned", "boxes"), expected
@@ -262,8 +258,8 @@ def test_workers_give_the_same_table_and_notes(field, monkeypatch):
     alone = detect(field, "--threshold", 0, "--confidence", "--workers", 1, status=1)
     monkeypatch.setattr(workers, "TRIAL_SECONDS", 1e-9)
     monkeypatch.setattr(workers, "WORTHWHILE_SECONDS", 0)
-    detect_one, here = detection._detect_one, []
-    monkeypatch.setattr(detection, "_detect_one", lambda *given: here.append(1) or detect_one(*given))
+    detect_one, here = detection._detect_channel, []
+    monkeypatch.setattr(detection, "_detect_channel", lambda *given: here.append(1) or detect_one(*given))
     assert detect(field, "--threshold", 0, "--confidence", "--workers", 2, status=1) == alone
     assert len(here) == 1 and "8000 Hz" in alone.err
 

@@ -12,19 +12,14 @@ from unittest import mock
 import numpy as np
 import pytest
 import torch
-from helpers import append, edit, modsed, new_project, same_weights, weights
+from helpers import append, edit, modsed, new_project, same_weights, task_for, weights
 from scipy import ndimage
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 import modsed_cli
-from modsed_cli.config.project import Project
-from modsed_cli.data.corpus import Corpus
-from modsed_cli.experiments.cost import trial_task
 from modsed_cli.runtime.distributed import Distributed
 from modsed_cli.runtime.runtime import Runtime
 from modsed_cli.storage import checkpoints
-from modsed_cli.storage.identity import Identity
-from modsed_cli.training.job import Job, JobOptions
 
 
 def finetuned(*flags):
@@ -33,16 +28,6 @@ def finetuned(*flags):
 
 def curve(run, name):
     return [value for _, value in json.loads((run / "history.json").read_text())["curves"][name]]
-
-
-def task_for(folder, stage, distributed=None, **settings):
-    corpus = Corpus.open(Project.open(folder).overridden({stage: {"fc": [1]} | settings}))
-    runtime = Runtime(torch.device("cpu"), plain=bool(distributed))  # made-up ranks cannot agree on a fast path
-    return trial_task(
-        corpus,
-        stage,
-        Job(folder, "", Identity("", ""), 0, JobOptions(runtime, distributed or Distributed())),
-    )
 
 
 def test_a_run_learns_and_keeps_its_record(project):
@@ -122,7 +107,7 @@ def test_the_paper_preset_takes_real_steps(here):
 
 
 def test_the_mean_teachers_schedule(project):
-    task = task_for(project, "finetune", steps=1000, warmup=0.2, learning_rate=1e-3, ema=0.999)
+    task = task_for(project, "finetune", fc=[1], steps=1000, warmup=0.2, learning_rate=1e-3, ema=0.999)
     for step, ramp, ema in [(0, math.exp(-5), 0), (100, math.exp(-1.25), 100 / 101), (999, 1, 0.999)]:
         batch = task.batch(step, [])
         assert [float(batch[key]) for key in ("learning_rate", "consistency", "ema")] == pytest.approx(
@@ -131,13 +116,13 @@ def test_the_mean_teachers_schedule(project):
     plans = [task.batch(step, []) for step in range(200)]
     assert 80 < sum(not batch["partner"].equal(torch.arange(10)) for batch in plans) < 120
     assert all(batch["partner"][:6].max() == 5 and batch["partner"][8:].tolist() == [8, 9] for batch in plans)
-    assert task.steps_per_epoch == 3  # 6 weak clips in batches of 2 run out first
+    assert task.sampler.steps_per_epoch == 3  # 6 weak clips in batches of 2 run out first
 
 
 def test_the_modvaes_schedule(project):
     schedule = {"steps": 100, "epochs": 10, "anneal_epochs": 4, "halve_epochs": 3, "learning_rate": 8, "kl_weight": 1}
     for power, weights_by_step in {1: [0.25, 0.25, 0.5, 1, 1], 2: [0.0625, 0.0625, 0.25, 1, 1]}.items():
-        task = task_for(project, "pretrain", anneal_power=power, **schedule)
+        task = task_for(project, "pretrain", fc=[1], anneal_power=power, **schedule)
         assert [float(task.batch(step, [])["kl_weight"]) for step in (0, 9, 10, 35, 99)] == weights_by_step
     assert [
         task.learning_rate(validation_scores) for validation_scores in ([], [1, 2], [1, 2, 3], [2, 1], [2, 1, 3, 2.5])
@@ -222,7 +207,7 @@ def test_a_step_never_reads_a_value_back(project, stage):
         "time_mask": 0.1,
         "frequency_mask": 0.1,
     }
-    task = task_for(project, stage, **everything if stage == "finetune" else {})
+    task = task_for(project, stage, fc=[1], **everything if stage == "finetune" else {})
     task.reader.features["mels"].table = task.reader.features["mels"].table.to("meta")
     with mock.patch("torch.autocast", lambda *_, **__: nullcontext()):  # which has no meta mode
         task.to("meta")({name: value.to("meta") for name, value in task.batch(0, []).items()})["loss"].backward()
@@ -232,7 +217,7 @@ def test_a_step_never_reads_a_value_back(project, stage):
 @pytest.mark.parametrize("stage", ["pretrain", "finetune"])
 def test_bf16_keeps_losses_in_float32_and_near_the_plain_ones(project, stage):
     task, losses = (
-        task_for(project, stage, **{"lags": [2], "strf": True, "dropout": 0} if stage == "finetune" else {}),
+        task_for(project, stage, fc=[1], **{"lags": [2], "strf": True, "dropout": 0} if stage == "finetune" else {}),
         [],
     )
     for bf16 in ("off", "network"):
@@ -244,7 +229,10 @@ def test_bf16_keeps_losses_in_float32_and_near_the_plain_ones(project, stage):
 
 
 def test_ranks_get_different_clips(project):
-    clips = [task_for(project, "finetune", Distributed(rank, 2)).samplers["strong"].clips(0, 5) for rank in (0, 1)]
+    clips = [
+        task_for(project, "finetune", Distributed(rank, 2), fc=[1]).sampler.pools["strong"].clips(0, 5)
+        for rank in (0, 1)
+    ]
     assert len({clip.recording.name for share in clips for clip in share}) == 6
 
 

@@ -11,13 +11,10 @@ from modsed_cli.analysis.suggestions import Suggestion
 from modsed_cli.annotations.events import LABELLED, Event
 from modsed_cli.annotations.writers import AnnotatedRecording, render
 from modsed_cli.audio.finding import AudioFile
-from modsed_cli.core import files
-from modsed_cli.core.errors import ModsedError
 from modsed_cli.core.spans import Span, joined, shared
 from modsed_cli.inference.run import Run
 from modsed_cli.storage import outputs
 from modsed_cli.storage.detection_hashes import DetectionText
-from modsed_cli.surveys.output_files import boxed
 
 TrackFormat = Literal["audacity", "raven"]
 MICROSECOND = 1e-6
@@ -35,7 +32,7 @@ def _text(run: Run, stretches: Sequence[Suggestion], kind: TrackFormat) -> str:
     spans, top_hz = joined(each.span for each in stretches), stretches[0].top_hz
     events = list(_inside(sorted({event for each in stretches for event in each.events}), spans, 1 / run.grid.rate))
     if kind == "raven":
-        events = [boxed(event, run, top_hz) for event in events]
+        events = [run.with_band(event, top_hz) for event in events]
     # Untouched copies are known by their text, so an empty track must differ from one that a person has emptied.
     marks = [Event(start, stop - MICROSECOND * (not events), LABELLED) for start, stop in spans]
     rows = sorted([*marks, *events], key=lambda row: row.onset)
@@ -66,18 +63,3 @@ def write_tracks(
         outputs.write(path, content, source=f"suggestions for {recording.name}", detection=True)
         written[recording] = path
     return written
-
-
-def accept(*tracks: str | Path) -> list[Path]:
-    """Makes tracks that a person found right count as theirs. Returns those that had been untouched.
-
-    Each gains an empty last line: a change that alters no label, and that goes with the file wherever it is copied.
-    """
-    paths = list(dict.fromkeys(map(Path, tracks)))
-    for path in paths:
-        if not path.is_file():
-            raise ModsedError(f"There is no track {path}. Name each file that you have checked.")
-    untouched = [path for path in paths if outputs.is_untouched_detection(path)]
-    for path in untouched:
-        files.write(path.resolve(), path.read_bytes() + b"\n")
-    return untouched

@@ -14,8 +14,7 @@ from modsed_cli.annotations.names import split_name
 from modsed_cli.annotations.pairing import pair
 from modsed_cli.annotations.repairs import POINT_REACH
 from modsed_cli.annotations.writers import (
-    ONE_RECORDING_A_FILE,
-    OUTPUT_ENDINGS,
+    WRITERS,
     AnnotatedRecording,
     OutputFormat,
     render,
@@ -130,7 +129,7 @@ def _require_fit(found: FoundLabels, kind: OutputFormat, soft: bool) -> None:
 def one_table(found: FoundLabels, kind: OutputFormat, soft: bool) -> str:
     _require_fit(found, kind, soft)
     recordings = found.recordings
-    if kind in ONE_RECORDING_A_FILE and len(recordings) > 1:
+    if WRITERS[kind].ONE_RECORDING and len(recordings) > 1:
         raise UsageError(f"The {kind} format holds one recording a file. Pass {option('out', 'FOLDER')}.")
     named = kind == "raven" and (len(recordings) > 1 or any(each.path for each in recordings))
     if named:  # only a selection names a recording there, and one with no events must not become unlabelled
@@ -165,7 +164,7 @@ def file_for_each(found: FoundLabels, kind: OutputFormat, soft: bool, folder: Pa
     for each, stem in zip(found.recordings, stems, strict=True):
         text, detection = render(kind, [each], soft, exact=True), each.name in found.model_labelled
         try:
-            outputs.write(folder / (stem + OUTPUT_ENDINGS[kind]), text, force, source=source, detection=detection)
+            outputs.write(folder / (stem + WRITERS[kind].ENDING), text, force, source=source, detection=detection)
         except outputs.Kept as error:
             log.error(str(error))
             kept += 1

@@ -3,9 +3,9 @@
 import csv
 import io
 import json
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime, timedelta
-from typing import Literal, NamedTuple
+from typing import ClassVar, Literal, NamedTuple
 
 from modsed_cli.annotations.cells import AS_SIGNS, FORMULA_STARTS
 from modsed_cli.annotations.events import Event
@@ -13,8 +13,6 @@ from modsed_cli.annotations.events import Event
 SHORT = 0.02  # seconds: whole milliseconds are too coarse for a shorter event
 OutputFormat = Literal["tsv", "csv", "json", "audacity", "raven"]
 FORMAT_BY_ENDING: dict[str, OutputFormat] = {".csv": "csv", ".json": "json"}
-OUTPUT_ENDINGS = {"tsv": ".tsv", "csv": ".csv", "json": ".json", "audacity": ".txt", "raven": ".Table.1.selections.txt"}
-ONE_RECORDING_A_FILE = ("audacity",)
 
 
 class AnnotatedRecording(NamedTuple):
@@ -46,11 +44,6 @@ class TableLayout(NamedTuple):
     tagged: bool = False
 
 
-RecordingEvents = Iterable[
-    tuple[AnnotatedRecording, Iterable[Event]]
-]  # recordings with their events, which may be still to come
-
-
 def time_texts(event: Event, exact: bool, start: float = 0) -> list[str]:
     times = start + event.onset, start + event.offset
     fine = (exact or event.offset - event.onset < SHORT) and any(round(time, 3) != round(time, 6) for time in times)
@@ -58,10 +51,11 @@ def time_texts(event: Event, exact: bool, start: float = 0) -> list[str]:
 
 
 def csv_text(rows: Iterable[Sequence[object]]) -> str:
-    """Text that a spreadsheet would run as a formula gets a leading apostrophe."""
+    """Returns rows as CSV. Text that a spreadsheet would run as a formula gets a leading apostrophe."""
 
     def cell(text: str) -> str:
-        return "'" * text.lstrip("'").startswith(FORMULA_STARTS) + text.replace("\r", "\r".translate(AS_SIGNS))
+        text = text.replace("\r", "\r".translate(AS_SIGNS))
+        return f"'{text}" if text.lstrip("'").startswith(FORMULA_STARTS) else text
 
     out = io.StringIO()
     csv.writer(out, lineterminator="\n").writerows(
@@ -80,74 +74,160 @@ def tsv_text(rows: Iterable[Sequence[object]], quoting: bool = True) -> str:
     return "".join("\t".join(cell(str(value)) for value in row) + "\n" for row in rows)
 
 
-def _dcase_rows(recordings: RecordingEvents, layout: TableLayout) -> Iterator[list[str]]:
-    timed = ["onset", "offset", "event_label", "confidence"][: (3 + layout.confidence) * layout.timed]
+class Writer:
+    """Makes one file's text piece by piece: its header, each recording in turn, and its footer."""
 
-    def row(name: str, fields: Sequence[str], channel: str, clock: str, tags: str) -> list[str]:
-        extras = zip((channel, clock, tags), (layout.channels, layout.clock, layout.tagged), strict=True)
-        return [name, *fields[: len(timed)], *(cell for cell, wanted in extras if wanted)]
+    ENDING: ClassVar[str]  # of a file that is named after its recording
+    ONE_RECORDING: ClassVar[bool] = False  # whether a file can hold only one
 
-    yield row("filename", timed, "channel", "clock_time", "event_labels")
-    for recording, events in recordings:
-        tags, event = ",".join(recording.tags or ()), None
-        for event in events:
-            fields = [*time_texts(event, layout.exact), event.label, f"{event.confidence:.3f}"]
-            yield row(recording.name, fields, str(event.channel), recording.clock_time(event.onset), tags)
-        if not event:
-            yield row(recording.name, [""] * 4, "", recording.clock_time(), tags)
+    def __init__(self, layout: TableLayout) -> None:
+        self.layout = layout
+
+    def header(self) -> str:
+        return ""
+
+    def event(self, recording: AnnotatedRecording, event: Event) -> str:
+        raise NotImplementedError
+
+    def recording(self, recording: AnnotatedRecording) -> str:
+        return "".join(self.event(recording, event) for event in recording.events)
+
+    def footer(self) -> str:
+        return ""
 
 
-def _audacity_rows(recordings: RecordingEvents) -> Iterator[list[str]]:
-    for event in (event for _, events in recordings for event in events):
-        yield [f"{event.onset:.6f}", f"{event.offset:.6f}", event.label]
+class TsvWriter(Writer):
+    """DCASE's table. A recording with no events has one row with its name."""
+
+    ENDING = ".tsv"
+
+    def header(self) -> str:
+        fields = ["onset", "offset", "event_label", "confidence"]
+        return self._row("filename", fields, "channel", "clock_time", "event_labels")
+
+    def event(self, recording: AnnotatedRecording, event: Event) -> str:
+        fields = [*time_texts(event, self.layout.exact), event.label, f"{event.confidence:.3f}"]
+        return self._row(recording.name, fields, str(event.channel), recording.clock_time(event.onset), "")
+
+    def recording(self, recording: AnnotatedRecording) -> str:
+        if recording.events:
+            return super().recording(recording)
+        return self._row(recording.name, [""] * 4, "", recording.clock_time(), ",".join(recording.tags or ()))
+
+    def _row(self, name: str, fields: list[str], channel: str, clock: str, tags: str) -> str:
+        layout, cells = self.layout, [name]
+        if layout.timed:
+            cells += fields if layout.confidence else fields[:3]
+        optional = (channel, layout.channels), (clock, layout.clock), (tags, layout.tagged)
+        return self._text([*cells, *(cell for cell, wanted in optional if wanted)])
+
+    def _text(self, cells: list[str]) -> str:
+        return tsv_text([cells])
+
+
+class CsvWriter(TsvWriter):
+    ENDING = ".csv"
+
+    def __init__(self, layout: TableLayout) -> None:
+        super().__init__(layout._replace(confidence=True))
+
+    def _text(self, cells: list[str]) -> str:
+        return csv_text([cells])
+
+
+class AudacityWriter(Writer):
+    ENDING = ".txt"
+    ONE_RECORDING = True
+
+    def event(self, recording: AnnotatedRecording, event: Event) -> str:
+        rows = [[f"{event.onset:.6f}", f"{event.offset:.6f}", event.label]]
         if event.high_hz:
-            yield ["\\", f"{event.low_hz:.6f}", f"{event.high_hz:.6f}"]
+            rows.append(["\\", f"{event.low_hz:.6f}", f"{event.high_hz:.6f}"])
+        return tsv_text(rows, quoting=False)
 
 
-def _raven_rows(recordings: RecordingEvents, layout: TableLayout) -> Iterator[list[object]]:
-    """Raven opens several recordings as a sequence, in which times run on from one to the next."""
-    times, band = ["Begin Time (s)", "End Time (s)"], ["Low Freq (Hz)", "High Freq (Hz)"]
-    place, exact = ["Begin Path", "File Offset (s)"] * layout.named, layout.exact
-    yield [
-        "Selection",
-        "View",
-        "Channel",
-        *times,
-        *band,
-        *place,
-        "Annotation",
-        "Confidence",
-        *["Clock Time"] * layout.clock,
-    ]
-    number, start = 0, 0.0
-    for recording, events in recordings:
-        for event in events:
-            number += 1
-            hertz = (event.low_hz, event.high_hz) if event.high_hz else (0, recording.top_hz)
-            rest = [event.label, f"{event.confidence:.3f}", *[recording.clock_time(event.onset)] * layout.clock]
-            if layout.named:
-                event = event._replace(offset=min(event.offset, recording.seconds))
-                within = [float(time) for time in time_texts(event, exact)]
-                place = [recording.path or recording.name, time_texts(event, exact)[0]]
-                event = event._replace(onset=within[0], offset=within[1])
-            box = [*time_texts(event, exact or layout.named, start), *(f"{bound:.1f}" for bound in hertz)]
-            yield [number, "Spectrogram 1", event.channel or recording.channel, *box, *place, *rest]
-        start = round(start + recording.seconds, 6)
+class RavenWriter(Writer):
+    """A selection table. Raven opens several recordings as a sequence, in which times run on from one to the next."""
+
+    ENDING = ".Table.1.selections.txt"
+
+    def __init__(self, layout: TableLayout) -> None:
+        super().__init__(layout)
+        self._selections, self._start = 0, 0.0
+
+    def header(self) -> str:
+        box = ["Selection", "View", "Channel", "Begin Time (s)", "End Time (s)", "Low Freq (Hz)", "High Freq (Hz)"]
+        return self._row(box, ["Begin Path", "File Offset (s)"], ["Annotation", "Confidence"], "Clock Time")
+
+    def event(self, recording: AnnotatedRecording, event: Event) -> str:
+        exact, named, clock = self.layout.exact, self.layout.named, recording.clock_time(event.onset)
+        self._selections += 1
+        place = []
+        if named:  # the times in the sequence must agree with the rounded time in the file
+            onset, offset = time_texts(event._replace(offset=min(event.offset, recording.seconds)), exact)
+            event = event._replace(onset=float(onset), offset=float(offset))
+            place = [recording.path or recording.name, onset]
+        hertz = (event.low_hz, event.high_hz) if event.high_hz else (0, recording.top_hz)
+        box = [str(self._selections), "Spectrogram 1", str(event.channel or recording.channel)]
+        box += [*time_texts(event, exact or named, self._start), *(f"{bound:.1f}" for bound in hertz)]
+        return self._row(box, place, [event.label, f"{event.confidence:.3f}"], clock)
+
+    def recording(self, recording: AnnotatedRecording) -> str:
+        text = super().recording(recording)
+        self._start = round(self._start + recording.seconds, 6)
+        return text
+
+    def _row(self, box: list[str], place: list[str], label: list[str], clock: str) -> str:
+        cells = [*box, *place, *label] if self.layout.named else [*box, *label]
+        return tsv_text([[*cells, clock] if self.layout.clock else cells], quoting=False)
 
 
-def text_parts(kind: OutputFormat, recordings: RecordingEvents, layout: TableLayout) -> Iterator[str]:
-    """A file's text, row by row."""
-    match kind:
-        case "tsv":
-            return (tsv_text([row]) for row in _dcase_rows(recordings, layout))
-        case "csv":
-            return (csv_text([row]) for row in _dcase_rows(recordings, layout._replace(confidence=True)))
-        case "json":
-            return json_parts(recordings, layout)
-        case "audacity":
-            return (tsv_text([row], quoting=False) for row in _audacity_rows(recordings))
-        case "raven":
-            return (tsv_text([row], quoting=False) for row in _raven_rows(recordings, layout))
+class JsonWriter(Writer):
+    ENDING = ".json"
+
+    def __init__(self, layout: TableLayout) -> None:
+        super().__init__(layout)
+        self._separator = ""
+
+    def header(self) -> str:
+        return '{\n "recordings": ['
+
+    def recording(self, recording: AnnotatedRecording) -> str:
+        fields = self.name_fields(recording) | {"seconds": round(recording.seconds, 3)}
+        fields["events"] = [self.event_fields(recording, event) for event in recording.events]
+        if recording.tags is not None:
+            fields["tags"] = list(recording.tags)
+        separator, self._separator = self._separator, ","
+        return separator + f"\n{json.dumps(fields, ensure_ascii=False, indent=1)}".replace("\n", "\n  ")
+
+    def footer(self) -> str:
+        return "\n ]\n}\n"
+
+    def name_fields(self, recording: AnnotatedRecording) -> dict[str, object]:
+        return (
+            {"file": recording.name, "start": recording.clock_time()} if recording.start else {"file": recording.name}
+        )
+
+    def event_fields(self, recording: AnnotatedRecording, event: Event) -> dict[str, object]:
+        onset, offset = map(float, time_texts(event, self.layout.exact))
+        fields: dict[str, object] = {"onset": onset, "offset": offset, "label": event.label}
+        fields["confidence"] = round(event.confidence, 3)
+        if event.high_hz:
+            fields |= {"low_hz": round(event.low_hz, 1), "high_hz": round(event.high_hz, 1)}
+        if self.layout.channels:
+            fields["channel"] = event.channel
+        if recording.start:
+            fields["clock_time"] = recording.clock_time(event.onset)
+        return fields
+
+
+WRITERS: dict[OutputFormat, type[Writer]] = {
+    "tsv": TsvWriter,
+    "csv": CsvWriter,
+    "json": JsonWriter,
+    "audacity": AudacityWriter,
+    "raven": RavenWriter,
+}
 
 
 def render(
@@ -158,41 +238,8 @@ def render(
     exact: bool = False,
     named: bool = False,
 ) -> str:
-    """A whole file's text; see `Layout`. A Raven table of several recordings always names them."""
+    """Returns a whole file's text; see `TableLayout`. A Raven table of several recordings always names them."""
     weak = [recording.tags is not None for recording in recordings]
     layout = TableLayout(confidence, exact, named or len(weak) > 1, timed=not (weak and all(weak)), tagged=any(weak))
-    return "".join(text_parts(kind, [(recording, recording.events) for recording in recordings], layout))
-
-
-def _json_event(recording: AnnotatedRecording, event: Event, layout: TableLayout) -> dict[str, object]:
-    return (
-        dict(zip(("onset", "offset"), map(float, time_texts(event, layout.exact)), strict=True))
-        | {"label": event.label, "confidence": round(event.confidence, 3)}
-        | ({"low_hz": round(event.low_hz, 1), "high_hz": round(event.high_hz, 1)} if event.high_hz else {})
-        | ({"channel": event.channel} if layout.channels else {})
-        | ({"clock_time": recording.clock_time(event.onset)} if recording.start else {})
-    )
-
-
-def _json_name(recording: AnnotatedRecording) -> dict[str, object]:
-    return {"file": recording.name, **({"start": recording.clock_time()} if recording.start else {})}
-
-
-def json_parts(recordings: RecordingEvents, layout: TableLayout) -> Iterator[str]:
-    yield '{\n "recordings": ['
-    for at, (recording, events) in enumerate(recordings):
-        fields = _json_name(recording) | {"seconds": round(recording.seconds, 3)}
-        fields["events"] = [_json_event(recording, event, layout) for event in events]
-        fields |= {} if recording.tags is None else {"tags": list(recording.tags)}
-        yield "," * bool(at) + f"\n{json.dumps(fields, ensure_ascii=False, indent=1)}".replace("\n", "\n  ")
-    yield "\n ]\n}\n"
-
-
-def growing_json(
-    recording: AnnotatedRecording, events: Iterable[Event], layout: TableLayout, seconds: Callable[[], float]
-) -> Iterator[str]:
-    """A whole line for each event, and the recording's length once that is known."""
-    yield '{"recordings": [' + json.dumps(_json_name(recording))[:-1] + ', "events": [\n'
-    for at, event in enumerate(events):
-        yield ("," if at else " ") + json.dumps(_json_event(recording, event, layout), ensure_ascii=False) + "\n"
-    yield f'], "seconds": {round(seconds(), 3)}}}]}}\n'
+    writer = WRITERS[kind](layout)
+    return writer.header() + "".join(map(writer.recording, recordings)) + writer.footer()

@@ -1,146 +1,282 @@
-"""The `detect` stage, for recordings and for live sound."""
+"""`modsed detect`, for recordings and for live sound."""
 
-import math
-from collections.abc import Mapping, Sequence
+import io
+from collections.abc import Sequence
+from contextlib import closing, nullcontext
+from dataclasses import KW_ONLY, dataclass, field
+from functools import partial
 from pathlib import Path
-from typing import IO, TextIO
+from typing import IO, TYPE_CHECKING, Annotated, Literal, TextIO
 
-from modsed_cli.annotations.writers import FORMAT_BY_ENDING, OutputFormat
-from modsed_cli.audio.clock import clock_from
+from modsed_cli.annotations.writers import FORMAT_BY_ENDING, WRITERS, AnnotatedRecording, OutputFormat, TableLayout
+from modsed_cli.api.options import ClockOptions, Option, Plain, Postprocess, Replace, RunOptions, Runs, Workers, takes
+from modsed_cli.audio.finding import AudioFile, find_recordings, is_audio
 from modsed_cli.audio.pipe import Pipe
-from modsed_cli.config.settings import Method
-from modsed_cli.core.caller import option, require_choice, require_within
+from modsed_cli.core.caller import option
 from modsed_cli.core.errors import UsageError
-from modsed_cli.core.logs import Hook, log, reports_progress
-from modsed_cli.inference.run import Run, RunLike
-from modsed_cli.inference.selection import Selection
-from modsed_cli.storage.outputs import target_of
-from modsed_cli.surveys.clips import ClipChoice
-from modsed_cli.surveys.detection import Detections, detect_all
-from modsed_cli.surveys.live import Listener
-from modsed_cli.surveys.request import Channel, Request, wants_clock
+from modsed_cli.core.logs import log, progress
+from modsed_cli.storage import outputs
+from modsed_cli.storage.append_log import Journal
+from modsed_cli.storage.file_hashes import recording_hashes
+
+if TYPE_CHECKING:
+    from modsed_cli.inference.run import Run
+    from modsed_cli.inference.selection import Selection
+    from modsed_cli.surveys.live import Listener
+
+PerClass = Annotated[int | None, Option("Cut only these N clips of each class.", "N", least=1)]
 
 
-@reports_progress
-def detect(
-    audio: str | Path | Sequence[str | Path],
-    run: RunLike = None,
-    *,
-    out: str | Path | None = None,
-    output: TextIO | None = None,
-    format: OutputFormat | None = None,
-    channel: Channel = None,
-    classes: str | Sequence[str] = (),
-    threshold: float | None = None,
-    class_thresholds: Mapping[str, float] | None = None,
-    precision: float | None = None,
-    merge_gap: float | None = None,
-    min_duration: float = 0,
-    postprocess: Method | None = None,
-    confidence: bool = False,
-    clock: bool = False,
-    time_pattern: str | None = None,
-    timezone: str | None = None,
-    recorder_timezone: str | None = None,
-    clips: str | Path | None = None,
-    padding: float = 0.5,
-    most_confident: int | None = None,
-    least_confident: int | None = None,
-    scores: str | Path | None = None,
-    plot: bool = False,
-    workers: int = 1,
-    force: bool = False,
-    project: str | Path = ".",
-    plain: bool = False,
-    device: str | None = None,
-    progress: Hook | None = None,
-) -> Detections:
+def _channel(text: str) -> int | str:
+    if text.lower() in ("each", "all"):
+        return "each"
+    if not text.isdecimal() or not int(text):
+        raise UsageError(f"--channel takes a number from 1 up, or each; not '{text}'.")
+    return int(text)
+
+
+@dataclass(kw_only=True)
+class SelectionOptions(RunOptions):
+    """Which events are wanted."""
+
+    channel: Annotated[
+        int | Literal["each"] | None, Option("From 1; by default channels are averaged.", "N|each", 1, parse=_channel)
+    ] = None
+    classes: Annotated[Sequence[str], Option("Keep only this class. Repeat it for several.", "NAME")] = ()
+    threshold: Annotated[float | None, Option("For all classes, in place of the tuned ones.", least=0, most=1)] = None
+    class_thresholds: Annotated[dict[str, float] | None, Option("For single classes.", least=0, most=1)] = None
+    precision: Annotated[
+        float | None, Option("Take thresholds at which this share was right on validation.", least=0, most=1)
+    ] = None
+    merge_gap: Annotated[float | None, Option("Join a class's events across gaps up to this long.", "SECONDS", 0)] = (
+        None
+    )
+    min_duration: Annotated[float, Option("Drop shorter events, after merging.", "SECONDS", least=0)] = 0
+    postprocess: Postprocess = None
+    plain: Plain = False
+
+    def check(self) -> None:
+        super().check()
+        if self.precision is not None and self.threshold is not None:
+            raise UsageError(f"Give {option('precision')} or one {option('threshold')} for all classes, not both.")
+
+    def selection(self, run: "Run") -> "Selection":
+        from modsed_cli.inference.selection import Selection, choose_thresholds
+
+        own = self.class_thresholds or {}
+        thresholds = choose_thresholds(run, self.postprocess, self.classes, own, self.precision, self.threshold)
+        return Selection(thresholds, self.postprocess, self.channel, self.merge_gap, self.min_duration)
+
+
+@dataclass(kw_only=True)
+class TableOptions(SelectionOptions, ClockOptions):
+    """How the events are written."""
+
+    format: Annotated[OutputFormat | None, Option("By default tsv, or as --out ends.")] = None
+    confidence: Annotated[bool, Option("Add a confidence column to the TSV.")] = False
+    clock: Annotated[bool, Option("Add a column with each event's clock time.")] = False
+
+    @property
+    def kind(self) -> OutputFormat:
+        return self.format or "tsv"
+
+    def check(self) -> None:
+        super().check()
+        self.recorder_clock()
+        if self.kind == "audacity" and (self.channel == "each" or self.clock):
+            raise UsageError("The audacity format has no place for channels or clock times. Choose another.")
+
+    def layout(self, named: bool = False) -> TableLayout:
+        """Returns the table's columns. A pattern or a zone asks for clock times too."""
+        clock = self.clock or bool(self.time_pattern or self.timezone or self.recorder_timezone)
+        channels = self.channel == "each"
+        return TableLayout(self.confidence, named=named, channels=channels, clock=clock and self.kind != "audacity")
+
+    def note_unknown_bands(self, run: "Run") -> None:
+        if self.kind == "raven" and not run.bands:
+            log.info("This run does not know its classes' frequency ranges, so the boxes span the whole band.")
+
+
+@dataclass
+class DetectOptions(TableOptions):
+    audio: Annotated[
+        Sequence[Path], Option("Audio or video files, folders of them, or - for a stream on stdin.", is_argument=True)
+    ]
+    run: Runs = None
+    _: KW_ONLY
+    out: Annotated[
+        str | Path | None, Option("A file or, without an ending, a folder with a file per recording.", "PATH")
+    ] = None
+    output: TextIO | None = None
+    clips: Annotated[Path | None, Option("Cut events out, into a folder for each class.", "DIR")] = None
+    padding: Annotated[float, Option("Sound on each side of a clip.", "SECONDS", least=0)] = 0.5
+    most_confident: PerClass = None
+    least_confident: PerClass = None
+    scores: Annotated[Path | None, Option("Also write frame scores, as DCASE files.", "DIR")] = None
+    plot: Annotated[bool, Option("Draw each recording, beside --out or in plots/.")] = False
+    workers: Workers = None
+    force: Replace = False
+
+    def __post_init__(self) -> None:
+        target, is_folder = outputs.target_of(self.out)
+        self.table: Path | None = None if is_folder else target
+        self.folder: Path | None = target if is_folder else None
+        super().__post_init__()
+
+    @property
+    def kind(self) -> OutputFormat:
+        target = self.table or self.folder
+        return self.format or FORMAT_BY_ENDING.get(target.suffix.lower() if target else "", "tsv")
+
+    @property
+    def plots(self) -> Path | None:
+        if not self.plot:
+            return None
+        return self.folder or (self.table.parent if self.table else Path("plots"))
+
+    def check(self) -> None:
+        super().check()
+        if not self.clips and (self.most_confident or self.least_confident or self.padding != DetectOptions.padding):
+            names = f"{option('most_confident')}, {option('least_confident')} and {option('padding')}"
+            raise UsageError(f"{names} are for clips. Add {option('clips', 'DIR')}.")
+        if self.table and is_audio(self.table):
+            raise UsageError(f"{self.table} names an audio file. Name a table or a folder for the results.")
+        out = self.table or self.folder
+        if self.scores and self.kind == "tsv" and out and out.resolve() == self.scores.resolve():
+            raise UsageError("Scores and events need different folders, since their files have the same names.")
+        if self.clips and any(given.resolve().is_relative_to(self.clips.resolve()) for given in self.audio):
+            raise UsageError(f"{self.clips} holds the recordings. Give the clips a folder of their own.")
+
+
+@dataclass
+class LiveOptions(SelectionOptions):
+    stream: IO[bytes] | Pipe
+    run: Runs = None
+
+
+@dataclass
+class Detections:
+    heard: int = 0  # recordings that the network ran on
+    cached: int = 0  # recordings whose result an earlier command had stored
+    undated: int = 0
+    events: int = 0
+    clips: int = 0
+    failed: int = 0  # recordings that could not be read, and files that were kept; the log names each
+    text: str = ""  # the table, if it had nowhere else to go
+    recordings: list[AnnotatedRecording] = field(default_factory=list)  # likewise; a survey would not fit in memory
+    plots: Path | None = None
+
+    def count(self, found: AnnotatedRecording, cached: bool, kept: bool) -> None:
+        self.heard += not cached
+        self.cached += cached
+        self.undated += not found.start
+        self.events += len(found.events)
+        self.failed += kept
+
+
+@takes(DetectOptions)
+def detect(options: DetectOptions) -> Detections:
     """Finds the events in files and folders. They go to the path `out`, the open file `output`, or else the result.
 
     With several `workers`, a script must keep its work under `if __name__ == "__main__"`.
     """
-    require_choice("format", format, OutputFormat)
-    require_within(0, math.inf, padding=padding)
-    require_within(1, math.inf, most_confident=most_confident, least_confident=least_confident, workers=workers)
-    if (most_confident or least_confident) and not clips:
-        limits = f"{option('most_confident')} and {option('least_confident')}"
-        raise UsageError(f"{limits} choose among clips. Add {option('clips', 'DIR')}.")
-    (target, is_folder), times = target_of(out), clock_from(time_pattern, timezone, recorder_timezone)
-    plots = (target if is_folder else target.parent) if target else Path("plots")
-    kind = format or FORMAT_BY_ENDING.get(target.suffix.lower() if target else "", "tsv")
-    request = Request(
-        kind,
-        target,
-        is_folder,
-        channel,
-        _selection(channel, classes, threshold, class_thresholds, precision, merge_gap, min_duration, postprocess),
-        confidence,
-        times,
-        wants_clock(clock, kind, times),
-        Path(scores) if scores else None,
-        plots if plot else None,
-        ClipChoice(Path(clips), padding, most_confident, least_confident) if clips else None,
-        force,
-    )
-    run = Run.given(run, project, plain, device)
-    request.note_unknown_bands(run)
-    inputs = [Path(each) for each in ([audio] if isinstance(audio, str | Path) else audio)]
-    done = detect_all(run, inputs, request, output=output, workers=workers)
-    if done.recalled:
-        log.info(f"Heard {done.heard} new recording(s); {done.recalled} had been heard before.")
-    if request.clock_column and done.undated:
+    from modsed_cli.inference.workers import in_order
+    from modsed_cli.surveys.clips import ClipChoice, ClipWriter
+    from modsed_cli.surveys.detection import Detected, DetectionCache, Failure, detect_recording
+    from modsed_cli.surveys.output_files import DetectionTable, RecordingFiles, journal_for
+
+    run, recordings = options.load(options.run, options.plain), find_recordings(options.audio)
+    if WRITERS[options.kind].ONE_RECORDING and len(recordings) > 1 and not options.folder:
+        raise UsageError(f"The {options.kind} format holds one recording a file. Pass {option('out', 'FOLDER')}.")
+    options.note_unknown_bands(run)
+    selection, clock, out = options.selection(run), options.recorder_clock(), options.table or options.folder
+    force_table = options.force or _is_blank(options.table)
+    if options.table and not force_table and not outputs.is_untouched(options.table):
+        outputs.check(options.table, detection=True)
+    result, text = Detections(plots=options.plots), io.StringIO()
+
+    def label_file(recording: AudioFile) -> Path | None:
+        return options.folder / f"{recording.stem}{WRITERS[options.kind].ENDING}" if options.folder else None
+
+    def job_for(recording: AudioFile) -> tuple[RecordingFiles, Detected | Failure | None]:
+        """Returns a recording's files, and its result if that is known without running the network."""
+        writes = out or options.scores or options.plots or options.clips
+        hashes = recording_hashes(recording.path, journal) if writes else []
+        own = RecordingFiles(recording, hashes, options.scores, options.plots, options.channel == "each", options.force)
+        try:
+            if hashes and (path := label_file(recording)) and outputs.is_untouched(path):
+                outputs.check(path, options.force, source=[hashes], detection=True)
+        except outputs.OtherSource as error:  # the file is that of another recording of this name
+            return own, Failure(str(error))
+        return own, cache.get(own)
+
+    with journal_for(out, is_folder=bool(options.folder)) as journal, progress("detect", len(recordings)) as advance:
+        cache, table, clips = DetectionCache(journal, run, selection), None, None
+        if options.clips:
+            choice = ClipChoice(options.clips, options.padding, options.most_confident, options.least_confident)
+            clips = ClipWriter(choice, journal, options.force)
+        if not options.folder:
+            if not force_table:
+                _require_same_recordings(options.table, recordings, journal)
+            layout = options.layout(named=len(recordings) > 1 or any(given.is_dir() for given in options.audio))
+            table = DetectionTable(options.table or options.output or text, options.kind, layout, force_table)
+        work = partial(detect_recording, selection=selection)
+        results = in_order(work, run, map(job_for, recordings), len(recordings), options.workers)
+
+        with table or nullcontext(), closing(results):
+            for own, detected in results:
+                advance()
+                if isinstance(detected, Failure):
+                    log.error(detected.message)
+                    result.failed += 1
+                    continue
+                cache.put(own, detected)
+                found = detected.annotated(own.recording, selection, clock)
+                if options.kind == "raven":
+                    found = found._replace(events=[run.with_band(event, found.top_hz) for event in found.events])
+                if table:
+                    table.add(found, own.hashes)
+                if path := label_file(own.recording):
+                    with own.unless_kept(), DetectionTable(path, options.kind, options.layout(), options.force) as file:
+                        file.add(found, own.hashes)
+                if clips:
+                    clips.offer(own.recording, own.hashes, found.events)
+                if not (out or options.output):
+                    result.recordings.append(found)
+                result.count(found, detected.cached, kept=own.kept or detected.kept)
+        if clips:
+            clips.finish()
+            result.clips, result.failed = clips.cut, result.failed + clips.failed
+
+    result.text = text.getvalue()
+    if result.cached:
+        log.info(f"Heard {result.heard} new recording(s); {result.cached} had been heard before.")
+    if options.layout().clock and result.undated:
         log.warning(
-            f"{done.undated} recording(s) have no clock time. {option('time_pattern')} says how their names give it."
+            f"{result.undated} recording(s) have no clock time. {option('time_pattern')} says how their names give it."
         )
-    return done
+    return result
 
 
-def detect_live(
-    stream: IO[bytes] | Pipe,
-    run: RunLike = None,
-    *,
-    channel: Channel = None,
-    classes: str | Sequence[str] = (),
-    threshold: float | None = None,
-    class_thresholds: Mapping[str, float] | None = None,
-    precision: float | None = None,
-    merge_gap: float | None = None,
-    min_duration: float = 0,
-    postprocess: Method | None = None,
-    project: str | Path = ".",
-    plain: bool = False,
-    device: str | None = None,
-    progress: Hook | None = None,
-) -> Listener:
-    """Iterate over the result, for each event of a stream as soon as it is final. `stream` should be unbuffered.
+def _is_blank(table: Path | None) -> bool:
+    """Returns whether a table was made to be filled, as by mktemp. An empty label track says that there is no event."""
+    return bool(table and table.is_file() and not table.stat().st_size and table.suffix.lower() != ".txt")
 
-    `progress` is told the seconds that have been heard, of a total of 0.
+
+def _require_same_recordings(table: Path | None, recordings: Sequence[AudioFile], journal: Journal) -> None:
+    """Refuses, before any work, to replace a table that covers other recordings."""
+    if table and table.is_file():
+        outputs.check(table, source=[recording_hashes(each.path, journal) for each in recordings], detection=True)
+
+
+@takes(LiveOptions)
+def detect_live(options: LiveOptions) -> "Listener":
+    """Returns an iterable of a stream's events, each as soon as it is final. `stream` should be unbuffered.
+
+    `progress` is told the seconds that have been scored, of a total of 0.
     """
-    selection = _selection(
-        channel, classes, threshold, class_thresholds, precision, merge_gap, min_duration, postprocess
-    )
-    pipe = stream if isinstance(stream, Pipe) else Pipe(stream)
-    return Listener(Run.given(run, project, plain, device), pipe, selection, channel, progress)
+    pipe = options.stream if isinstance(options.stream, Pipe) else Pipe(options.stream)
+    from modsed_cli.surveys.live import Listener
 
-
-def _selection(
-    channel: Channel,
-    classes: str | Sequence[str],
-    threshold: float | None,
-    class_thresholds: Mapping[str, float] | None,
-    precision: float | None,
-    merge_gap: float | None,
-    min_duration: float,
-    postprocess: Method | None,
-) -> Selection:
-    if channel not in (None, "each") and not (isinstance(channel, int) and channel >= 1):
-        raise UsageError(f"{option('channel')} takes a number from 1 up, or each; not '{channel}'.")
-    require_choice("postprocess", postprocess, Method)
-    for each in (threshold, *(class_thresholds or {}).values()):
-        require_within(0, 1, threshold=each)
-    require_within(0, 1, precision=precision)
-    require_within(0, math.inf, merge_gap=merge_gap, min_duration=min_duration)
-    if precision is not None and threshold is not None:
-        raise UsageError(f"Give {option('precision')} or one {option('threshold')} for all classes, not both.")
-    names = [classes] if isinstance(classes, str) else classes
-    return Selection(names, threshold, class_thresholds or {}, precision, merge_gap, min_duration, postprocess)
+    run = options.load(options.run, options.plain)
+    return Listener(run, pipe, options.selection(run), options.progress)

@@ -1,107 +1,129 @@
-"""The `experiment` stage, and its preview."""
+"""`modsed experiment`, and its dry run."""
 
-import math
+from dataclasses import KW_ONLY, dataclass
 from datetime import timedelta
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, Annotated, NamedTuple
 
-import torch
-
-from modsed_cli.analysis.scoring import HeldOutSplit
-from modsed_cli.config.project import Project, ProjectLike
-from modsed_cli.config.schema import Tables
-from modsed_cli.core.caller import option, require_choice, require_within
+from modsed_cli.api.options import (
+    HERE,
+    Device,
+    DropEmpty,
+    Option,
+    ProjectFolder,
+    SettingsOptions,
+    Steps,
+    numbers,
+    takes,
+)
+from modsed_cli.config.project import HeldOutSplit, Project
+from modsed_cli.core.caller import option
 from modsed_cli.core.errors import ModsedError
-from modsed_cli.core.logs import Hook, log, reports_progress
-from modsed_cli.data.corpus import Corpus
-from modsed_cli.experiments import cost, results
-from modsed_cli.experiments.grid import read_grid
-from modsed_cli.experiments.plan import plan
-from modsed_cli.experiments.workers import run_all, worker_slots
-from modsed_cli.reporting.tables import TextTable
-from modsed_cli.runtime.runtime import Runtime
-from modsed_cli.training.job import restoring_globals
+from modsed_cli.core.logs import log
+
+if TYPE_CHECKING:
+    from modsed_cli.experiments.grid import ExperimentGrid
+    from modsed_cli.experiments.results import RowResult
+    from modsed_cli.reporting.tables import TextTable
+
+FILE_HELP = "A TOML grid, or table1, table2, table3, table4, figure4, cutoffs, strf-table1 or recipes."
+
+
+@dataclass
+class ExperimentOptions(SettingsOptions):
+    file: Annotated[str | Path, Option(FILE_HELP, is_argument=True)]
+    _: KW_ONLY
+    seeds: Annotated[
+        list[int] | None, Option("In place of the grid's.", "SEED,...", parse=numbers("--seeds", int, "0,1,2"))
+    ] = None
+    steps: Steps = None
+    embeddings: Annotated[str | None, Option("For the rows that use any.", "NAME_OR_FOLDER")] = None
+    split: Annotated[HeldOutSplit, Option("Choose settings on validation.")] = "test"
+    drop_empty: DropEmpty = False
+    jobs: Annotated[int | None, Option("Trainings at a time; by default one per GPU or core.", least=1)] = None
+    project: ProjectFolder = HERE
+    device: Device = None
+
+    def project_and_grid(self) -> tuple[Project, "ExperimentGrid"]:
+        project = self.open(self.project)
+        from modsed_cli.experiments.grid import read_grid
+
+        if self.steps is not None:
+            project = project.overridden({"finetune": {"steps": self.steps}})
+        return project, read_grid(str(self.file)).varied(self.seeds, self.embeddings)
 
 
 class Tabulated(NamedTuple):
     title: str
-    rows: list[results.RowResult]
-    table: TextTable
+    rows: list["RowResult"]
+    table: "TextTable"
     folder: Path  # with the tables and by-class.png
 
 
-@reports_progress
-def experiment(
-    file: str | Path,
-    *,
-    seeds: list[int] | None = None,
-    embeddings: str | None = None,
-    split: HeldOutSplit = "test",
-    drop_empty: bool = False,
-    jobs: int | None = None,
-    settings: Tables | None = None,
-    project: ProjectLike = ".",
-    device: str | None = None,
-    progress: Hook | None = None,
-) -> Tabulated:
+@takes(ExperimentOptions)
+def experiment(options: ExperimentOptions) -> Tabulated:
     """Trains and scores what is missing of a grid, which is a TOML file or the name of a built-in one."""
-    require_choice("split", split, HeldOutSplit)
-    require_within(1, math.inf, jobs=jobs)
-    project, grid = Project.given(project, settings), read_grid(str(file)).varied(seeds, embeddings)
-    folder = project.work / "experiments" / (Path(file).stem + ("-validation" if split == "validation" else ""))
-    runtime = Runtime.best(device=device)
-    if split == "test" and not project.has_test:
+    project, grid = options.project_and_grid()
+    from modsed_cli.data.corpus import Corpus
+    from modsed_cli.experiments import results, workers
+    from modsed_cli.experiments.plan import plan
+    from modsed_cli.runtime.runtime import Runtime
+
+    name, runtime = Path(options.file).stem, Runtime.best(device=options.device)
+    folder = project.work / "experiments" / (f"{name}-validation" if options.split == "validation" else name)
+    if options.split == "test" and not project.has_test:
         raise ModsedError(
             f"The project has no test split. Add one to modsed.toml, or pass {option('split', 'validation')}."
         )
-    corpus, _ = Corpus.compute(project)
-    planned, slots = plan(project, grid, corpus), worker_slots(jobs, device or runtime.device.type)
-    run_all("encoders", planned.encoders, slots, folder / "logs")
-    run_all("runs", planned.runs, slots, folder / "logs")
-    found = results.collect(project, grid, planned, split, drop_empty, runtime)
+    planned = plan(project, grid, Corpus.compute(project)[0])
+    slots = workers.worker_slots(options.jobs, options.device or runtime.device.type)
+    workers.run_all("encoders", planned.encoders, slots, folder / "logs")
+    workers.run_all("runs", planned.runs, slots, folder / "logs")
+    found = results.collect(project, grid, planned, options.split, options.drop_empty, runtime)
     results.write(folder, found, grid.metrics)
     if note := results.footnote(found):
         log.warning(note)
     return Tabulated(grid.title, found, results.summary_rows(found), folder)
 
 
-@reports_progress
-@restoring_globals()
-def preview_experiment(
-    file: str | Path,
-    *,
-    seeds: list[int] | None = None,
-    embeddings: str | None = None,
-    jobs: int | None = None,
-    settings: Tables | None = None,
-    project: ProjectLike = ".",
-    device: str | None = None,
-    progress: Hook | None = None,
-) -> tuple[TextTable, str]:
-    """What is left to train and, if the features are there to time a few steps on, how long that takes."""
-    require_within(1, math.inf, jobs=jobs)
-    project, grid = Project.given(project, settings), read_grid(str(file)).varied(seeds, embeddings)
-    runtime = Runtime.best(device=device)
+@takes(ExperimentOptions)
+def preview_experiment(options: ExperimentOptions) -> tuple["TextTable", str]:
+    """Returns a table of what is left to train, and a total. With features to time a few steps on, both give times."""
+    project, grid = options.project_and_grid()
+    import torch
+
+    from modsed_cli.data.corpus import Corpus
+    from modsed_cli.experiments import cost, workers
+    from modsed_cli.experiments.plan import plan
+    from modsed_cli.runtime.runtime import Runtime
+    from modsed_cli.training.job import restoring_globals
+
+    runtime = Runtime.best(device=options.device)
     try:
         corpus: Corpus | None = Corpus.open(project)
     except ModsedError as error:
         log.warning(f"The cost is not known yet. {error}")
         corpus = None
-    planned, slots = plan(project, grid, corpus), worker_slots(jobs, device or runtime.device.type)
+    planned = plan(project, grid, corpus)
+    slots = workers.worker_slots(options.jobs, options.device or runtime.device.type)
     groups = {f"pretrain {each.folder.name}": [each] for each in planned.encoders}
     groups |= {row.name: runs for row, runs in zip(grid.rows, planned.runs_by_row, strict=True)}
+
     rows, seconds = [["", "trainings", "to do", "steps each", "time each"]], 0.0
     counted: set[Path] = set()
     threads = torch.get_num_threads()
-    torch.set_num_threads(slots[0].threads)
-    for name, trainings in groups.items():
-        to_do = [each for each in trainings if not each.finished and each.folder not in counted]
-        counted.update(each.folder for each in to_do)
-        each = cost.measure(corpus, to_do[0], runtime) if corpus and to_do else None
-        seconds += each.seconds * len(to_do) if each else 0
-        price = [str(each.steps), str(timedelta(seconds=round(each.seconds)))] if each else ["", ""]
-        rows.append([name, str(len(trainings)), str(len(to_do)), *price])
-    torch.set_num_threads(threads)
+    with restoring_globals():
+        torch.set_num_threads(slots[0].threads)
+        for name, trainings in groups.items():
+            to_do = [each for each in trainings if not each.finished and each.folder not in counted]
+            counted.update(each.folder for each in to_do)
+            price = ["", ""]
+            if corpus and to_do:
+                one = cost.measure(corpus, to_do[0], runtime)
+                seconds += one.seconds * len(to_do)
+                price = [str(one.steps), str(timedelta(seconds=round(one.seconds)))]
+            rows.append([name, str(len(trainings)), str(len(to_do)), *price])
+        torch.set_num_threads(threads)
     total = f"{len(counted)} training(s) to do, {len(slots)} at a time"
     time = timedelta(seconds=round(seconds / max(min(len(slots), len(counted)), 1)))
     return rows, total + (f": about {time}, without validation and scoring." if seconds else ".")

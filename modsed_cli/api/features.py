@@ -1,35 +1,37 @@
-"""The `features` stage."""
+"""`modsed features`."""
 
+from dataclasses import KW_ONLY, dataclass
 from pathlib import Path
 from typing import NamedTuple
 
-from modsed_cli.config.project import Project, ProjectLike
-from modsed_cli.config.schema import Tables
-from modsed_cli.core.logs import Hook, reports_progress
-from modsed_cli.data.corpus import Corpus
+from modsed_cli.api.options import HERE, Memory, ProjectFolder, SettingsOptions, takes
+from modsed_cli.config.project import Role
+
+
+@dataclass
+class FeaturesOptions(SettingsOptions):
+    project: ProjectFolder = HERE
+    _: KW_ONLY
+    memory: Memory = None
 
 
 class Computed(NamedTuple):
     folder: Path
+    roles: dict[str, Role]  # by split
     seconds: dict[str, list[float]]  # by split, the length of each recording that could be read
     computed: int
     up_to_date: int
     failed: dict[Path, str]  # with the reasons
 
 
-@reports_progress
-def features(
-    project: ProjectLike = ".",
-    *,
-    settings: Tables | None = None,
-    memory: float | None = None,
-    progress: Hook | None = None,
-) -> Computed:
+@takes(FeaturesOptions)
+def features(options: FeaturesOptions) -> Computed:
     """Computes the log-mels that the project lacks, within `memory` GB."""
-    project = Project.given(project, settings)
-    corpus, done = Corpus.compute(project, memory)
-    seconds = {
-        name: [each.entry.seconds for each in corpus.recordings if each.split == name] for name in project.file.splits
-    }
+    project = options.open(options.project)
+    from modsed_cli.data.corpus import Corpus
+
+    corpus, done = Corpus.compute(project, options.memory)
+    roles = {name: split.role for name, split in project.file.splits.items()}
+    seconds = {name: [each.entry.seconds for each in corpus.recordings if each.split == name] for name in roles}
     failed = {path: entry.failure for path, entry in done.entries.items() if entry.failure}
-    return Computed(done.store.folder, seconds, done.computed, len(done.entries) - done.computed, failed)
+    return Computed(done.store.folder, roles, seconds, done.computed, len(done.entries) - done.computed, failed)

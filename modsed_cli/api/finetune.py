@@ -1,37 +1,64 @@
-"""The `finetune` stage."""
+"""`modsed finetune`."""
 
-from collections.abc import Mapping
+from dataclasses import KW_ONLY, dataclass
 from pathlib import Path
+from typing import Annotated
 
-from modsed_cli.config.project import Project, ProjectLike
+from modsed_cli.api.options import HERE, Option, ProjectFolder, TrainingOptions, numbers, takes
 from modsed_cli.config.recipes import merge
-from modsed_cli.config.schema import Tables
-from modsed_cli.core.logs import Hook, reports_progress
-from modsed_cli.training.configuration import configured, refuse_unused
-from modsed_cli.training.finetune import train_run
-from modsed_cli.training.job import JobOptions, restoring_globals
+from modsed_cli.config.settings import Init, LatentBand, RecipeName
+
+MODEL_HELP = "pyramid, multi-crnn, baseline, tb-strfnet, plain-branch, task4b-baseline, or a plug-in's."
 
 
-@reports_progress
-@restoring_globals()
-def finetune(
-    project: ProjectLike = ".",
-    *,
-    name: str | None = None,
-    encoders: Mapping[float, Path] | None = None,
-    settings: Tables | None = None,
-    memory: float | None = None,
-    plain: bool = False,
-    force: bool = False,
-    device: str | None = None,
-    progress: Hook | None = None,
-    **choices: object,
-) -> Path:
-    """Trains a detector on each fold, and returns the run's folder.
+@dataclass
+class FinetuneOptions(TrainingOptions):
+    TABLE = "finetune"
+    project: ProjectFolder = HERE
+    _: KW_ONLY
+    recipe: Annotated[RecipeName | None, Option("auto follows your data; best is the paper's with additions.")] = None
+    lags: Annotated[
+        list[int] | None,
+        Option(
+            "Finetune the pretrained encoders with TCL: a lag for each.",
+            "FRAMES,...",
+            parse=numbers("--lags", int, "8,4,2"),
+        ),
+    ] = None
+    fc: Annotated[
+        list[float] | None,
+        Option(
+            "Finetune the encoders that were pretrained at these cutoffs.",
+            "HZ,...",
+            parse=numbers("--fc", float, "0.8,4"),
+        ),
+    ] = None
+    init: Annotated[Init | None, Option("What the encoders start from.")] = None
+    band: Annotated[LatentBand | None, Option("Which half of each latent is used.")] = None
+    model: Annotated[str | None, Option(MODEL_HELP, "NAME")] = None
+    head: Annotated[str | None, Option("events counts repeats, and frames is the papers'.", "NAME")] = None
+    strf: Annotated[bool | None, Option("Add the STRF branch as one more encoder.")] = None
+    dynamic_conv: Annotated[bool | None, Option("Use frequency dynamic convolution.")] = None
+    pcen: Annotated[bool | None, Option("Add multi-rate PCEN input channels.")] = None
+    embeddings: Annotated[str | None, Option("A pretrained model as a branch.", "NAME_OR_FOLDER")] = None
+    embeddings_only: Annotated[bool | None, Option("Leave out the other branches.")] = None
+    tune_layers: Annotated[int | None, Option("Also train this many of its top layers.")] = None
+    name: Annotated[str | None, Option("The run's name; by default one made from its settings.")] = None
 
-    `choices` are keys of [finetune], such as `steps=500`. `encoders` replace the project's own, by cutoff.
+
+@takes(FinetuneOptions)
+def finetune(options: FinetuneOptions) -> Path:
+    """Trains a detector, or one on each fold, and returns the run's folder.
+
+    Any key of [finetune] is a keyword too, such as `dropout=0.1`.
     """
-    project = Project.given(project, settings, {"finetune": choices})
-    settled = configured(project)
-    refuse_unused(settled, merge(*project.flags))
-    return train_run(settled, JobOptions.here(plain, force, memory, device), name, encoders)
+    given = options.open(options.project)
+    from modsed_cli.training.configuration import configured, refuse_unused
+    from modsed_cli.training.finetune import train_run
+    from modsed_cli.training.job import JobOptions, restoring_globals
+
+    with restoring_globals():
+        job_options = JobOptions.here(options.plain, options.force, options.memory, options.device)
+        project = configured(given)
+        refuse_unused(project, merge(*given.flags))
+        return train_run(project, job_options, options.name)

@@ -1,47 +1,39 @@
-"""The `pretrain` stage."""
+"""`modsed pretrain`."""
 
-from collections.abc import Mapping
+from dataclasses import KW_ONLY, dataclass
 from pathlib import Path
+from typing import Annotated
 
-from modsed_cli.config.project import Project, ProjectLike
-from modsed_cli.config.schema import Tables
-from modsed_cli.core.logs import Hook, reports_progress
-from modsed_cli.data.corpus import Corpus
-from modsed_cli.storage import workspace
-from modsed_cli.training.job import JobOptions, restoring_globals
-from modsed_cli.training.pretrain import (
-    pretrain_encoder,
-    require_under_nyquist,
-)
+from modsed_cli.api.options import HERE, Option, ProjectFolder, TrainingOptions, numbers, takes
+from modsed_cli.config.settings import Objective, Prior
+from modsed_cli.core.caller import option
+from modsed_cli.core.errors import UsageError
 
 
-@reports_progress
-@restoring_globals()
-def pretrain(
-    project: ProjectLike = ".",
-    *,
-    into: Mapping[float, Path] | None = None,
-    settings: Tables | None = None,
-    memory: float | None = None,
-    plain: bool = False,
-    force: bool = False,
-    device: str | None = None,
-    progress: Hook | None = None,
-    **choices: object,
-) -> list[Path]:
-    """Trains an encoder for each cutoff and fold, and returns their folders: the project's own, or those of `into`.
+@dataclass
+class PretrainOptions(TrainingOptions):
+    TABLE = "pretrain"
+    project: ProjectFolder = HERE
+    _: KW_ONLY
+    fc: Annotated[
+        list[float] | None,
+        Option("A cutoff for each encoder; by default the project's.", "HZ,...", parse=numbers("--fc", float, "0.8,4")),
+    ] = None
+    prior: Annotated[Prior | None, Option("standard trains plain VAEs, one for each cutoff.")] = None
+    objective: Annotated[Objective | None, Option("filtered also filters the means before the decoder.")] = None
 
-    `choices` are keys of [pretrain], such as `fc=[0.8, 2.4]`.
+
+@takes(PretrainOptions)
+def pretrain(options: PretrainOptions) -> list[Path]:
+    """Trains an encoder for each cutoff and fold, and returns their folders.
+
+    Any key of [pretrain] is a keyword too, such as `batch=12`.
     """
-    project = Project.given(project, settings, {"pretrain": choices})
-    chosen, options = project.settings.pretrain, JobOptions.here(plain, force, memory, device)
-    if chosen.prior == "modulation":
-        require_under_nyquist(chosen.fc, project.grid)
-    corpus = Corpus.open(project)
-    kind = workspace.ENCODER_KINDS[chosen.prior]
-    folders = [into[fc] if into else workspace.encoder_folder(project, kind, fc) for fc in chosen.fc]
-    for fold in project.folds:
-        splits = corpus.divide(fold)
-        for fc, folder in zip(chosen.fc, folders, strict=True):
-            pretrain_encoder(corpus, splits, fc, workspace.in_fold(folder, fold), options)
-    return folders
+    project = options.open(options.project)
+    if options.objective and project.settings.pretrain.prior == "standard":
+        raise UsageError(f"{option('objective')} would have no effect: a plain VAE has no filters. Leave it out.")
+    from modsed_cli.training.job import JobOptions, restoring_globals
+    from modsed_cli.training.pretrain import pretrain_encoders
+
+    with restoring_globals():
+        return pretrain_encoders(project, JobOptions.here(options.plain, options.force, options.memory, options.device))

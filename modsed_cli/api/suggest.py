@@ -1,31 +1,48 @@
-"""The `suggest` stage: a run and a folder in, stretches out."""
+"""`modsed suggest`, and accepting what it wrote."""
 
 import math
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import KW_ONLY, dataclass, field
 from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal
 
-from modsed_cli.analysis.suggested_tracks import TrackFormat, write_tracks
-from modsed_cli.analysis.suggestions import Suggestion, pick, shortlist, shortlist_recording
-from modsed_cli.analysis.unlabelled_time import UnlabelledTime
+from modsed_cli.api.options import HERE, Option, RunOptions, Runs, Workers, takes
 from modsed_cli.audio.finding import AudioFile, find_recordings
-from modsed_cli.config.project import FILE_NAME, Project, ProjectLike
-from modsed_cli.core import logs, spans
-from modsed_cli.core.caller import option, require_choice
+from modsed_cli.config.project import FILE_NAME, Project
+from modsed_cli.core import files, spans
+from modsed_cli.core.caller import option
 from modsed_cli.core.errors import ModsedError, UsageError
-from modsed_cli.core.logs import Advance, Hook, log, reports_progress
-from modsed_cli.inference.run import Run, RunLike
-from modsed_cli.inference.workers import in_order
+from modsed_cli.core.logs import Advance, log, progress
+from modsed_cli.storage import outputs
+
+if TYPE_CHECKING:
+    from modsed_cli.analysis.suggestions import Suggestion
 
 CHOICE = 12  # for each class, so many times the wanted stretches are kept to choose from
 
 
 @dataclass
+class SuggestOptions(RunOptions):
+    folder: Annotated[Path, Option("The recordings.", is_argument=True)]
+    run: Runs = None
+    _: KW_ONLY
+    out: Annotated[Path | None, Option("For the tracks; best a new folder inside FOLDER.", "DIR")] = None
+    minutes: Annotated[float, Option("How much time to suggest.")] = 5
+    length: Annotated[float | None, Option("Of a stretch; by default the run's context.", "SECONDS")] = None
+    format: Annotated[Literal["audacity", "raven"], Option("Of the tracks.")] = "audacity"
+    workers: Workers = None
+
+    def check(self) -> None:
+        if self.out and self.out.exists() and not self.out.is_dir():
+            raise UsageError(f"{option('out')} takes a folder, and {self.out} is a file.")
+
+
+@dataclass
 class Suggestions:
     classes: tuple[str, ...]
-    stretches: list[Suggestion] = field(default_factory=list)  # the most useful first
+    stretches: list["Suggestion"] = field(default_factory=list)  # the most useful first
     tracks: dict[AudioFile, Path] = field(default_factory=dict)
     held_out: int = 0  # recordings that were passed over for the sake of validation or test
     failed: int = 0  # recordings that could not be read; the log names each
@@ -35,60 +52,65 @@ class Suggestions:
         return spans.length(each.span for each in self.stretches)
 
 
-@reports_progress
-def suggest(
-    folder: str | Path,
-    run: RunLike = None,
-    *,
-    out: str | Path | None = None,
-    minutes: float = 5,
-    length: float | None = None,
-    format: TrackFormat = "audacity",
-    project: ProjectLike = ".",
-    workers: int = 1,
-    device: str | None = None,
-    progress: Hook | None = None,
-) -> Suggestions:
-    """At most `minutes` of the folder's recordings, in stretches of `length` seconds; by default the run's context.
+@takes(SuggestOptions)
+def suggest(options: SuggestOptions) -> Suggestions:
+    """Chooses at most `minutes` of the folder's recordings to label next, in stretches of `length` seconds.
 
     It passes over time that has labels or earlier suggestions in `folder`, `out` or the project, and the project's
     held-out recordings. With `out`, the stretches are written there as tracks to correct.
     """
-    require_choice("format", format, TrackFormat)
-    folder, tracks, seconds = Path(folder), Path(out) if out else None, 60 * minutes
-    if tracks and tracks.exists() and not tracks.is_dir():
-        raise UsageError(f"{option('out')} takes a folder, and {tracks} is a file.")
-    home = project.folder if isinstance(project, Project) else Path(project)
-    run = Run.given(run, home, device=device)
-    opened = Project.given(project) if (home / FILE_NAME).exists() or home != Path() else None
-    if not opened:
+    from modsed_cli.analysis.suggested_tracks import write_tracks
+    from modsed_cli.analysis.suggestions import pick, shortlist, shortlist_recording
+    from modsed_cli.analysis.unlabelled_time import UnlabelledTime
+    from modsed_cli.inference.workers import in_order
+
+    run, folder, seconds = options.load(options.run), options.folder, 60 * options.minutes
+    project = Project.open(options.project) if options.project != HERE or Path(FILE_NAME).exists() else None
+    if not project:
         log.warning(
             f"There is no project here, so held-out recordings may be suggested. {option('project', 'DIR')} names one."
         )
     if not folder.is_dir():
         raise ModsedError(f"There is no folder {folder}.")
-    asked = run.grid.sizes.clip_seconds if length is None else length
+    length = run.grid.sizes.clip_seconds if options.length is None else options.length
     shortest = max(2 / run.grid.rate, 0.01)
-    if not all(shortest <= each < math.inf for each in (seconds, asked)):
+    if not all(shortest <= each < math.inf for each in (seconds, length)):
         raise UsageError(f"The time to suggest and a stretch's length must be finite, and at least {shortest:.3g} s.")
-    each_seconds = min(asked, seconds)
-    room = CHOICE * math.ceil(seconds / each_seconds)
-    time = UnlabelledTime(folder, find_recordings([folder]), opened, tracks)
-    result, detected = Suggestions(run.classes, held_out=time.held_out), Counter[str]()
+    length = min(length, seconds)
+    room = CHOICE * math.ceil(seconds / length)
 
-    def candidates(advance: Advance) -> Iterator[Suggestion]:
-        work, jobs = partial(shortlist_recording, seconds=each_seconds, room=room), ((each, None) for each in time.open)
-        for _, heard in in_order(work, run, jobs, len(time.open), workers):
-            if heard.failure:
-                log.error(heard.failure)
+    unlabelled = UnlabelledTime(folder, find_recordings([folder]), project, options.out)
+    result, detected = Suggestions(run.classes, held_out=unlabelled.held_out), Counter[str]()
+
+    def candidates(advance: Advance) -> Iterator["Suggestion"]:
+        work, jobs = partial(shortlist_recording, seconds=length, room=room), ((each, None) for each in unlabelled.open)
+        for _, found in in_order(work, run, jobs, len(unlabelled.open), options.workers):
+            if found.failure:
+                log.error(found.failure)
                 result.failed += 1
-            detected.update(heard.events)
-            yield from heard.stretches
+            detected.update(found.events)
+            yield from found.stretches
             advance()
 
-    with logs.progress("suggest", len(time.open)) as advance:
-        kept, examples = shortlist(candidates(advance), room), time.examples or detected
+    with progress("suggest", len(unlabelled.open)) as advance:
+        kept = shortlist(candidates(advance), room)
+    examples = unlabelled.examples or detected
     result.stretches = pick(kept, [examples[label] for label in run.classes], seconds)
-    if tracks:
-        result.tracks = write_tracks(run, result.stretches, tracks, format, time.label_names)
+    if options.out:
+        result.tracks = write_tracks(run, result.stretches, options.out, options.format, unlabelled.label_names)
     return result
+
+
+def accept(*tracks: str | Path) -> list[Path]:
+    """Makes tracks that a person found right count as theirs. Returns those that had been untouched.
+
+    Each gains an empty last line: a change that alters no label, and that goes with the file wherever it is copied.
+    """
+    paths = list(dict.fromkeys(map(Path, tracks)))
+    for path in paths:
+        if not path.is_file():
+            raise ModsedError(f"There is no track {path}. Name each file that you have checked.")
+    untouched = [path for path in paths if outputs.is_untouched_detection(path)]
+    for path in untouched:
+        files.write(path.resolve(), path.read_bytes() + b"\n")
+    return untouched

@@ -1,56 +1,65 @@
-"""The `summary` stage."""
+"""`modsed summary`."""
 
 from collections.abc import Sequence
+from dataclasses import KW_ONLY, dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
 
 from modsed_cli.annotations.writers import csv_text
-from modsed_cli.audio.clock import Clock, clock_from
-from modsed_cli.core.caller import command, option, require_choice
+from modsed_cli.api.options import ClockOptions, Option, Replace, takes
+from modsed_cli.core.caller import command, option
 from modsed_cli.core.errors import UsageError, some
-from modsed_cli.core.logs import Hook, log, reports_progress
+from modsed_cli.core.logs import log
 from modsed_cli.storage import outputs
-from modsed_cli.surveys.detections import Survey, read_survey
 from modsed_cli.surveys.summary import By, Summary, summarise
 
+if TYPE_CHECKING:
+    from modsed_cli.audio.clock import Clock
+    from modsed_cli.surveys.detections import Survey
 
-@reports_progress
-def summary(
-    detections: str | Path | Sequence[str | Path],
-    *,
-    by: By = "class",
-    out: str | Path | None = None,
-    figure: str | Path | None = None,
-    audio: str | Path | None = None,
-    time_pattern: str | None = None,
-    timezone: str | None = None,
-    recorder_timezone: str | None = None,
-    force: bool = False,
-    progress: Hook | None = None,
-) -> Summary:
+
+@dataclass
+class SummaryOptions(ClockOptions):
+    detections: Annotated[Sequence[Path], Option("What detect wrote: tables, or folders of them.", is_argument=True)]
+    _: KW_ONLY
+    by: Annotated[By, Option("What to count by, besides the class.")] = "class"
+    out: Annotated[Path | None, Option("Write a CSV, and the figure beside it.", "FILE.csv")] = None
+    figure: Annotated[Path | None, Option("Write the figure here.", "FILE.png")] = None
+    audio: Annotated[Path | None, Option("The recordings, if their lengths are unknown.", "DIR")] = None
+    force: Replace = False
+
+    @property
+    def table(self) -> Path | None:
+        is_folder = self.out and (self.out.is_dir() or not self.out.suffix)
+        return self.out / f"summary-by-{self.by}.csv" if self.out and is_folder else self.out
+
+    def check(self) -> None:
+        for path, ending in ((self.table, ".csv"), (self.figure, ".png")):
+            if path and path.suffix.lower() != ending:
+                raise UsageError(f"{option('out')} takes a .csv file or a folder, and {option('figure')} a .png file.")
+
+
+@takes(SummaryOptions)
+def summary(options: SummaryOptions) -> Summary:
     """Counts the events in the tables that `detect` wrote. `out` gets a CSV, with the figure beside it."""
-    require_choice("by", by, By)
-    sources = [Path(each) for each in ([detections] if isinstance(detections, str | Path) else detections)]
-    table, picture, folder = (Path(each) if each else None for each in (out, figure, audio))
-    if table and (table.is_dir() or not table.suffix):
-        table /= f"summary-by-{by}.csv"
-    if (table and table.suffix.lower() != ".csv") or (picture and picture.suffix.lower() != ".png"):
-        raise UsageError(f"{option('out')} takes a .csv file or a folder, and {option('figure')} a .png file.")
-    clock = clock_from(time_pattern, timezone, recorder_timezone)
-    survey = read_survey(sources, folder, clock)
-    result = summarise(survey, by, clock.zone)
-    _warn_of_unknown_times(survey, by, clock)
-    source = [[f"summary by {by} of {path.resolve()}"] for path in sources]
-    if table:
-        outputs.write(table, csv_text(result.rows()), force, source=source)
-    if picture := picture or (table and table.with_suffix(".png")):
-        from modsed_cli.reporting.survey_figures import plot_summary
+    from modsed_cli.surveys.detections import read_survey
 
-        outputs.write(picture, plot_summary(result), force, source=source)
-    result.written = [path for path in (table, picture) if path]
+    clock, table = options.recorder_clock(), options.table
+    survey = read_survey(options.detections, options.audio, clock)
+    result = summarise(survey, options.by, clock.zone)
+    _warn_of_unknown_times(survey, options.by, clock)
+    source = [[f"summary by {options.by} of {path.resolve()}"] for path in options.detections]
+    if table:
+        outputs.write(table, csv_text(result.rows()), options.force, source=source)
+    if figure := options.figure or (table and table.with_suffix(".png")):
+        from modsed_cli.surveys.figures import plot_summary
+
+        outputs.write(figure, plot_summary(result), options.force, source=source)
+    result.written = [path for path in (table, figure) if path]
     return result
 
 
-def _warn_of_unknown_times(survey: Survey, by: By, clock: Clock) -> None:
+def _warn_of_unknown_times(survey: "Survey", by: By, clock: "Clock") -> None:
     if not survey.complete:
         log.warning(
             "A Raven table does not name recordings that have no events, and detect's record of this one is not "

@@ -1,31 +1,32 @@
-"""The `modsed` command. Each command's module imports heavy code only when it runs, so help is quick."""
+"""The `modsed` command. It only parses and prints: the functions of `api` do the work."""
 
 import io
 import re
 import signal
 import sys
+from typing import Annotated
 
 import typer
 
-from modsed_cli.cli import (
-    demo,
-    detect,
-    experiment,
-    export,
-    features,
-    finetune,
-    init,
-    labels,
-    modulation_spectrum,
-    pretrain,
-    report,
-    ripple_probe,
-    score,
-    suggest,
-    summary,
-    synth,
-)
+import modsed_cli
+from modsed_cli.api.detect import DetectOptions
+from modsed_cli.api.experiment import ExperimentOptions
+from modsed_cli.api.export import ExportOptions
+from modsed_cli.api.features import FeaturesOptions
+from modsed_cli.api.finetune import FinetuneOptions
+from modsed_cli.api.init import InitOptions
+from modsed_cli.api.labels import LabelsOptions
+from modsed_cli.api.modulation_spectrum import ModulationSpectrumOptions
+from modsed_cli.api.pretrain import PretrainOptions
+from modsed_cli.api.report import ReportOptions
+from modsed_cli.api.ripple_probe import RippleProbeOptions
+from modsed_cli.api.score import ScoreFilesOptions, ScoreOptions
+from modsed_cli.api.suggest import SuggestOptions
+from modsed_cli.api.summary import SummaryOptions
+from modsed_cli.api.synth import SynthOptions
+from modsed_cli.cli import demo, projects, scoring, surveys, training
 from modsed_cli.cli.console import showing_notes
+from modsed_cli.cli.flags import with_flags
 from modsed_cli.core.caller import command_line
 from modsed_cli.core.errors import ModsedError, UsageError
 from modsed_cli.core.logs import log
@@ -41,24 +42,37 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
 for command in (
-    demo.demo,
-    labels.labels,
-    init.init,
-    synth.synth,
-    features.features,
-    modulation_spectrum.modulation_spectrum,
-    pretrain.pretrain,
-    ripple_probe.ripple_probe,
-    finetune.finetune,
-    score.score,
-    detect.detect,
-    summary.summary,
-    suggest.suggest,
-    report.report,
-    export.export,
-    experiment.experiment,
+    with_flags(demo.demo, demo.DemoOptions),
+    with_flags(projects.labels, LabelsOptions),
+    with_flags(projects.init, InitOptions),
+    with_flags(projects.synth, SynthOptions),
+    with_flags(projects.features, FeaturesOptions),
+    with_flags(training.modulation_spectrum, ModulationSpectrumOptions),
+    with_flags(training.pretrain, PretrainOptions),
+    with_flags(training.ripple_probe, RippleProbeOptions),
+    with_flags(training.finetune, FinetuneOptions),
+    with_flags(scoring.score, ScoreOptions, ScoreFilesOptions),
+    with_flags(surveys.detect, DetectOptions, without=["threshold", "class_thresholds"]),
+    with_flags(surveys.summary, SummaryOptions),
+    with_flags(surveys.suggest, SuggestOptions, without=["folder"]),
+    with_flags(scoring.report, ReportOptions),
+    with_flags(scoring.export, ExportOptions),
+    with_flags(training.experiment, ExperimentOptions),
 ):
     app.command()(command)
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        print(f"modsed {modsed_cli.__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _general_flags(
+    version: Annotated[bool, typer.Option("--version", help="Show the version.", callback=_print_version)] = False,
+) -> None:
+    pass
 
 
 class _Interrupted(BaseException):

@@ -1,15 +1,24 @@
+"""`modsed demo`, which runs the other commands in turn."""
+
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument
+from modsed_cli.api.options import Device, Option, Options
+from modsed_cli.cli import projects, scoring, surveys, training
+from modsed_cli.cli.flags import Given
+from modsed_cli.core.registry import plugins_loaded
 
-from modsed_cli.cli import detect, features, finetune, pretrain, report, ripple_probe, score
-from modsed_cli.cli.options import Device
+RECORDING = "audio/test/test_00000.wav"
 
 
-def demo(
-    folder: Annotated[Path, Argument(help="A new folder for the demo's project.")] = Path("demo"), device: Device = None
-) -> None:
+@dataclass
+class DemoOptions(Options):
+    folder: Annotated[Path, Option("A new folder for the demo's project.", is_argument=True)] = Path("demo")
+    device: Device = None
+
+
+def demo(given: Given) -> None:
     """Generate sounds and run every stage on them, in a few minutes."""
     from modsed_cli.project_setup.demo import make_demo_project
     from modsed_cli.runtime.devices import choose_device
@@ -17,19 +26,22 @@ def demo(
     def announce(command: str) -> None:
         print(f"\n$ modsed {command}", flush=True)
 
-    choose_device(device)  # a wrong name is refused before anything is made
-    make_demo_project(folder)
-    announce("features")
-    features.features(project=folder)
-    announce("pretrain --fc 0.8,2.4,4")
-    pretrain.pretrain(fc="0.8,2.4,4", project=folder, device=device)
-    announce("ripple-probe")
-    ripple_probe.ripple_probe(project=folder, device=device)
-    announce("finetune --lags 8,4,2")
-    finetune.finetune(lags="8,4,2", project=folder, device=device)
-    announce("detect audio/test/test_00000.wav")
-    detect.detect([folder / "audio" / "test" / "test_00000.wav"], project=folder, device=device)
-    announce("report")
-    report.report(project=folder, device=device)
-    announce("score")
-    score.score(project=folder, device=device)
+    options = DemoOptions(**given)
+    common = {"project": options.folder, "device": options.device}
+    choose_device(options.device)  # a wrong name is refused before anything is made
+    with plugins_loaded(options.plugin):
+        make_demo_project(options.folder)
+        announce("features")
+        projects.features({"project": options.folder})
+        announce("pretrain --fc 0.8,2.4,4")
+        training.pretrain(common | {"fc": [0.8, 2.4, 4]})
+        announce("ripple-probe")
+        training.ripple_probe(common)
+        announce("finetune --lags 8,4,2")
+        training.finetune(common | {"lags": [8, 4, 2]})
+        announce(f"detect {RECORDING}")
+        surveys.detect(common | {"audio": [options.folder / RECORDING]})
+        announce("report")
+        scoring.report(common)
+        announce("score")
+        scoring.score(common)

@@ -1,7 +1,9 @@
-"""Tables on stdout. Cells are never read as markup."""
+"""Tables and JSON on stdout. Cells are never read as markup."""
 
+import json
 import sys
 import textwrap
+from typing import TYPE_CHECKING
 
 from rich import box
 from rich.cells import cell_len
@@ -9,14 +11,15 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from modsed_cli.reporting.tables import TextTable
+if TYPE_CHECKING:
+    from modsed_cli.reporting.tables import TextTable
 
 
 def _console() -> Console:
     return Console(width=None if sys.stdout.isatty() else 400)
 
 
-def show(rows: TextTable, tight: bool = False) -> None:
+def show(rows: "TextTable", tight: bool = False) -> None:
     table = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False, padding=(0, 0 if tight else 1))
     for index, heading in enumerate(rows[0]):
         table.add_column(Text(heading), justify="right" if index else "left", overflow="fold")
@@ -25,7 +28,7 @@ def show(rows: TextTable, tight: bool = False) -> None:
     _console().print(table)
 
 
-def show_figures(rows: TextTable) -> None:
+def show_figures(rows: "TextTable") -> None:
     """No number is broken. In a narrow terminal the headings wrap, and the columns that are left go on below."""
     room, columns = _console().width, list(zip(*rows, strict=True))
     if sum(max(map(cell_len, column)) + 3 for column in columns) - 3 <= room:
@@ -42,3 +45,7 @@ def show_figures(rows: TextTable) -> None:
         left -= width + 1
     for block in blocks:
         show(list(zip(*block, strict=True)), tight=True)
+
+
+def print_json(content: object) -> None:
+    print(json.dumps(content, ensure_ascii=False, allow_nan=False))

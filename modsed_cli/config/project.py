@@ -114,24 +114,6 @@ class Project:
         file = parse(ProjectFile, tables, path)
         return cls(folder, file, resolve(file.preset, file.overrides, source=path))
 
-    @classmethod
-    def given(cls, project: "ProjectLike", *settings: Tables | None) -> "Project":
-        """A stage's `project`, with settings over those of its file. A setting of None counts as not given."""
-        opened = project if isinstance(project, Project) else cls.open(Path(project))
-        layers = [layer for layer in settings if layer]
-        for name, table in (each for layer in layers for each in layer.items()):
-            if name not in Settings.model_fields or not isinstance(table, dict):
-                raise UsageError(
-                    f"Settings are dicts under {', '.join(Settings.model_fields)}; not '{name}': {table!r}."
-                )
-        layers = [
-            {name: chosen}
-            for layer in layers
-            for name, table in layer.items()
-            if (chosen := {key: value for key, value in table.items() if value is not None})
-        ]
-        return opened.overridden(*layers) if layers else opened
-
     def overridden(self, *flags: Tables) -> Self:
         flags = (*self.flags, *flags)
         settings = resolve(self.file.preset, self.file.overrides, *flags, source=settings_source(), failure=UsageError)
@@ -160,6 +142,3 @@ class Project:
     def folds(self) -> list[int | None]:
         """Fold numbers; a project without folds has the single fold None."""
         return [*range(1, self.file.folds.count + 1)] if self.file.folds else [None]
-
-
-ProjectLike = Project | str | Path

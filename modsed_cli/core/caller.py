@@ -2,11 +2,8 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import get_args
 
-from modsed_cli.core.errors import UsageError
-
-FLAG_NAMES = {"source": "from"}  # which Python keeps for itself
+FLAG_NAMES = {"source": "from", "classes": "class", "settings": "set"}  # where a flag differs from its keyword
 is_command_line = False
 
 
@@ -44,14 +41,3 @@ def command(stage: str, **keywords: object) -> str:
 def settings_source() -> str:
     """What a message calls the settings that the caller gave."""
     return "Flags" if is_command_line else "Settings"
-
-
-def require_choice(keyword: str, value: object, literal: object) -> None:
-    if value is not None and value not in get_args(literal):
-        raise UsageError(f"{option(keyword)} takes one of {', '.join(get_args(literal))}; not {value!r}.")
-
-
-def require_within(lowest: float, highest: float, **values: float | None) -> None:
-    for keyword, value in values.items():
-        if value is not None and not lowest <= value <= highest:
-            raise UsageError(f"{option(keyword)} must be from {lowest:g} to {highest:g}, not {value}.")

@@ -3,16 +3,13 @@
 import logging
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from contextvars import ContextVar
-from functools import partial, wraps
-from typing import ParamSpec, TypeVar, cast
+from functools import partial
 
 Hook = Callable[[str, int, int], object]  # what is being done, how many are done, and of how many
 Advance = Callable[..., None]  # advance(count=1, status="")
 Display = Callable[[str, int, int], AbstractContextManager[Advance]]  # takes what `progress` takes
-P = ParamSpec("P")
-T = TypeVar("T")
 
 QUIET_SECONDS = 5  # before the first word of progress
 log = logging.getLogger("modsed")
@@ -57,17 +54,9 @@ def _telling(hook: Hook, title: str, total: int, done: int) -> Iterator[Advance]
     yield advance
 
 
-def reports_progress(stage: Callable[P, T]) -> Callable[P, T]:
-    """Sends all progress within a stage to the hook in its keyword `progress`, so that it need not be passed down."""
-
-    @wraps(stage)
-    def reporting(*arguments: P.args, **keywords: P.kwargs) -> T:
-        if (hook := keywords.get("progress")) is None:
-            return stage(*arguments, **keywords)
-        with displayed_by(partial(_telling, cast(Hook, hook))):
-            return stage(*arguments, **keywords)
-
-    return reporting
+def reporting_to(hook: Hook | None) -> AbstractContextManager[None]:
+    """Sends all progress meanwhile to a caller's hook, so that the hook need not be passed down."""
+    return displayed_by(partial(_telling, hook)) if hook else nullcontext()
 
 
 @contextmanager

@@ -56,3 +56,8 @@ def reuse_freed_memory() -> None:
         libc = ctypes.CDLL(None)
         libc.mallopt(M_MMAP_THRESHOLD, 32 << 20)
         libc.mallopt(M_TRIM_THRESHOLD, NEVER)
+
+
+def usable_cores() -> int:
+    allowed = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
+    return min(int(allowed), cores()) if allowed.isdecimal() and int(allowed) else cores()

@@ -15,14 +15,16 @@ from typing import NamedTuple
 
 import torch
 
-from modsed_cli.api.finetune import finetune
-from modsed_cli.api.pretrain import pretrain
 from modsed_cli.config.project import Project
 from modsed_cli.core import machine
 from modsed_cli.core.errors import ModsedError
 from modsed_cli.core.logs import log, progress
+from modsed_cli.core.registry import plugin_files, plugins_loaded
 from modsed_cli.experiments.plan import Training
 from modsed_cli.runtime.devices import fault_of
+from modsed_cli.training.finetune import train_run
+from modsed_cli.training.job import JobOptions
+from modsed_cli.training.pretrain import pretrain_encoders
 
 LOOK_SECONDS = 0.2
 
@@ -37,6 +39,7 @@ def worker_command(training: Training, lifeline: Path, device: str) -> list[str]
         "tables": project.file.overrides,
         "flags": project.flags,
         "encoders": [(fc, str(folder)) for fc, folder in training.encoders.items()],
+        "plugins": list(map(str, plugin_files())),
         "device": device,
         "lifeline": str(lifeline),
     }
@@ -49,10 +52,12 @@ def run_worker(order_json: str) -> None:
     project = Project.open(Path(order["project"]))
     project = replace(project, file=project.file.model_copy(update=order["tables"])).overridden(*order["flags"])
     encoders = {fc: Path(folder) for fc, folder in order["encoders"]}
-    if order["stage"] == "pretrain":
-        pretrain(project, into=encoders, device=order["device"])
-    else:
-        finetune(project, name=order["name"], encoders=encoders, device=order["device"])
+    options = JobOptions.here(device=order["device"])
+    with plugins_loaded(map(Path, order["plugins"])):
+        if order["stage"] == "pretrain":
+            pretrain_encoders(project, options, encoders)
+        else:
+            train_run(project, options, order["name"], encoders)
 
 
 def _stop_without(lifeline: Path) -> None:

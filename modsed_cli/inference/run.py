@@ -20,6 +20,7 @@ from modsed_cli.config.settings import Features, Method
 from modsed_cli.core.caller import command
 from modsed_cli.core.errors import ModsedError, UsageError, some
 from modsed_cli.core.logs import log
+from modsed_cli.core.registry import plugin_files
 from modsed_cli.data.store import FeatureStore
 from modsed_cli.inference.bandwidth_extension import out_of_reach, with_extended_bandwidth
 from modsed_cli.inference.embeddings import rows_of
@@ -54,6 +55,7 @@ class Run:
 
     def __init__(self, paths: Sequence[Path], runtime: Runtime) -> None:
         self.paths, self.runtime = list(paths), runtime
+        self.plugins = plugin_files()  # for worker processes, which open the run again
         self.files = [file for path in paths for file in workspace.checkpoints_of(path)]
         with torch.random.fork_rng([]):  # a network draws random weights before it gets its own
             self.members = [DetectorCheckpoint.load(file) for file in self.files]
@@ -72,20 +74,6 @@ class Run:
                 )
         self.embedding_stores: dict[Features | Embedding, FeatureStore] = {}
         self._agree()
-
-    @classmethod
-    def open(
-        cls, project_folder: Path, runs: Sequence[str | Path] | None, plain: bool = False, device: str | None = None
-    ) -> Self:
-        runtime = Runtime.best(plain, device)
-        return cls([workspace.find_run(project_folder, run) for run in runs or [""]], runtime)
-
-    @classmethod
-    def given(cls, run: "RunLike", project: str | Path, plain: bool = False, device: str | None = None) -> "Run":
-        """A stage's `run`. One that is loaded already stays on its own device and path."""
-        if isinstance(run, Run):
-            return run
-        return cls.open(Path(project), [run] if isinstance(run, str | Path) else run, plain, device)
 
     def _agree(self) -> None:
         """The first member sets the frames and the order of classes."""
@@ -161,6 +149,11 @@ class Run:
         """Starts on one recording. `threshold` replaces the tuned ones: one for all classes, or one for each."""
         return self.post_processor(method).stream(self.decoding, self.classes, self.grid.rate, threshold)
 
+    def with_band(self, event: Event, top_hz: float) -> Event:
+        """Returns the event with its class's frequency range, as far as it is known and lies under `top_hz`."""
+        low, high = self.bands.get(event.label, (0, 0))
+        return event._replace(low_hz=low, high_hz=min(high, top_hz)) if low < min(high, top_hz) else event
+
     @property
     def front_ends(self) -> Counter[Features | Embedding]:
         """What reads the audio, and how many members each feeds."""
@@ -220,9 +213,6 @@ class Run:
             return 1
         values = architecture.grid.clip_mel_frames * architecture.features.n_mels * architecture.sizes.channels[0]
         return MOST_WINDOWS if self.runtime.fast_gpu else min(max(CPU_BATCH_VALUES // values, 1), MOST_WINDOWS)
-
-
-RunLike = Run | str | Path | Sequence[str | Path] | None  # None is the project's latest; several are averaged
 
 
 def _copies(blocks: Iterator[np.ndarray], copies: int) -> list[Iterator[np.ndarray]]:

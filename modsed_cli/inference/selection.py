@@ -4,7 +4,7 @@ import math
 import unicodedata
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from typing import Literal, NamedTuple
 
 from modsed_cli.annotations.events import TOUCHING, Event
 from modsed_cli.config.settings import Method
@@ -12,36 +12,42 @@ from modsed_cli.core.errors import UsageError, nearest
 from modsed_cli.inference.calibration import thresholds_for
 from modsed_cli.inference.run import Run
 
+Channel = int | Literal["each"] | None  # from 1; by default the channels are averaged
 
-@dataclass(frozen=True)
-class Selection:
-    """A class's own threshold comes first, then `precision`, then `threshold`, then the tuned one."""
 
-    classes: Sequence[str] = ()  # by default all
-    threshold: float | None = None
-    class_thresholds: Mapping[str, float] = field(default_factory=dict)
-    precision: float | None = None
-    merge_gap: float | None = None  # seconds
-    min_seconds: float = 0  # after merging
-    method: Method | None = None
+class Selection(NamedTuple):
+    """Which of a run's events are wanted."""
 
-    def thresholds(self, run: Run) -> list[float]:
-        """Each class's threshold, which is infinite for one that is left out."""
-        method = self.method or run.detection_method
-        wanted = [_class_named(name, run) for name in self.classes] or run.classes
-        thresholds = dict(zip(run.classes, run.post_processor(method).thresholds(run.decoding), strict=True))
-        own = {_class_named(name, run): threshold for name, threshold in self.class_thresholds.items()}
-        if self.precision is not None:
-            rest = [label for label in wanted if label not in own]
-            thresholds = thresholds_for(run, method, self.precision, rest) if rest else {}
-        elif self.threshold is not None:
-            thresholds = dict.fromkeys(thresholds, self.threshold)
-        thresholds |= own
-        return [thresholds.get(label, math.inf) if label in wanted else math.inf for label in run.classes]
+    thresholds: list[float]  # for each class; infinite for one that is left out
+    method: Method | None = None  # by default the run's own post-processing
+    channel: Channel = None
+    merge_gap: float | None = None  # in seconds
+    min_duration: float = 0  # after merging
 
     def tidied(self, events: Iterable[Event]) -> list[Event]:
-        """A whole recording's events, merged and without the short ones."""
+        """Returns a whole recording's events, merged and without the short ones."""
         return EventMerger(self).push(events, lambda label: math.inf)
+
+
+def choose_thresholds(
+    run: Run,
+    method: Method | None,
+    classes: Sequence[str],
+    own: Mapping[str, float],
+    precision: float | None,
+    common: float | None,
+) -> list[float]:
+    """Returns each class's threshold: its `own`, one that gives `precision`, the `common` one, or the tuned one."""
+    thresholds = dict(zip(run.classes, run.post_processor(method).thresholds(run.decoding), strict=True))
+    wanted = [_class_named(name, run) for name in classes] or run.classes
+    own = {_class_named(name, run): threshold for name, threshold in own.items()}
+    if precision is not None:
+        rest = [label for label in wanted if label not in own]
+        thresholds = thresholds_for(run, method or run.detection_method, precision, rest) if rest else {}
+    elif common is not None:
+        thresholds = dict.fromkeys(thresholds, common)
+    thresholds.update(own)
+    return [thresholds.get(label, math.inf) if label in wanted else math.inf for label in run.classes]
 
 
 def _class_named(name: str, run: Run) -> str:
@@ -59,7 +65,7 @@ class EventMerger:
     """Holds an event for as long as a later one could join it. A merged event is as sure as its surest part."""
 
     def __init__(self, selection: Selection) -> None:
-        self._gap, self._shortest = selection.merge_gap, selection.min_seconds
+        self._gap, self._shortest = selection.merge_gap, selection.min_duration
         self._held: dict[str, list[Event]] = defaultdict(list)
 
     def push(self, events: Iterable[Event], open_from: Callable[[str], float]) -> list[Event]:

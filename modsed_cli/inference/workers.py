@@ -7,7 +7,7 @@ import signal
 import threading
 import time
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Future, ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
 from contextlib import contextmanager, suppress
@@ -23,6 +23,7 @@ import torch
 from modsed_cli.core import caller, machine
 from modsed_cli.core.errors import ModsedError
 from modsed_cli.core.logs import log
+from modsed_cli.core.registry import load_plugin
 from modsed_cli.inference.run import Run
 from modsed_cli.runtime.runtime import Runtime
 from modsed_cli.runtime.turns import turn
@@ -35,15 +36,18 @@ MOST_WORKERS = 61  # Windows cannot wait for more
 _run: Run  # a worker's own
 
 
-def usable_cores() -> int:
-    allowed = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
-    return min(int(allowed), machine.cores()) if allowed.isdecimal() and int(allowed) else machine.cores()
-
-
 def in_order(
-    work: Callable[[Run, Job], Result], run: Run, jobs: Iterable[tuple[Job, Result | None]], total: int, workers: int
-) -> Iterator[tuple[Job, Result]]:
-    """Each job comes with its result, if that is known already. `work` and the jobs must pickle."""
+    work: Callable[[Run, Job], Result],
+    run: Run,
+    jobs: Iterable[tuple[Job, Result | None]],
+    total: int,
+    workers: int | None,
+) -> Generator[tuple[Job, Result], None, None]:
+    """Yields each job with its result. A job comes with one, if that is known already.
+
+    `work` and the jobs must pickle. A program gets workers only if it asks, since each of them imports its script.
+    """
+    workers = workers or (machine.usable_cores() if caller.is_command_line else 1)
     with turn(run.runtime.device):
         for pair in _in_order(work, run, jobs, total, workers):
             with turn(run.runtime.device):  # while this waits, the workers run out of jobs
@@ -58,10 +62,9 @@ def _in_order(
         if result is None:
             if spent >= TRIAL_SECONDS and spent / worked * (total - done) > WORTHWHILE_SECONDS:
                 fitting = int(machine.spare_memory(None) / machine.memory_in_use())
-                if (
-                    workers := min(workers, total - done, fitting, MOST_WORKERS)
-                ) > 1 and run.runtime.device.type == "cpu":
-                    yield from _pooled(work, run, chain([(job, None)], jobs), workers)
+                useful = min(workers, total - done, fitting, MOST_WORKERS)
+                if useful > 1 and run.runtime.device.type == "cpu":
+                    yield from _pooled(work, run, chain([(job, None)], jobs), useful)
                     return
             began = time.monotonic()
             result = work(run, job)
@@ -88,7 +91,7 @@ def _pooled(
     try:
         with (
             ProcessPoolExecutor(
-                workers, context, _start, (run.files, run.runtime, lifeline, caller.is_command_line)
+                workers, context, _start, (run.files, run.plugins, run.runtime, lifeline, caller.is_command_line)
             ) as pool,
             held,
         ):
@@ -117,7 +120,9 @@ def _interrupts_held() -> Iterator[None]:
         signal.pthread_sigmask(signal.SIG_SETMASK, before)
 
 
-def _start(checkpoints: list[Path], runtime: Runtime, lifeline: Connection, is_command_line: bool) -> None:
+def _start(
+    checkpoints: list[Path], plugins: list[Path], runtime: Runtime, lifeline: Connection, is_command_line: bool
+) -> None:
     def end_with_the_survey() -> None:
         with suppress(EOFError, OSError):
             lifeline.recv()
@@ -128,6 +133,8 @@ def _start(checkpoints: list[Path], runtime: Runtime, lifeline: Connection, is_c
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     threading.Thread(target=end_with_the_survey, daemon=True).start()
     torch.set_num_threads(1)
+    for path in plugins:
+        load_plugin(path)
     _run = Run(checkpoints, runtime)
 
 

@@ -1,48 +1,54 @@
-"""A file of JSON lines that is only added to, by any number of commands."""
+"""Files of JSON lines that are only added to, by any number of commands at once."""
 
 import json
 import os
+import threading
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 from modsed_cli.core.errors import ModsedError
 
-VERSION = 1
+TAIL_BYTES = 1024
 
 
 class AppendLog:
     """Each line is added in one write. One that a crash cut short, or of another version, is passed over."""
 
-    def __init__(self, path: Path, version: int | None = VERSION) -> None:
-        self.path, self.version = path, version
-        self.size, self._tail = 0, b""
+    VERSION: int | None = 1
+    size: int  # the bytes that have been read
+    _tail: bytes  # the last of those, by which a replaced file is noticed
+
+    def __init__(self, path: Path) -> None:
+        self.path, self._lock = path, threading.RLock()
+        self._restart()
 
     def clear(self) -> None:
         """Forgets what `take` was given."""
         raise NotImplementedError
 
-    def take(self, line: dict[str, Any]) -> None:
+    def take(self, line: dict[str, Any], place: int) -> None:
+        """Is given each line once, with the byte at which it starts."""
         raise NotImplementedError
 
     def refresh(self) -> None:
-        """Reads only what is new, unless the file has been replaced."""
-        try:
-            with self.path.open("rb") as file:
-                file.seek(self.size - len(self._tail))
-                if file.read(len(self._tail)) != self._tail:
-                    self._restart()
-                    file.seek(0)
-                new = file.read()
-        except OSError:
+        """Reads the lines that are new, or all of them if the file has been replaced."""
+        with self._lock:
+            try:
+                with self.path.open("rb") as file:
+                    self._read_on(file)
+            except OSError:
+                self._restart()
+
+    def _read_on(self, file: BinaryIO) -> None:
+        file.seek(self.size - len(self._tail))
+        if file.read(len(self._tail)) != self._tail:
             self._restart()
-            return
-        *whole, last = new.split(b"\n")
-        for text in whole:
-            self._parse(text)
-        if not self._parse(last):  # it may still be being written
-            new = new[: len(new) - len(last)]
-        self.size, self._tail = self.size + len(new), (self._tail + new)[-1024:]
+            file.seek(0)
+        for text in file:
+            if not self._parse(text) and not text.endswith(b"\n"):  # it may still be being written
+                return
+            self.size, self._tail = self.size + len(text), (self._tail + text)[-TAIL_BYTES:]
 
     def _restart(self) -> None:
         self.size, self._tail = 0, b""
@@ -50,15 +56,16 @@ class AppendLog:
 
     def _parse(self, text: bytes) -> bool:
         with suppress(ValueError, KeyError, TypeError, AttributeError):
-            if (line := json.loads(text)).pop("version", None) == self.version:
-                self.take(line)
+            if (line := json.loads(text)).pop("version", None) == self.VERSION:
+                self.take(line, self.size)
             return True
         return False
 
     def text(self, line: dict[str, Any]) -> bytes:
-        return b"\n" + json.dumps({"version": self.version, **line}).encode()
+        return b"\n" + json.dumps({"version": self.VERSION, **line}).encode()
 
-    def append(self, line: dict[str, Any], durable: bool = True) -> None:
+    def append(self, line: dict[str, Any], durable: bool = False) -> None:
+        """Adds a line. A `durable` one is on the disk before this returns."""
         try:
             with self.path.open("ab") as file:
                 file.write(self.text(line))
@@ -67,4 +74,27 @@ class AppendLog:
                     os.fsync(file.fileno())
         except OSError as error:
             raise ModsedError(f"Cannot write {self.path}: {error.strerror}.") from error
+
+
+class Journal(AppendLog):
+    """Values by key, for work that need not be done again. Only their places in the file are held in memory."""
+
+    VERSION = 2
+
+    def clear(self) -> None:
+        self._places: dict[str, int] = {}
+
+    def take(self, line: dict[str, Any], place: int) -> None:
+        self._places[line["key"]] = place
+
+    def get(self, key: str) -> Any:
+        """Returns the key's latest value, or None."""
         self.refresh()
+        if (place := self._places.get(key)) is None:
+            return None
+        with self.path.open("rb") as file:
+            file.seek(place)
+            return json.loads(file.readline())["value"]
+
+    def put(self, key: str, value: Any) -> None:
+        self.append({"key": key, "value": value})

@@ -20,14 +20,10 @@ NAMED_BYTES = 2**20  # a longer text with no telling event is not known again
 
 
 class _Register(AppendLog):
-    def __init__(self, path: Path) -> None:
-        super().__init__(path)
-        self.clear()
-
     def clear(self) -> None:
         self.first_made: dict[str, float] = {}
 
-    def take(self, line: dict[str, Any]) -> None:
+    def take(self, line: dict[str, Any], place: int) -> None:
         self.first_made.setdefault(line["hash"], line["time"])
 
 
@@ -58,7 +54,7 @@ class DetectionText:
         if key not in register.first_made:
             with suppress(OSError, ModsedError):
                 register.path.parent.mkdir(parents=True, exist_ok=True)
-                register.append({"hash": key, "time": round(time.time())}, durable=False)
+                register.append({"hash": key, "time": round(time.time())})
 
 
 def _hash(content: bytes, name: str = "") -> str:

@@ -1,32 +1,49 @@
-"""Remembers the hashes of audio files, so that a copied or moved project reads each file only once."""
+"""Remembers the hashes of audio files, so that each file is read for its hash only once."""
 
 import os
-import re
 from contextlib import suppress
-from functools import cached_property
 from pathlib import Path
 
-from modsed_cli.core.hashes import hash_file, short_hash, stamp
+from modsed_cli.core import hashes
+from modsed_cli.core.errors import ModsedError
+from modsed_cli.storage.append_log import Journal
 
 FILE_NAME = ".fingerprints"
-LINE = re.compile(rb"v1 (-?\d+) (-?\d+)\n")  # the format's version, a file's place and stamp, and its fingerprint
+HEADER_BYTES, OPENING_BYTES = 2**12, 2**15
 
 
 class FileHashes:
-    """Lines are only ever added, so commands can share the file. A line that a crash cut short is passed over."""
+    """The hashes of a project's recordings, by which a copied or moved project knows them again."""
 
     def __init__(self, work: Path) -> None:
-        self.path = work / FILE_NAME
-
-    @cached_property
-    def _known(self) -> dict[int, int]:
-        lines = LINE.findall(self.path.read_bytes()) if self.path.exists() else []
-        return {int(key): int(file_hash) for key, file_hash in lines}
+        self._journal = Journal(work / FILE_NAME)
+        self._known: dict[str, int] = {}
 
     def of(self, audio: Path) -> int:
-        key = short_hash(os.fsencode(audio.resolve()) + str(stamp(audio)).encode())
+        key = _key(audio.resolve())
         if key not in self._known:
-            self._known[key] = file_hash = hash_file(audio)
-            with suppress(OSError), self.path.open("ab") as file:  # a read-only project still works
-                file.write(b"v1 %d %d\n" % (key, file_hash))
+            stored = self._journal.get(key)
+            self._known[key] = hashes.hash_file(audio) if stored is None else stored
+            if stored is None:
+                with suppress(ModsedError):  # a read-only project still works
+                    self._journal.put(key, self._known[key])
         return self._known[key]
+
+
+def recording_hashes(audio: Path, journal: Journal) -> list[str]:
+    """Returns the hashes that tell a recording from others of its name, or none if it cannot be read.
+
+    The first is of its bytes. The second is of its path and opening, and stays the same while the file grows.
+    """
+    if not (audio.is_file() and os.access(audio, os.R_OK)):
+        return []
+    if not (known := journal.get(key := _key(audio))):
+        with audio.open("rb") as file:
+            opening = os.fsencode(audio) + file.read(HEADER_BYTES + OPENING_BYTES)[HEADER_BYTES:]
+        known = [f"{hashes.hash_file(audio):x}", f"{hashes.short_hash(opening):x}"]
+        journal.put(key, known)
+    return known
+
+
+def _key(audio: Path) -> str:
+    return hashes.digest([str(audio), hashes.stamp(audio)])

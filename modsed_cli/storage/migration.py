@@ -43,15 +43,13 @@ def current_record(record: dict[str, Any]) -> dict[str, Any]:
 class _DetectJournal(AppendLog):
     """It lies at the top of an --out folder, and lists the label files below."""
 
-    def __init__(self, folder: Path) -> None:
-        super().__init__(folder / DETECT_JOURNAL, version=None)
-        self.clear()
+    VERSION = None
 
     def clear(self) -> None:
         self.written: set[tuple[str, int]] = set()
         self.plots: set[str] = set()
 
-    def take(self, line: dict[str, Any]) -> None:
+    def take(self, line: dict[str, Any], place: int) -> None:
         if name := line.get("file"):
             self.written.add((name, line["fingerprint"]))
             self.plots.add(name.replace(".Table.1.selections", "").rpartition(".")[0] + ".png")
@@ -63,7 +61,7 @@ _journal = lru_cache(maxsize=64)(_DetectJournal)
 def _journals(path: Path) -> list[tuple[_DetectJournal, str]]:
     """Those above a file, each with the name that it would have for it."""
     path = Path(os.path.abspath(path))  # noqa: PTH100
-    found = [_journal(folder) for folder in path.parents if os.path.exists(folder / DETECT_JOURNAL)]  # noqa: PTH110
+    found = [_journal(folder / DETECT_JOURNAL) for folder in path.parents if os.path.exists(folder / DETECT_JOURNAL)]  # noqa: PTH110
     for journal in found:
         journal.refresh()
     return [(journal, path.relative_to(journal.path.parent).as_posix()) for journal in found]

@@ -43,26 +43,22 @@ class OutputEntry(NamedTuple):
 
 
 class OutputRecord(AppendLog):
-    def __init__(self, folder: Path) -> None:
-        super().__init__(folder / RECORD_NAME)
-        self.clear()
-
     @staticmethod
     def of(folder: Path) -> "OutputRecord":
-        return _shared(folder.absolute())
+        return _shared(folder.absolute() / RECORD_NAME)
 
     def clear(self) -> None:
         self._by_name: dict[str, list[OutputEntry]] = defaultdict(list)
         self._count = 0
 
-    def take(self, line: dict[str, Any]) -> None:
+    def take(self, line: dict[str, Any], place: int) -> None:
         entry = OutputEntry(file_hash=line.pop("fingerprint"), **line)
         self._by_name[entry.file].append(entry)
         self._count += 1
 
     def entries(self, name: str) -> list[OutputEntry]:
         """Oldest first."""
-        with _threads:
+        with self._lock:
             self.refresh()
             return list(self._by_name.get(name, ()))
 
@@ -74,6 +70,7 @@ class OutputRecord(AppendLog):
     def add(self, entry: OutputEntry, durable: bool) -> None:
         if self.entries(entry.file)[-1:] != [entry]:
             self.append(entry.as_json(), durable)
+            self.refresh()
 
     def tidy(self) -> None:
         """Drops old entries from a long record. A file keeps two, since a crash may have left it at the earlier."""
@@ -96,7 +93,7 @@ class OtherSource(Kept):
 def _inputs(source: Provenance) -> list[list[str]]:
     if isinstance(source, str):
         return [[source]] if source else []
-    return [list(marks) for marks in source]
+    return [list(hashes) for hashes in source]
 
 
 def _target(path: Path) -> Path:
@@ -112,8 +109,8 @@ def check(path: Path, force: bool = False, *, source: Provenance = "", detection
     target = _target(path)
     entries, content = OutputRecord.of(target.parent).entries(target.name), hash_file(target)
     if entry := next((entry for entry in reversed(entries) if entry.file_hash == content), None):
-        marks = {mark for known_by in _inputs(source) for mark in known_by}
-        if any(marks.isdisjoint(known_by) for known_by in entry.source):
+        hashes = {mark for known_by in _inputs(source) for mark in known_by}
+        if any(hashes.isdisjoint(known_by) for known_by in entry.source):
             raise OtherSource(
                 f"{path} is kept: it holds results for other recordings or runs. {option('force', True)} replaces it."
             )

@@ -128,6 +128,12 @@ def find_run(project_folder: Path, run: str | Path | None) -> Path:
     )
 
 
+def find_runs(project_folder: Path, runs: str | Path | Sequence[str | Path] | None) -> list[Path]:
+    """Does the same for one run or several. With none, it finds the latest."""
+    names = [runs] if isinstance(runs, str | Path) else runs
+    return [find_run(project_folder, name) for name in names or [""]]
+
+
 def checkpoints_of(run: Path) -> list[Path]:
     """One file, or one for each fold."""
     if run.is_file():

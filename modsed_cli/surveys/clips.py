@@ -1,8 +1,8 @@
 """Cuts events out of their recordings, into a folder for each class."""
 
 import heapq
-from collections import defaultdict, deque
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
@@ -13,14 +13,14 @@ import soxr
 from scipy.io import wavfile
 
 from modsed_cli.annotations.events import Event
-from modsed_cli.audio.blocks import Block
+from modsed_cli.audio.blocks import Block, excerpts
 from modsed_cli.audio.finding import CLIPS_MARKER, AudioFile
 from modsed_cli.audio.sound import BadAudio, Sound
 from modsed_cli.core.files import file_name
 from modsed_cli.core.hashes import digest, hash_file
 from modsed_cli.core.logs import log
 from modsed_cli.storage import outputs
-from modsed_cli.storage.journal import Journal
+from modsed_cli.storage.append_log import Journal
 
 
 @dataclass(frozen=True)
@@ -33,7 +33,7 @@ class ClipChoice:
 
 class _Wanted(NamedTuple):
     recording: AudioFile
-    marks: tuple[str, ...]
+    hashes: tuple[str, ...]
     event: Event
 
 
@@ -48,32 +48,32 @@ class ClipWriter:
         self._order = count(0, -1)  # of two that are as sure, the first stays
         self.cut = self.failed = 0
 
-    def offer(self, recording: AudioFile, marks: Sequence[str], events: Sequence[Event]) -> None:
+    def offer(self, recording: AudioFile, hashes: Sequence[str], events: Sequence[Event]) -> None:
         if not self._limits:
-            self._cut(recording, marks, events)
+            self._cut(recording, hashes, events)
         for sign, limit in self._limits.items():
             for event in events:
                 best = self._best[event.label, sign]
-                entry = sign * event.confidence, next(self._order), _Wanted(recording, tuple(marks), event)
+                entry = sign * event.confidence, next(self._order), _Wanted(recording, tuple(hashes), event)
                 (heapq.heappush if len(best) < limit else heapq.heappushpop)(best, entry)
 
     def finish(self) -> None:
         by_recording = defaultdict(set)
-        for *_, (recording, marks, event) in (entry for best in self._best.values() for entry in best):
-            by_recording[recording, marks].add(event)
-        for (recording, marks), events in sorted(by_recording.items()):
-            self._cut(recording, marks, list(events))
+        for *_, (recording, hashes, event) in (entry for best in self._best.values() for entry in best):
+            by_recording[recording, hashes].add(event)
+        for (recording, hashes), events in sorted(by_recording.items()):
+            self._cut(recording, hashes, list(events))
 
     def _path(self, recording: AudioFile, event: Event) -> Path:
         stem, channel = file_name(recording.stem.replace("/", "__")), f"_ch{event.channel}" * bool(event.channel)
         name = f"{event.confidence:.2f}_{stem}{channel}_{event.onset:.3f}-{event.offset:.3f}.wav"
         return self._clips.folder / file_name(event.label) / name
 
-    def _cut(self, recording: AudioFile, marks: Sequence[str], events: Sequence[Event]) -> None:
+    def _cut(self, recording: AudioFile, hashes: Sequence[str], events: Sequence[Event]) -> None:
         padding, missing = self._clips.padding, []
         for event in sorted(events):
             path = self._path(recording, event)
-            key = digest([path.name, event.label, marks[:1], padding])
+            key = digest([path.name, event.label, hashes[:1], padding])
             if path.is_file() and self._journal.get(key) == hash_file(path):
                 self.cut += 1
             else:
@@ -84,43 +84,24 @@ class ClipWriter:
         (self._clips.folder / CLIPS_MARKER).touch()
         try:
             spans = [(event.onset - padding, event.offset + padding) for event, *_ in missing]
-            for at, clip in excerpts(Sound(recording.path), spans):
-                self._write(clip, *missing[at], marks)
+            for at, parts in excerpts(Sound(recording.path).decoded(), spans):
+                self._write(_joined(parts), *missing[at], hashes)
         except BadAudio as error:
             log.error(str(error))
             self.failed += 1
 
-    def _write(self, clip: Block, event: Event, path: Path, key: str, marks: Sequence[str]) -> None:
+    def _write(self, clip: Block, event: Event, path: Path, key: str, hashes: Sequence[str]) -> None:
         samples = clip.samples[:, event.channel - 1] if event.channel else clip.samples
         whole = (samples * 2**15).clip(-(2**15), 2**15 - 1).astype(np.int16)
         try:
-            with outputs.replacing(path, self._force, source=[marks]) as partial:
+            with outputs.replacing(path, self._force, source=[hashes]) as partial:
                 wavfile.write(partial, clip.rate, whole if np.array_equal(whole / 2**15, samples) else samples)
         except outputs.Kept as error:
             log.error(str(error))
             self.failed += 1
         else:
-            self._journal.put(key, hash_file(path), durable=False)
+            self._journal.put(key, hash_file(path))
             self.cut += 1
-
-
-def excerpts(sound: Sound, spans: Sequence[tuple[float, float]]) -> Iterator[tuple[int, Block]]:
-    """Each span's number and samples, from one pass over the recording. Spans must be in order of their starts."""
-    coming, now = deque(range(len(spans))), 0.0
-    begun: dict[int, list[Block]] = {}
-    for samples, rate in sound.decoded():
-        end = now + len(samples) / rate
-        while coming and spans[coming[0]][0] < end:
-            begun[coming.popleft()] = []
-        for at in list(begun):
-            first, last = (max(round((time - now) * rate), 0) for time in spans[at])
-            begun[at].append(Block(samples[first:last], rate))
-            if last <= len(samples):
-                yield at, _joined(begun.pop(at))
-        if not (coming or begun):
-            return
-        now = end
-    yield from ((at, _joined(parts)) for at, parts in begun.items())
 
 
 def _joined(parts: list[Block]) -> Block:

@@ -1,208 +1,119 @@
-"""Detection in many recordings: files and folders in, label files out."""
+"""Detection in one recording, and its result as the journal keeps it."""
 
-import io
-from collections.abc import Generator, Iterator, Sequence
-from contextlib import closing
-from dataclasses import dataclass, field
-from functools import partial
-from pathlib import Path
-from typing import Any, TextIO
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from modsed_cli.annotations.events import Event
 from modsed_cli.annotations.score_files import score_text
-from modsed_cli.annotations.writers import ONE_RECORDING_A_FILE, AnnotatedRecording
-from modsed_cli.audio.finding import AudioFile, find_recordings, is_audio
+from modsed_cli.annotations.writers import AnnotatedRecording
+from modsed_cli.audio.clock import Clock
+from modsed_cli.audio.finding import AudioFile
 from modsed_cli.audio.sound import BadAudio, Sound
-from modsed_cli.core.caller import option
-from modsed_cli.core.errors import UsageError
 from modsed_cli.core.hashes import digest, hash_file
-from modsed_cli.core.logs import log, progress
-from modsed_cli.data.spool import Spool
 from modsed_cli.inference.run import Run
-from modsed_cli.inference.workers import in_order
-from modsed_cli.storage import outputs
-from modsed_cli.storage.journal import Journal, journal_for
-from modsed_cli.surveys.clips import ClipWriter
-from modsed_cli.surveys.output_files import Destination, Marked, boxed, deliver
-from modsed_cli.surveys.request import Request
-
-Hearing = dict[str, Any]  # what the journal keeps of a recording; or, under "failure", why there is nothing
+from modsed_cli.inference.selection import Selection
+from modsed_cli.storage.append_log import Journal
+from modsed_cli.surveys.output_files import RecordingFiles
+from modsed_cli.surveys.spool import Spool
 
 
-@dataclass
-class Detections:
-    heard: int = 0
-    recalled: int = 0  # recordings that an earlier command had heard
-    undated: int = 0
-    events: int = 0
-    clips: int = 0
-    failed: int = 0  # recordings that could not be read, and files that were kept; the log names each
-    text: str = ""  # the table, if it had nowhere else to go
-    recordings: list[AnnotatedRecording] = field(default_factory=list)  # likewise; a survey would not fit in memory
-    plots: Path | None = None
+class Failure(NamedTuple):
+    message: str
 
 
-def detect_all(
-    run: Run,
-    inputs: Sequence[Path],
-    request: Request | None = None,
-    *,
-    output: TextIO | None = None,
-    workers: int = 1,
-) -> Detections:
-    """The results go to `request.out`, or else to `output`.
+class Detected(NamedTuple):
+    """A recording's events before they are merged, so that merging can change without running the network again."""
 
-    With several `workers`, a script must keep its work under `if __name__ == "__main__"`.
-    """
-    request, recordings, outcome = request or Request(), find_recordings(inputs), Detections()
-    outcome.plots = request.plots
-    _check_usage(request, inputs, len(recordings))
-    thresholds, table = request.selection.thresholds(run), None if request.out_is_folder else request.out
-    force, text = request.force or _is_blank(table), io.StringIO()
-    if table and not force and not outputs.is_untouched(table):
-        outputs.check(table, detection=True)
-    with journal_for(request.out, request.out_is_folder) as journal, progress("detect", len(recordings)) as advance:
-        if table and table.is_file() and not force:
-            outputs.check(table, source=[journal.marks(each.path) for each in recordings], detection=True)
-        cutter = ClipWriter(request.clips, journal, request.force) if request.clips else None
+    seconds: float
+    top_hz: float
+    shown_channel: int  # the one that Raven draws the boxes in
+    events: dict[int | None, list[Event]]  # by channel; None is the channels' mean
+    file_hashes: list[int | None]  # of its score files and plots
+    kept: bool  # whether one of those could not be replaced
+    cached: bool = False
 
-        def results() -> Generator[Marked, None, None]:
-            hearings = _hearings(run, recordings, request, thresholds, journal, workers, outcome)
-            for destination, hearing in hearings:
-                if "failure" in hearing:
-                    log.error(hearing["failure"])
-                    outcome.failed += 1
-                else:
-                    found = _selected(run, request, destination.recording, hearing)
-                    destination.write_labels(found)
-                    if cutter:
-                        cutter.offer(destination.recording, destination.marks, found.events)
-                    outcome.failed += destination.kept or hearing["kept"]
-                    outcome.undated += not found.start
-                    outcome.events += len(found.events)
-                    if not (request.out or output):
-                        outcome.recordings.append(found)
-                    yield found, destination.marks
-                advance()
+    def annotated(self, recording: AudioFile, selection: Selection, clock: Clock) -> AnnotatedRecording:
+        """Returns the recording with its clock time, and the wanted events of all its channels."""
+        events = sorted(
+            event._replace(channel=channel or 0)
+            for channel, found in self.events.items()
+            for event in selection.tidied(found)
+        )
+        name, path, start = recording.name, str(recording.path), clock.start(recording.name, recording.path)
+        return AnnotatedRecording(name, self.seconds, self.top_hz, events, self.shown_channel, path, start=start)
 
-        with closing(results()) as found:
-            if not request.out_is_folder:
-                named = len(recordings) > 1 or any(given.is_dir() for given in inputs)
-                deliver(table or output or text, found, request, force, named)
-            for _ in found:
-                pass
-        if cutter:
-            cutter.finish()
-            outcome.clips, outcome.failed = cutter.cut, outcome.failed + cutter.failed
-    outcome.text = text.getvalue()
-    return outcome
+    def as_json(self) -> dict[str, Any]:
+        return {
+            "sound": [self.seconds, self.top_hz, self.shown_channel],
+            "channels": list(self.events),
+            "events": [[event[:4] for event in found] for found in self.events.values()],
+            "extras": self.file_hashes,
+            "kept": self.kept,
+        }
+
+    @classmethod
+    def from_json(cls, stored: dict[str, Any]) -> Self:
+        seconds, top_hz, channel = stored["sound"]
+        by_channel = zip(stored["channels"], stored["events"], strict=True)
+        events = {channel: [Event(*row) for row in rows] for channel, rows in by_channel}
+        return cls(seconds, top_hz, channel, events, stored["extras"], stored["kept"], cached=True)
 
 
-def _is_blank(table: Path | None) -> bool:
-    """An empty table was made to be filled, as by mktemp. But an empty label track says that there is no event."""
-    return bool(table and table.is_file() and not table.stat().st_size and table.suffix.lower() != ".txt")
+class DetectionCache:
+    """The results of earlier commands with the same models, channel, thresholds and post-processing."""
+
+    def __init__(self, journal: Journal, run: Run, selection: Selection) -> None:
+        self._journal = journal
+        self._settings = digest(
+            [list(map(hash_file, run.files)), selection.channel, selection.thresholds, selection.method]
+        )
+
+    def _key(self, files: RecordingFiles) -> str:
+        return digest([self._settings, files.recording.name, files.hashes[:1]])
+
+    def get(self, files: RecordingFiles) -> Detected | None:
+        """Returns a recording's earlier result, if the score files and plots that are asked for are still its own."""
+        if not files.hashes or not (stored := self._journal.get(self._key(files))):
+            return None
+        earlier = Detected.from_json(stored)
+        return earlier if files.current_hashes(list(earlier.events)) in ([], earlier.file_hashes) else None
+
+    def put(self, files: RecordingFiles, result: Detected) -> None:
+        if not (result.cached or result.kept):
+            self._journal.put(self._key(files), result.as_json())
 
 
-def _check_usage(request: Request, inputs: Sequence[Path], recordings: int) -> None:
-    out = request.out
-    if request.format in ONE_RECORDING_A_FILE and recordings > 1 and not request.out_is_folder:
-        raise UsageError(f"The {request.format} format holds one recording a file. Pass {option('out', 'FOLDER')}.")
-    if out and not request.out_is_folder and is_audio(out):
-        raise UsageError(f"{out} names an audio file. Name a table or a folder for the results.")
-    if request.scores and request.format == "tsv" and out and out.resolve() == request.scores.resolve():
-        raise UsageError("Scores and events need different folders, since their files have the same names.")
-    if request.clips and any(given.resolve().is_relative_to(request.clips.folder.resolve()) for given in inputs):
-        raise UsageError(f"{request.clips.folder} holds the recordings. Give the clips a folder of their own.")
-
-
-def _hearings(
-    run: Run,
-    recordings: Sequence[AudioFile],
-    request: Request,
-    thresholds: list[float],
-    journal: Journal,
-    workers: int,
-    outcome: Detections,
-) -> Iterator[tuple[Destination, Hearing]]:
-    """Merging, clock times and the format come later, so they can change without hearing anything again."""
-    choices = digest([list(map(hash_file, run.files)), request.channel, thresholds, request.selection.method])
-    writes = request.out or request.scores or request.plots or request.clips
-
-    def key(destination: Destination) -> str:
-        return digest([choices, destination.recording.name, destination.marks[:1]])
-
-    def with_what_is_known(recording: AudioFile) -> tuple[Destination, Hearing | None]:
-        destination = Destination(request, recording, journal.marks(recording.path) if writes else [])
-        try:
-            destination.check_labels()
-        except outputs.OtherSource as error:
-            return destination, {"failure": str(error)}
-        earlier = journal.get(key(destination)) if destination.marks else None
-        if earlier and destination.extras(earlier["channels"]) in ([], earlier["extras"]):
-            return destination, earlier | {"recalled": True}
-        return destination, None
-
-    jobs = map(with_what_is_known, recordings)
-    for destination, hearing in in_order(partial(_hear, thresholds=thresholds), run, jobs, len(recordings), workers):
-        if "recalled" in hearing:
-            outcome.recalled += 1
-        elif "failure" not in hearing:
-            outcome.heard += 1
-            if request.out and not hearing["kept"]:
-                journal.put(key(destination), hearing, durable=False)
-        yield destination, hearing
-
-
-def _selected(run: Run, request: Request, recording: AudioFile, hearing: Hearing) -> AnnotatedRecording:
-    events = sorted(
-        event._replace(channel=channel or 0)
-        for channel, rows in zip(hearing["channels"], hearing["events"], strict=True)
-        for event in request.selection.tidied(Event(*row) for row in rows)
-    )
-    seconds, top_hz, channel = hearing["sound"]
-    if request.format == "raven":
-        events = [boxed(event, run, top_hz) for event in events]
-    start = request.clock.start(recording.name, recording.path)
-    return AnnotatedRecording(recording.name, seconds, top_hz, events, channel, str(recording.path), start=start)
-
-
-def _hear(run: Run, destination: Destination, thresholds: list[float]) -> Hearing:
-    path, channel = destination.recording.path, destination.request.channel
+def detect_recording(run: Run, files: RecordingFiles, selection: Selection) -> Detected | Failure:
+    """Runs the network on one recording, and writes its score files and plots. A worker process may call this."""
+    path, channel = files.recording.path, selection.channel
     try:
         channels: list[int | None] = [*range(1, Sound(path).channels() + 1)] if channel == "each" else [channel]
-        found = [_detect_one(run, Sound(path, channel=each), thresholds, destination) for each in channels]
+        found = {each: _detect_channel(run, Sound(path, channel=each), selection, files) for each in channels}
     except BadAudio as error:
-        return {"failure": str(error)}
-    return {
-        "sound": [found[0].seconds, found[0].top_hz, found[0].channel],
-        "channels": channels,
-        "events": [[event[:4] for event in each.events] for each in found],
-        "extras": destination.extras(channels),
-        "kept": destination.kept,
-    }
+        return Failure(str(error))
+    first, events = found[channels[0]], {each: list(found[each].events) for each in channels}
+    return Detected(first.seconds, first.top_hz, first.channel, events, files.current_hashes(channels), files.kept)
 
 
-def _detect_one(run: Run, sound: Sound, thresholds: list[float], destination: Destination) -> AnnotatedRecording:
-    request = destination.request
+def _detect_channel(run: Run, sound: Sound, selection: Selection, files: RecordingFiles) -> AnnotatedRecording:
     with Spool() as spool:
 
-        def kept_if_wanted(outputs: np.ndarray) -> np.ndarray:
-            if request.scores or request.plots:
+        def spooled(outputs: np.ndarray) -> np.ndarray:
+            if files.scores or files.plots:
                 spool.append(outputs[:, : len(run.classes)])
             return outputs
 
-        blocks = map(kept_if_wanted, run.score_blocks(sound))
-        events = run.event_stream(request.selection.method, thresholds).decode(blocks, lambda: sound.seconds)
+        stream = run.event_stream(selection.method, selection.thresholds)
+        events = stream.decode(map(spooled, run.score_blocks(sound)), lambda: sound.seconds)
         top_hz = min(sound.rate / 2, run.grid.features.top_hz)
-        found = AnnotatedRecording(destination.recording.name, sound.seconds, top_hz, events, sound.heard_channel or 1)
-        if request.scores:
+        found = AnnotatedRecording(files.recording.name, sound.seconds, top_hz, events, sound.heard_channel or 1)
+        if files.scores:
             edges = run.grid.edges(spool.frames, sound.seconds)
-            destination.write_scores(score_text(run.classes, edges, spool.blocks()), sound.channel)
-        if request.plots:
-            from modsed_cli.reporting.survey_figures import plot_detection
+            files.write_scores(score_text(run.classes, edges, spool.blocks()), sound.channel)
+        if files.plots:
+            from modsed_cli.surveys.figures import plot_detection  # matplotlib is slow to import
 
-            shown = found._replace(events=request.selection.tidied(events))
-            destination.write_plot(plot_detection(run, sound, spool, shown), sound.channel)
+            shown = found._replace(events=selection.tidied(events))
+            files.write_plot(plot_detection(run, sound, spool, shown), sound.channel)
     return found

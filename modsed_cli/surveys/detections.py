@@ -45,7 +45,7 @@ def recordings_covered_by(table: Path) -> list[tuple[CoveredRecording, str]]:
     entry = outputs.origin(table)
     if not entry or not entry.about:
         return []
-    return [(CoveredRecording(*each), marks[0]) for each, marks in zip(entry.about, entry.source, strict=True)]
+    return [(CoveredRecording(*each), hashes[0]) for each, hashes in zip(entry.about, entry.source, strict=True)]
 
 
 @dataclass

@@ -1,13 +1,14 @@
 """Detection in a stream that may never end."""
 
+import json
 import math
 from collections.abc import Iterator
-from datetime import UTC, datetime
+from datetime import UTC, datetime, tzinfo
 from itertools import zip_longest
 from typing import TextIO
 
 from modsed_cli.annotations.events import Event
-from modsed_cli.annotations.writers import AnnotatedRecording, growing_json, text_parts
+from modsed_cli.annotations.writers import WRITERS, AnnotatedRecording, JsonWriter, OutputFormat, TableLayout
 from modsed_cli.audio.pipe import Pipe
 from modsed_cli.audio.sound import Sound
 from modsed_cli.audio.stream import NAME, Stream
@@ -15,24 +16,14 @@ from modsed_cli.core.logs import Hook
 from modsed_cli.inference.run import Run
 from modsed_cli.inference.selection import EventMerger, Selection
 from modsed_cli.storage.detection_hashes import DetectionText
-from modsed_cli.surveys.output_files import boxed
-from modsed_cli.surveys.request import Channel, Request
 
 
 class Listener:
     """Iterate over it once, for each event as soon as it is final. They come in about the order of their ends."""
 
-    def __init__(
-        self,
-        run: Run,
-        pipe: Pipe,
-        selection: Selection | None = None,
-        channel: Channel = None,
-        progress: Hook | None = None,
-    ) -> None:
-        self.pipe, self._progress = pipe, progress
-        self.run, self._selection = run, selection or Selection()
-        self._thresholds, self.stream = self._selection.thresholds(run), Stream(pipe)
+    def __init__(self, run: Run, pipe: Pipe, selection: Selection, progress: Hook | None = None) -> None:
+        self.run, self.pipe, self._selection, self._progress = run, pipe, selection, progress
+        self.stream, channel = Stream(pipe), selection.channel
         channels: list[int | None] = [*range(1, self.stream.channels + 1)] if channel == "each" else [channel]
         self.sounds = self.stream.sounds(channels, len(run.front_ends))
 
@@ -47,7 +38,7 @@ class Listener:
 
     def _steps(self, sound: Sound) -> Iterator[list[Event]]:
         """Yields one channel's final events after each block of scores."""
-        stream = self.run.event_stream(self._selection.method, self._thresholds)
+        stream = self.run.event_stream(self._selection.method, self._selection.thresholds)
         merger = EventMerger(self._selection)
 
         def in_channel(events: list[Event]) -> list[Event]:
@@ -60,32 +51,49 @@ class Listener:
         yield in_channel(merger.push(stream.finish(sound.seconds), lambda label: math.inf))
 
 
-def write_live(listener: Listener, request: Request, output: TextIO) -> None:
-    """Writes and flushes each event. The clock starts when the first bytes came."""
-    run, pipe = listener.run, listener.pipe
-    sound, start = listener.sounds[0], None
-    if request.clock_column and pipe.began:
-        start = datetime.fromtimestamp(pipe.began, UTC).astimezone(request.clock.zone)
-    recording = AnnotatedRecording(
-        NAME, math.inf, min(listener.stream.rate / 2, run.grid.features.top_hz), (), start=start
-    )
+class _LiveJsonWriter(JsonWriter):
+    """JSON with a whole line for each event. The recording's length comes last, once it is known."""
+
+    def __init__(self, layout: TableLayout, recording: AnnotatedRecording, sound: Sound) -> None:
+        super().__init__(layout)
+        self._recording, self._sound, self._separator = recording, sound, " "
+
+    def header(self) -> str:
+        return '{"recordings": [' + json.dumps(self.name_fields(self._recording))[:-1] + ', "events": [\n'
+
+    def event(self, recording: AnnotatedRecording, event: Event) -> str:
+        separator, self._separator = self._separator, ","
+        return separator + json.dumps(self.event_fields(recording, event), ensure_ascii=False) + "\n"
+
+    def recording(self, recording: AnnotatedRecording) -> str:
+        return ""
+
+    def footer(self) -> str:
+        return f'], "seconds": {round(self._sound.seconds, 3)}}}]}}\n'
+
+
+def write_live(
+    listener: Listener, kind: OutputFormat, layout: TableLayout, zone: tzinfo | None, output: TextIO
+) -> None:
+    """Writes and flushes each event as it comes. The clock starts when the first bytes came."""
+    run, sound, began = listener.run, listener.sounds[0], listener.pipe.began
+    start = datetime.fromtimestamp(began, UTC).astimezone(zone) if layout.clock and began else None
+    top_hz = min(listener.stream.rate / 2, run.grid.features.top_hz)
+    recording = AnnotatedRecording(NAME, math.inf, top_hz, (), start=start)
+    writer = _LiveJsonWriter(layout, recording, sound) if kind == "json" else WRITERS[kind](layout)
     text, any_event = DetectionText(), False
 
-    def events() -> Iterator[Event]:
-        nonlocal any_event
-        for event in listener.events():
-            any_event = True
-            event = event._replace(channel=event.channel or sound.heard_channel or 0)
-            yield boxed(event, run, recording.top_hz) if request.format == "raven" else event
-
-    if request.format == "json":
-        parts = growing_json(recording, events(), request.layout(), lambda: sound.seconds)
-    else:
-        parts = text_parts(request.format, [(recording, events())], request.layout())
-    for part in parts:
-        output.write(part)
+    def write(part: str) -> None:
+        output.write(text.add(part))
         output.flush()
-        text.add(part)
+
+    write(writer.header())
+    for event in listener.events():
+        any_event, event = True, event._replace(channel=event.channel or sound.heard_channel or 0)
+        write(writer.event(recording, run.with_band(event, top_hz) if kind == "raven" else event))
+    if not any_event:
+        write(writer.recording(recording))
+    write(writer.footer())
     if any_event:
         text.remember()
     listener.stream.require_whole()

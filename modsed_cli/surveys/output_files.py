@@ -1,116 +1,135 @@
-"""Where `detect` puts what it found."""
+"""The files that `detect` writes: tables of events, frame scores and plots."""
 
+import os
 import shutil
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from itertools import chain
+from dataclasses import dataclass
 from pathlib import Path
 from tempfile import SpooledTemporaryFile
-from typing import TextIO
+from typing import Self, TextIO
 
-from modsed_cli.annotations.events import Event
-from modsed_cli.annotations.writers import OUTPUT_ENDINGS, AnnotatedRecording, text_parts
+from modsed_cli.annotations.writers import WRITERS, AnnotatedRecording, OutputFormat, TableLayout
 from modsed_cli.audio.finding import AudioFile
+from modsed_cli.core import files
 from modsed_cli.core.hashes import hash_file
 from modsed_cli.core.logs import log
-from modsed_cli.inference.run import Run
 from modsed_cli.storage import outputs
+from modsed_cli.storage.append_log import Journal
 from modsed_cli.storage.detection_hashes import DetectionText
 from modsed_cli.surveys.detections import CoveredRecording
-from modsed_cli.surveys.request import Request
 
+JOURNAL_NAME = ".modsed-progress.jsonl"
 IN_MEMORY_BYTES = 2**20
-Marked = tuple[AnnotatedRecording, Sequence[str]]  # with the marks that the recording is known by
 
 
-def boxed(event: Event, run: Run, top_hz: float) -> Event:
-    """With its class's frequency range, as far as the run knows it and the recording reaches."""
-    low, high = run.bands.get(event.label, (0, 0))
-    return event._replace(low_hz=low, high_hz=min(high, top_hz)) if low < min(high, top_hz) else event
-
-
-def deliver(target: Path | TextIO, found: Iterable[Marked], request: Request, force: bool, named: bool = False) -> None:
-    """Writes labels as they come, so that they are known as model-labelled until somebody edits them."""
-    found, text, telling = iter(found), DetectionText(), False
-    if not (first := next(found, None)):
-        return
-    sources, coverage = [], []
-
-    def noted() -> Iterator[tuple[AnnotatedRecording, Iterable[Event]]]:
-        nonlocal telling
-        for each, marks in chain([first], found):
-            telling |= any(event.onset > 0 or event.offset < each.seconds for event in each.events)
-            if isinstance(target, Path):
-                sources.append(marks)
-                coverage.append(CoveredRecording.of(each, by_path=named and request.format == "raven"))
-            yield each, each.events
-
-    parts = map(text.add, text_parts(request.format, noted(), request.layout(named)))
-    if not isinstance(target, Path):
-        target.writelines(parts)
+@contextmanager
+def journal_for(out: Path | None, is_folder: bool) -> Iterator[Journal]:
+    """Opens the journal of finished recordings, in a folder of results or beside a table, if there is either."""
+    if not out or files.is_stream(out):
+        yield Journal(Path(os.devnull))
+    elif is_folder:
+        with files.owning(out):
+            yield Journal(out / JOURNAL_NAME)
     else:
-        with SpooledTemporaryFile(IN_MEMORY_BYTES) as whole:  # a killed survey leaves nothing beside its table
-            for part in parts:
-                whole.write(part.encode())
-            whole.seek(0)
+        out.parent.mkdir(parents=True, exist_ok=True)
+        yield Journal(out.with_name(f".{out.name}{JOURNAL_NAME}"))
+
+
+class DetectionTable:
+    """Writes recordings' events to a file or a stream, and records that they are model-labelled.
+
+    A file appears whole when the `with` block ends. Without any recording, nothing is written.
+    """
+
+    def __init__(self, target: Path | TextIO, kind: OutputFormat, layout: TableLayout, force: bool) -> None:
+        self._target, self._force, self._writer = target, force, WRITERS[kind](layout)
+        self._by_path = layout.named and kind == "raven"
+        self._text, self._held = DetectionText(), SpooledTemporaryFile(IN_MEMORY_BYTES)  # noqa: SIM115
+        self._sources: list[Sequence[str]] = []
+        self._covered: list[CoveredRecording] = []
+        self._is_distinctive = False  # whether no person would write the same text
+
+    def add(self, found: AnnotatedRecording, hashes: Sequence[str]) -> None:
+        if not self._covered:
+            self._write(self._writer.header())
+        self._write(self._writer.recording(found))
+        self._sources.append(hashes)
+        self._covered.append(CoveredRecording.of(found, self._by_path))
+        self._is_distinctive |= any(event.onset > 0 or event.offset < found.seconds for event in found.events)
+
+    def _write(self, text: str) -> None:
+        self._text.add(text)
+        if isinstance(self._target, Path):
+            self._held.write(text.encode())  # so that a killed survey leaves nothing beside its table
+        else:
+            self._target.write(text)
+
+    def _finish(self) -> None:
+        self._write(self._writer.footer())
+        target = self._target
+        if isinstance(target, Path):
+            self._held.seek(0)
             with (
-                outputs.replacing(target, force, source=sources, detection=True, about=coverage) as partial,
-                partial.open("wb") as file,
+                outputs.replacing(
+                    target, self._force, source=self._sources, detection=True, about=self._covered
+                ) as new,
+                new.open("wb") as file,
             ):
-                shutil.copyfileobj(whole, file)
-    if telling:
-        text.remember()
-    elif isinstance(target, Path) and outputs.is_untouched(target):
-        text.remember(only_as=target.name)
+                shutil.copyfileobj(self._held, file)
+        if self._is_distinctive:
+            self._text.remember()
+        elif isinstance(target, Path) and outputs.is_untouched(target):
+            self._text.remember(only_as=target.name)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, failure: type[BaseException] | None, *_: object) -> None:
+        with self._held:
+            if self._covered and not failure:
+                self._finish()
 
 
-class Destination:
-    """One recording's own files. One that is kept is named, and does not hold back the others."""
+@dataclass
+class RecordingFiles:
+    """One recording's own score files and plots. One that must be kept is named, and does not hold back the others."""
 
-    def __init__(self, request: Request, recording: AudioFile, marks: Sequence[str]) -> None:
-        self.request, self.recording, self.marks = request, recording, marks
-        self._labels = self._file(request.out if request.out_is_folder else None, OUTPUT_ENDINGS[request.format])
-        self.kept = False
+    recording: AudioFile
+    hashes: Sequence[str]
+    scores: Path | None  # folders
+    plots: Path | None
+    by_channel: bool
+    force: bool
+    kept: bool = False
 
-    def _file(self, folder: Path | None, ending: str, channel: int | None = None) -> Path | None:
-        part = f".ch{channel}" if channel and self.request.channel == "each" else ""
-        return folder / f"{self.recording.stem}{part}{ending}" if folder else None
+    def _path(self, folder: Path, ending: str, channel: int | None) -> Path:
+        stem = f"{self.recording.stem}.ch{channel}" if self.by_channel else self.recording.stem
+        return folder / f"{stem}{ending}"
 
-    def check_labels(self) -> None:
-        """Raises `OtherSource` before any work, if the label file is that of a namesake."""
-        if self._labels and self.marks and outputs.is_untouched(self._labels):
-            outputs.check(self._labels, self.request.force, source=[self.marks], detection=True)
-
-    def extras(self, channels: Sequence[int | None]) -> list[int | None]:
-        """The fingerprints of the score files and the plots, as far as they are asked for."""
-        kinds = (self.request.scores, ".tsv"), (self.request.plots, ".png")
-        paths = [self._file(*kind, channel) for channel in channels for kind in kinds]
-        return [hash_file(path) if path.is_file() else None for path in paths if path]
-
-    def write_labels(self, found: AnnotatedRecording) -> None:
-        if self._labels:
-            with self._unless_kept():
-                deliver(self._labels, [(found, self.marks)], self.request, self.request.force)
+    def current_hashes(self, channels: Sequence[int | None]) -> list[int | None]:
+        """Returns the hashes of the files that are asked for, with None for each that is missing."""
+        kinds = [(folder, ending) for folder, ending in ((self.scores, ".tsv"), (self.plots, ".png")) if folder]
+        paths = [self._path(*kind, channel) for channel in channels for kind in kinds]
+        return [hash_file(path) if path.is_file() else None for path in paths]
 
     def write_scores(self, text: Iterable[str], channel: int | None) -> None:
-        path = self._file(self.request.scores, ".tsv", channel)
-        assert path
-        source = [[f"scores {mark}" for mark in self.marks]]  # or they could replace a table of the same name
+        assert self.scores
+        source = [[f"scores {each}" for each in self.hashes]]  # or they could replace a table of the same name
         with (
-            self._unless_kept(),
-            outputs.replacing(path, self.request.force, source=source) as partial,
+            self.unless_kept(),
+            outputs.replacing(self._path(self.scores, ".tsv", channel), self.force, source=source) as partial,
             partial.open("w", encoding="utf-8", newline="") as file,
         ):
             file.writelines(text)
 
     def write_plot(self, png: bytes, channel: int | None) -> None:
-        path = self._file(self.request.plots, ".png", channel)
-        assert path
-        with self._unless_kept():
-            outputs.write(path, png, self.request.force, source=[self.marks])
+        assert self.plots
+        with self.unless_kept():
+            outputs.write(self._path(self.plots, ".png", channel), png, self.force, source=[self.hashes])
 
     @contextmanager
-    def _unless_kept(self) -> Iterator[None]:
+    def unless_kept(self) -> Iterator[None]:
         try:
             yield
         except outputs.Kept as error:

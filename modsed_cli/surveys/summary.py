@@ -6,11 +6,13 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime, time, timedelta, tzinfo
 from itertools import pairwise
 from pathlib import Path, PurePosixPath
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 from modsed_cli.core.caller import option
 from modsed_cli.core.errors import ModsedError
-from modsed_cli.surveys.detections import Survey, SurveyRecording
+
+if TYPE_CHECKING:  # the readers are slow to import, and the command line needs `By` for its help
+    from modsed_cli.surveys.detections import Survey, SurveyRecording
 
 By = Literal["class", "hour", "hour-of-day", "day", "file", "folder"]
 UNDATED = "no clock time"
@@ -85,7 +87,7 @@ class _Periods:
         return local.date().isoformat() if self.days else local.isoformat(" ", "minutes")[: None if self.zone else 16]
 
 
-def summarise(survey: Survey, by: By = "class", zone: tzinfo | None = None) -> Summary:
+def summarise(survey: "Survey", by: By = "class", zone: tzinfo | None = None) -> Summary:
     """An event counts where it starts, and its seconds where they lie. `zone` decides where hours and days begin."""
     if by in ("class", "file", "folder"):
         named: dict[str, Group] = {}
@@ -101,14 +103,14 @@ def summarise(survey: Survey, by: By = "class", zone: tzinfo | None = None) -> S
     return Summary(by, sorted({label for group in groups for label in group.counts}), groups)
 
 
-def _add_whole(group: Group, recording: SurveyRecording) -> None:
+def _add_whole(group: Group, recording: "SurveyRecording") -> None:
     group.add_time(recording.seconds)
     for event in recording.events:
         group.counts[event.label] += 1
         group.seconds[event.label] += event.offset - event.onset
 
 
-def _by_time(survey: Survey, periods: _Periods, folded: bool) -> list[Group]:
+def _by_time(survey: "Survey", periods: _Periods, folded: bool) -> list[Group]:
     found: dict[float, Group] = {}
     undated = Group(UNDATED)
 

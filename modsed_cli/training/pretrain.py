@@ -1,6 +1,6 @@
 """Pretrains one ModVAE or plain VAE."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import torch
@@ -119,7 +119,7 @@ def identity_of(project: Project, splits: Splits, fc: float, as_first_released: 
     return Identity(digest([grid.features.chosen(), sizes, chosen]), splits.digest(labels=False))
 
 
-def pretrain_encoder(corpus: Corpus, splits: Splits, fc: float, folder: Path, options: JobOptions) -> None:
+def _pretrain_one(corpus: Corpus, splits: Splits, fc: float, folder: Path, options: JobOptions) -> None:
     project, title = corpus.project, folder.relative_to(corpus.project.work / "encoders").as_posix()
     settings, grid = project.settings.pretrain.model_copy(update={"fc": (fc,)}), project.grid
     identity, first_release = (
@@ -146,3 +146,17 @@ def pretrain_encoder(corpus: Corpus, splits: Splits, fc: float, folder: Path, op
             )
             heard = {mark for each in splits.training for mark in each.marks(each.entry.file_hash)}
             EncoderCheckpoint(header, network, heard).save(job.folder / workspace.MODEL)
+
+
+def pretrain_encoders(project: Project, options: JobOptions, into: Mapping[float, Path] | None = None) -> list[Path]:
+    """Trains an encoder for each cutoff and fold. Returns their folders: the project's own, or those of `into`."""
+    settings = project.settings.pretrain
+    if settings.prior == "modulation":
+        require_under_nyquist(settings.fc, project.grid)
+    corpus, kind = Corpus.open(project), workspace.ENCODER_KINDS[settings.prior]
+    folders = [into[fc] if into else workspace.encoder_folder(project, kind, fc) for fc in settings.fc]
+    for fold in project.folds:
+        splits = corpus.divide(fold)
+        for fc, folder in zip(settings.fc, folders, strict=True):
+            _pretrain_one(corpus, splits, fc, workspace.in_fold(folder, fold), options)
+    return folders

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable
+from typing import TYPE_CHECKING
 
 import numpy as np
 from matplotlib import colormaps
@@ -12,10 +13,12 @@ from modsed_cli.annotations.writers import AnnotatedRecording
 from modsed_cli.audio.blocks import pieces
 from modsed_cli.audio.sound import Sound
 from modsed_cli.data.logmel import LogMel
-from modsed_cli.data.spool import Spool
-from modsed_cli.inference.run import Run
 from modsed_cli.reporting.canvas import BLUE, GREY, colour, draw_spectrogram, new_figure, png
+from modsed_cli.surveys.spool import Spool
 from modsed_cli.surveys.summary import Summary
+
+if TYPE_CHECKING:  # a summary needs no torch
+    from modsed_cli.inference.run import Run
 
 COLUMNS = 3000
 MOST_LANES = 20
@@ -28,7 +31,7 @@ def _thinned(blocks: Iterable[np.ndarray], rows: int) -> np.ndarray:
     return np.concatenate([np.maximum.reduceat(p, np.arange(0, len(p), step)) for p in pieces(blocks, 16 * step)])
 
 
-def plot_detection(run: Run, sound: Sound, spool: Spool, found: AnnotatedRecording) -> bytes:
+def plot_detection(run: "Run", sound: Sound, spool: Spool, found: AnnotatedRecording) -> bytes:
     """A PNG with a lane for each detected class: its frame scores as a line, and its events as shaded spans."""
     features, scores = run.grid.features, _thinned(spool.blocks(), spool.frames)
     detected = {event.label for event in found.events}

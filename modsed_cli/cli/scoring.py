@@ -1,0 +1,69 @@
+"""The commands that measure a run or hand it on: score, report and export."""
+
+import sys
+from typing import TYPE_CHECKING
+
+from typer import Exit
+
+import modsed_cli
+from modsed_cli.api.score import METRICS_FILE, ROC_FILE, ScoreFilesOptions, ScoreOptions
+from modsed_cli.cli import tables
+from modsed_cli.cli.flags import AsJson, Given, only
+from modsed_cli.core.errors import UsageError
+from modsed_cli.core.logs import log
+
+if TYPE_CHECKING:
+    from modsed_cli.metrics.evaluation import Metrics
+
+MOST_NAMES = 20
+
+
+def score(given: Given, as_json: AsJson = False) -> None:
+    """Count the events that a run finds, and measure DCASE's metrics. It also takes any system's score files."""
+    if ("scores" in given) != ("ground_truth" in given):
+        raise UsageError("--scores DIR and --ground-truth TSV go together.")
+    if "scores" in given:
+        scored = modsed_cli.score_files(**only(given, ScoreFilesOptions, "--scores, which are scored as they are"))
+    else:
+        scored = modsed_cli.score(**only(given, ScoreOptions, "a run; it is for --scores and --ground-truth"))
+    from modsed_cli.reporting import findings
+
+    if as_json:
+        tables.print_json(scored.metrics.as_json())
+    else:
+        _show(scored.metrics)
+    for caveat in findings.caveats(scored.metrics, scored.split == "validation", MOST_NAMES):
+        log.warning(caveat)
+    if out := scored.folder:
+        log.info(f"The figures of every class are in {out / METRICS_FILE}, and the PSD-ROC is in {out / ROC_FILE}.")
+    else:
+        log.info("Pass --out DIR for the PSD-ROC figure.")
+    if scored.failed:
+        raise Exit(1)
+
+
+def _show(metrics: "Metrics") -> None:
+    """Prints the metrics. A terminal gets what fits on a screen or two; a file or a pipe gets every class."""
+    from modsed_cli.reporting import findings
+
+    shortened = sys.stdout.isatty()
+    print(*findings.headline(metrics), "", sep="\n")
+    tables.show_figures(findings.class_rows(metrics, "events", shortened))
+    for note in findings.class_notes(metrics, MOST_NAMES if shortened else len(metrics.evidence.classes)):
+        print(f"\n{note}")
+    print("\nDCASE's metrics:")
+    tables.show_figures(findings.class_rows(metrics, "dcase", shortened))
+    print(f"PSDS1 {metrics.overall['psds1']:.6f}, PSDS2 {metrics.overall['psds2']:.6f} on {metrics.clips} clips")
+
+
+def report(given: Given) -> None:
+    """Write one self-contained HTML page about a run."""
+    path, failed = modsed_cli.report(**given)
+    print(path)
+    if failed:
+        raise Exit(1)
+
+
+def export(given: Given) -> None:
+    """Write a run as ONNX, from waveform to frame scores."""
+    print(modsed_cli.export(**given))

@@ -1,0 +1,171 @@
+"""The commands that use a run on new recordings: detect, summary and suggest."""
+
+import signal
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import fields
+from itertools import groupby
+from pathlib import Path
+from typing import Annotated, Literal
+
+from typer import Argument, Exit, Option
+
+import modsed_cli
+from modsed_cli.annotations.writers import csv_text
+from modsed_cli.api.detect import SelectionOptions, TableOptions
+from modsed_cli.api.options import Options
+from modsed_cli.api.suggest import Suggestions
+from modsed_cli.audio.pipe import Pipe
+from modsed_cli.cli.flags import Given, only
+from modsed_cli.cli.tables import show
+from modsed_cli.core.errors import UsageError
+from modsed_cli.core.logs import log
+from modsed_cli.surveys.summary import Summary
+
+
+def detect(
+    given: Given,
+    thresholds: Annotated[
+        list[str] | None,
+        Option("--threshold", metavar="[CLASS=]X", help="From 0 to 1, in place of the tuned; repeat it for classes."),
+    ] = None,
+) -> None:
+    """Find events in recordings, or in live sound."""
+    given["threshold"], given["class_thresholds"] = _thresholds(thresholds or [])
+    if Path("-") in given["audio"]:
+        _detect_live(given)
+        return
+    done = modsed_cli.detect(**given, output=sys.stdout)
+    if "clips" in given:
+        log.info(f"There are {done.clips} clip(s) of these events in {given['clips']}.")
+    if done.plots:
+        log.info(f"The plots are in {done.plots}.")
+    if done.failed:
+        raise Exit(1)
+
+
+def _thresholds(texts: list[str]) -> tuple[float | None, dict[str, float]]:
+    """Parses the threshold for all classes, and those for single ones."""
+    given = {}
+    for text in texts:
+        label, _, number = text.rpartition("=")
+        try:
+            given[label] = float(number)
+        except ValueError as error:
+            raise UsageError(f"--threshold takes a number from 0 to 1, as in 0.5 or owl=0.5; not '{text}'.") from error
+    return given.pop("", None), given
+
+
+def _detect_live(given: Given) -> None:
+    if len(given.pop("audio")) > 1 or given.pop("out", "-") != "-":
+        raise UsageError("A stream goes with no other audio and no --out. Save its events with > FILE.")
+    run = given.pop("run", None)
+    table = TableOptions(**only(given, TableOptions, "a stream"))
+    selection = {field.name: getattr(table, field.name) for field in fields(SelectionOptions)}
+    with _standard_input() as pipe:
+        listener = modsed_cli.detect_live(pipe, run, **selection)
+        from modsed_cli.surveys.live import write_live
+
+        table.note_unknown_bands(listener.run)
+        write_live(listener, table.kind, table.layout(), table.recorder_clock().zone, sys.stdout)
+
+
+@contextmanager
+def _standard_input() -> Iterator[Pipe]:
+    """Opens stdin. The first Ctrl-C ends the stream, which closes its open events. A second ends the command."""
+
+    if not sys.stdin or sys.stdin.isatty():
+        raise UsageError("Nothing is piped in. Try: ffmpeg -i SOURCE -f wav - | modsed detect -")
+    pipe = Pipe(getattr(sys.stdin.buffer, "raw", sys.stdin.buffer))
+
+    def restore() -> None:
+        for number, handler in previous.items():
+            signal.signal(number, handler)
+
+    def stop(*_: object) -> None:
+        pipe.stop()
+        restore()
+
+    previous = {number: signal.signal(number, stop) for number in (signal.SIGINT, signal.SIGTERM)}
+    try:
+        yield pipe
+    finally:
+        restore()
+
+
+def summary(
+    given: Given, kind: Annotated[Literal["table", "csv"], Option("--format", help="What is printed.")] = "table"
+) -> None:
+    """Count detections by class, and by hour, day, file or folder."""
+    result = modsed_cli.summary(**given)
+    if kind == "csv":
+        sys.stdout.write(csv_text(result.rows()))
+    else:
+        show([row[1:] if result.by == "class" else row for row in _readable(result)])
+    if result.written:
+        log.info(f"Wrote {' and '.join(map(str, result.written))}.")
+
+
+def _readable(result: Summary) -> Iterator[list[str]]:
+    """Yields rows for the classes that were detected, and one row for a whole gap."""
+
+    def length(seconds: float | None) -> str:
+        if seconds is None:
+            return "unknown"
+        return "{}:{:02}:{:02}".format(*divmod(round(seconds) // 60, 60), round(seconds) % 60)
+
+    yield [result.by.replace("-", " "), "class", "count", "seconds", "recorded", "per hour"]
+    for is_gap, alike in groupby(result.groups, lambda group: group.is_gap):
+        groups = list(alike)
+        if is_gap:
+            name = " to ".join(dict.fromkeys([groups[0].name, groups[-1].name]))
+            what = "(not recorded)" if groups[0].recorded == 0 else "(no recording known)"
+            yield [name, what, "", "", length(groups[0].recorded), ""]
+            continue
+        for group in groups:
+            for label in sorted(group.seconds) or ["(no events)"]:
+                count, seconds = group.counts[label], group.seconds.get(label, 0)
+                rate = f"{count / group.recorded * 3600:.1f}" if group.recorded else ""
+                yield [group.name, label, str(count), f"{seconds:.1f}", length(group.recorded), rate]
+
+
+def suggest(
+    given: Given,
+    paths: Annotated[list[Path], Argument(metavar="FOLDER", help="The recordings; with --accept, tracks.")],
+    accepting: Annotated[
+        bool, Option("--accept", help="Count these tracks as your labels: you listened, and they were right.")
+    ] = False,
+) -> None:
+    """Pick the stretches most worth labelling next, and write them as tracks to correct."""
+    if accepting:
+        only(given, Options, "--accept, which changes the tracks where they are")
+        accepted = modsed_cli.accept(*paths)
+        others = f" The other {count} already counted as yours." if (count := len(set(paths)) - len(accepted)) else ""
+        print(f"Accepted {len(accepted)} track(s).{others}")
+    elif len(paths) > 1 or "out" not in given:
+        raise UsageError("Give one folder of recordings, and --out DIR for the tracks.")
+    else:
+        _show_suggestions(modsed_cli.suggest(paths[0], **given), paths[0], given["out"])
+
+
+def _show_suggestions(found: Suggestions, folder: Path, out: Path) -> None:
+
+    if found.held_out:
+        log.info(f"Passed over {found.held_out} recording(s) that belong with the validation or test side.")
+    if tracks := found.tracks:
+        rows = [["track", "from (s)", "to (s)", "events", "most in doubt"]]
+        for each in found.stretches:
+            times = (f"{time:.3f}" for time in each.span)
+            rows.append([str(tracks[each.recording]), *times, str(len(each.events)), found.classes[each.column]])
+        show(rows)
+        copy = "" if out.resolve().is_relative_to(folder.resolve()) else f"copy the tracks into {folder}, "
+        log.info(
+            f"Wrote {len(found.stretches)} stretch(es), {found.seconds / 60:.1f} minutes, in {len(tracks)} track(s). "
+            f"Correct everything under `_labelled`, {copy}and run `modsed init --from` on {folder}. "
+            "A track that is right as it is needs `modsed suggest --accept TRACK`."
+        )
+    elif not found.failed:
+        log.warning(f"There is nothing to suggest: all of {folder} is labelled, suggested already or held out.")
+    if found.failed:
+        raise Exit(1)

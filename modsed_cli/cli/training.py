@@ -1,0 +1,76 @@
+"""The commands that train networks and look into them."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+import modsed_cli
+from modsed_cli.cli.flags import AsJson, Given
+from modsed_cli.cli.tables import print_json, show
+from modsed_cli.config.project import Project
+from modsed_cli.core.logs import log
+
+
+def modulation_spectrum(given: Given, as_json: AsJson = False) -> None:
+    """Draw each class's rate-scale profile, to choose cutoffs by."""
+    found, figure = modsed_cli.modulation_spectrum(**given)
+    if as_json:
+        classes = {each.label: {"windows": each.windows, "rate_quartiles_hz": each.rate_quantiles()} for each in found}
+        print_json({"classes": classes})
+    else:
+        rows = [[each.label, str(each.windows), *(f"{hz:.2f}" for hz in each.rate_quantiles())] for each in found]
+        show([["class", "windows", "a quarter under (Hz)", "half under", "three quarters under"], *rows])
+    nyquist = Project.open(given.get("project", Path())).grid.rate / 2
+    log.info(f"The figure is {figure}. Cutoffs must be under {nyquist:g} Hz.")
+
+
+def pretrain(given: Given) -> None:
+    """Pretrain ModVAE encoders, without labels."""
+    _print_once(*modsed_cli.pretrain(**given))
+
+
+def finetune(given: Given) -> None:
+    """Train a detector; with cross-validation, one on each fold."""
+    _print_once(modsed_cli.finetune(**given))
+
+
+def _print_once(*folders: Path) -> None:
+    from modsed_cli.runtime.distributed import is_main_process
+
+    if is_main_process():
+        print(*folders, sep="\n")
+
+
+def ripple_probe(given: Given, as_json: AsJson = False) -> None:
+    """Show which modulation rates the pretrained encoders, and a run's STRF kernels, answer to."""
+    found = modsed_cli.ripple_probe(**given)
+    if as_json:
+        print_json(found.as_json())
+    if found.responses and not as_json:
+        rows = [
+            [each.name, *(f"{hz:.2f}" if hz else "" for hz in (each.fc, *each.peaks_hz, each.crossover_hz))]
+            for each in found.responses
+        ]
+        show([["encoder", "cutoff (Hz)", "low half's peak", "high half's peak", "crossover"], *rows])
+    if found.strf and not as_json:
+        pairs = zip(*(values.tolist() for layer in found.strf for values in (layer.rates, layer.scales)), strict=True)
+        rows = [[str(number), *(f"{value:.3f}" for value in pair)] for number, pair in enumerate(pairs, 1)]
+        show([["STRF pair", "rate before (Hz)", "scale before", "rate after", "scale after"], *rows])
+    log.info(f"The figures and probe.json are in {found.folder}.")
+
+
+def experiment(
+    given: Given,
+    dry_run: Annotated[bool, Option("--dry-run", help="Show the plan and its cost, and train nothing.")] = False,
+) -> None:
+    """Run a grid of settings over seeds, and tabulate it beside the paper's figures."""
+    if dry_run:
+        rows, total = modsed_cli.preview_experiment(**given)
+        show(rows)
+        print(total)
+        return
+    done = modsed_cli.experiment(**given)
+    print(done.title)
+    show(done.table)
+    print(f"The tables and by-class.png are in {done.folder}")
