@@ -70,6 +70,7 @@ class Recipe:
     holdout: float  # the share of labelled recordings that validates, in a project with no validation split
     lateness_bonus: float = 0  # by how much the first weights must outscore the last to be kept instead
     checked_from_steps: int = 0  # a shorter training counts as a try, and cannot fail for learning nothing
+    localises_tags: bool = False  # whether classes that only tags teach get `localised_tag_loss`
     whole_in_bf16: bool = False  # on a CPU that supports it
     defaults: Tables = field(default_factory=dict)  # over the preset's
     defaults_by_preset: dict[str, Tables] = field(default_factory=dict)
@@ -112,7 +113,7 @@ BEST = replace(
 AUTO = Recipe(
     "auto",
     sampler="crops",
-    augmentations=("normalise_gain", "contrast", *IN_FREQUENCY, "overlay_and_noise", "splice", "restore_gain"),
+    augmentations=("normalise_gain", "contrast", *IN_FREQUENCY, "overlay_and_noise", "restore_gain"),
     views=(),
     teacher="self_training",
     losses=("strong", "soft", "weak", "tcl", "model_labels"),
@@ -121,6 +122,7 @@ AUTO = Recipe(
     holdout=0,  # `init --from` has held out what the labels can spare
     # In F1. While the rate is high, weights swing between classes, and a small validation set can flatter them.
     lateness_bonus=0.15,
+    localises_tags=True,
     whole_in_bf16=True,
     defaults={
         "model": {"overlap": 0.48},  # most frames are then scored twice, at different phases of the strides

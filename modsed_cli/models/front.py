@@ -59,6 +59,13 @@ def levelled(decibels: Tensor) -> tuple[Tensor, Tensor]:
     return torch.maximum(decibels, background - DEPTH_DB) - level, background - level
 
 
+def rise_above_background(decibels: Tensor, pool: int) -> Tensor:
+    """Returns [clip, output frame]: the most that any band stands above its background, smoothed against noise."""
+    clips, background = levelled(decibels)
+    above = (clips - background)[:, None]
+    return nn.functional.avg_pool2d(above, (3 * pool, 3), (pool, 1), (pool, 1), count_include_pad=False)[:, 0].amax(-1)
+
+
 class MultiRatePcen(nn.Module):
     """Ick and McFee (2021): per-channel energy normalisation, one output channel for each time constant."""
 

@@ -5,7 +5,8 @@ from torch import Tensor
 from torch.nn import functional
 
 SAME_LABELS = 1e-4  # mixed labels that should be equal differ by rounding errors
-STEADY_FRAMES = 5
+STEADY_FRAMES = 9
+QUIET_SHARE, QUIET_WEIGHT = 0.2, 0.5
 
 
 def masked_mean(values: Tensor, valid: Tensor) -> Tensor:
@@ -19,15 +20,17 @@ def cross_entropy(scores: Tensor, targets: Tensor) -> Tensor:
     return -(targets * present + (1 - targets) * absent).mean(-1)
 
 
-def localised_tag_loss(scores: Tensor, tags: Tensor, valid: Tensor, absent: Tensor) -> Tensor:
-    """The loss for classes that only tags teach. `absent` is 1 at each [clip, frame, class] that is surely off.
+def localised_tag_loss(scores: Tensor, tags: Tensor, valid: Tensor, rise: Tensor) -> Tensor:
+    """Returns the loss for classes that only tags teach. `rise` is how far each frame stands above its background.
 
-    Scores are smoothed before they are pooled, or a score that flickers would explain a tag as well as a steady one.
+    A flickering score would explain a tag as well as a steady one, so scores are smoothed before they are pooled.
+    An event could also spread over the quiet around it, so each clip's quietest frames are drawn towards 0.
     """
     steady = functional.avg_pool1d(scores.mT, STEADY_FRAMES, 1, STEADY_FRAMES // 2, count_include_pad=False).mT
     weights = steady.clamp(min=1e-7) * valid[..., None]
     in_clips = (steady * weights).sum(1) / weights.sum(1).clamp(min=1e-12)
-    return cross_entropy(in_clips, tags).mean() - masked_mean(((1 - scores).clamp(min=0) + 1e-4).log(), absent)
+    quiet = (rise <= rise.quantile(QUIET_SHARE, 1, keepdim=True)) * valid
+    return cross_entropy(in_clips, tags).mean() + QUIET_WEIGHT * masked_mean(scores.mean(-1), quiet)
 
 
 def gaussian_kl(means: Tensor, log_variances: Tensor, prior_means: Tensor) -> Tensor:

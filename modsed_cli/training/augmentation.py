@@ -132,23 +132,6 @@ def overlay_and_noise(batch: Batch, settings: Finetune) -> Batch:
     return changed | {"mels": power.log() / (2 * NEPERS_PER_DB), "valid": batch["valid"] * batch["valid"][partner]}
 
 
-def splice(batch: Batch, settings: Finetune) -> Batch:
-    """Replaces a span of each tagged clip with its `donor`'s sound, in which the donor's missing tags are `absent`.
-
-    Tags alone let an event spread over all the quiet around it. The span shows that same context without the event.
-    """
-    if "donor" not in batch:
-        return {}
-    donor, inside = batch["donor"], batch["spliced"]
-    changed = {"valid": batch["valid"] * ~inside}
-    changed["absent"] = (inside * batch["valid"][donor])[..., None] * (1 - batch["tags"][donor, None])
-    for name in batch.keys() & {"mels", "embeddings"}:
-        steps = batch[name].shape[1]
-        at_steps = inside[:, torch.arange(steps, device=inside.device) * inside.shape[1] // steps, None]
-        changed[name] = torch.where(at_steps, batch[name][donor], batch[name])
-    return changed
-
-
 class Augmentation(NamedTuple):
     apply: Callable[[Batch, Finetune], Batch]
     uses: tuple[str, ...] = ()  # the keys of [finetune] that set it
@@ -166,7 +149,6 @@ AUGMENTATIONS = {
     "restore_gain": Augmentation(restore_gain),
     "contrast": Augmentation(contrast),
     "overlay_and_noise": Augmentation(overlay_and_noise, ("overlay", "noise")),
-    "splice": Augmentation(splice),
 }
 
 

@@ -55,6 +55,9 @@ class DetectorTask(Task):
         }
 
         annotations = [each.annotation for each in splits.of(*LABELLED)]
+        timed = {event.label for each in annotations for event in each.events}
+        only_tagged = any(tag not in timed for each in annotations for tag in each.tags or ())
+        self.localises_tags = self.recipe.localises_tags and only_tagged
         self.steps = total_steps(settings, annotations, len(self.classes), self.sampler.steps_per_epoch)
         self.validate_every = -(-self.steps // settings.validations)
         # The bonus is in units of F1, and would outweigh the squared error that soft labels are validated by.
@@ -78,7 +81,7 @@ class DetectorTask(Task):
 
         prediction = self._predict(self.student, batch)
         run_teacher = partial(torch.no_grad()(self._predict), self.teacher, batch) if self.teacher else None
-        step = Step(batch, rows, prediction, run_teacher, self.student.head, self.settings)
+        step = Step(batch, rows, prediction, run_teacher, self.student.head, self.settings, self.localises_tags)
         terms = {name: term for name, loss in self.losses.items() if (term := loss(step)) is not None}
         if wrong := [name for name, term in terms.items() if not isinstance(term, Tensor) or term.ndim]:
             raise ModsedError(f"The loss term '{wrong[0]}' must return a tensor with no axes, such as a mean, or None.")

@@ -13,6 +13,7 @@ from modsed_cli.config.project import Role
 from modsed_cli.config.settings import Finetune
 from modsed_cli.core.registry import Registry
 from modsed_cli.data.clips import Batch
+from modsed_cli.models.front import rise_above_background
 from modsed_cli.models.heads import Head, Prediction
 from modsed_cli.models.losses import cross_entropy, localised_tag_loss, masked_mean, temporal_contrastive
 
@@ -29,6 +30,7 @@ class Step:
     run_teacher: Callable[[], Prediction] | None  # runs the teacher on the batch, if there is one
     head: Head
     settings: Finetune
+    localises_tags: bool  # whether tags must also teach when a sound is on
 
     def head_loss(self, role: Role) -> Tensor | None:
         """Returns the head's own loss on the clips of one role, if the batch has any."""
@@ -57,8 +59,10 @@ def weak(step: Step) -> Tensor | None:
         return None
     weight = step.settings.weak_weight if step.rows.keys() & {"strong", "soft"} else 1
     prediction, tags, valid = step.prediction.of(rows), step.batch["tags"][rows], step.batch["valid"][rows]
-    if "absent" in step.batch:
-        return weight * localised_tag_loss(prediction.frames, tags, valid, step.batch["absent"][rows])
+    if step.localises_tags:
+        mels = step.batch["mels"][rows]
+        rise = rise_above_background(mels, mels.shape[1] // valid.shape[1])
+        return weight * localised_tag_loss(prediction.frames, tags, valid, rise)
     return weight * cross_entropy(prediction.clips(valid), tags).mean()
 
 

@@ -24,7 +24,6 @@ from modsed_cli.runtime.distributed import Distributed
 MIXUP_BETA = 0.2
 ANYWHERE = 0.15  # the least share of crops that are not placed by an event
 OVERLAY = 0.2  # the share of crops that have another laid over them
-LONGEST_SPLICE = 0.5  # as a share of a crop
 
 
 class Tiles:
@@ -193,8 +192,6 @@ class CropSampler(Sampler):
         annotations = [each.annotation for each in splits.of(*LABELLED)]
         usual_overlay = _overlay_for(annotations, tiles * self.reader.grid.sizes.clip_seconds)
         self.overlay = usual_overlay if settings.overlay is None else settings.overlay
-        timed = {event.label for each in annotations for event in each.events}
-        self.splices = any(tag not in timed for each in annotations for tag in each.tags or ())
 
     def draw(self, step: int, unlabelled: bool) -> Batch:
         grid, random = self.reader.grid, np.random.default_rng([self.settings.seed, step, self.ranks.rank])
@@ -211,8 +208,7 @@ class CropSampler(Sampler):
         for rows in wanted.values():
             overlaid = random.random(rows.stop - rows.start) < self.overlay
             partner[rows] = np.where(overlaid, np.roll(partner[rows], 1), partner[rows])
-        batch = self._request(crops) | _tensors(targets=targets, tags=tags, partner=partner)
-        return batch | self._splices(random, len(crops)) if self.splices else batch
+        return self._request(crops) | _tensors(targets=targets, tags=tags, partner=partner)
 
     def fill(self, batch: Batch) -> Batch:
         batch = super().fill(batch)
@@ -231,17 +227,6 @@ class CropSampler(Sampler):
         frames = [(segment, start + speed * np.arange(grid.clip_frames)) for segment, start, speed in crops]
         mels = {"mels": self.reader.features["mels"].request(wanted), "places": torch.tensor(np.stack(places)).float()}
         return mels | self.reader.request_beside(frames)
-
-    def _splices(self, random: np.random.Generator, crops: int) -> Batch:
-        """Chooses a span of each tagged crop that is to come from its `donor`, the tagged crop before it."""
-        frames, tagged = self.reader.grid.clip_frames, self.rows["weak"]
-        donor, spliced = np.arange(crops), np.zeros((crops, frames), bool)
-        donor[tagged] = np.roll(donor[tagged], 1)
-        for row in spliced[tagged]:
-            length = random.integers(int(LONGEST_SPLICE * frames))
-            start = random.integers(-length, frames)
-            row[max(start, 0) : start + length] = True
-        return _tensors(donor=donor, spliced=spliced)
 
 
 SAMPLERS: dict[str, type[Sampler]] = {"tiles": TileSampler, "crops": CropSampler}
