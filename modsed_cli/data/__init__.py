@@ -1,1 +1,1 @@
-"""Audio, labels, log-mels, the feature store and batches."""
+"""Log-mels, the feature store, splits, duplicates and clips."""

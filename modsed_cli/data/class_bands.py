@@ -1,4 +1,4 @@
-"""Where in the spectrum each class lies: by its labels' bounds, or by how it stands out from the background."""
+"""Finds each class's frequency band, from its labels' bounds or from where it is louder than the background."""
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
@@ -19,13 +19,14 @@ EVENTS_PER_CLASS = 16
 
 
 def spread(things: Sequence[T], most: int) -> list[T]:
+    """Return at most `most` items, evenly spaced."""
     return list(things[:: max(-(-len(things) // most), 1)])
 
 
 def clearest(
     found: Sequence[tuple[T, Event]], most: int, annotation_of: Callable[[T], Annotation]
 ) -> list[tuple[T, Event]]:
-    """Some of a class's events; those that no other class overlaps, if there are a few."""
+    """Return at most `most` of a class's events, preferring those that no other class overlaps if there are three."""
 
     def is_alone(recording: T, event: Event) -> bool:
         others = annotation_of(recording).events
@@ -36,7 +37,7 @@ def clearest(
 
 
 def labelled_band(events: Sequence[Event]) -> FrequencyRange | None:
-    """What most of the boxes span, if most of the events have one."""
+    """Return the band that most of the events' frequency bounds lie in, or None if under half have bounds."""
     boxes = np.array([(event.low_hz, event.high_hz) for event in events if event.high_hz])
     if not len(boxes) or 2 * len(boxes) < len(events):
         return None
@@ -44,14 +45,20 @@ def labelled_band(events: Sequence[Event]) -> FrequencyRange | None:
 
 
 def excess_db(decibels: np.ndarray, inside: np.ndarray, quiet: np.ndarray) -> np.ndarray | None:
-    """For each frequency of [frame, frequency], how much louder an event is than the unlabelled frames around it."""
+    """Return how much louder an event is than the unlabelled frames around it, for each frequency.
+
+    `decibels` is [frame, frequency]; `inside` and `quiet` select its frames. None means that there are too few.
+    """
     if not inside.any() or quiet.sum() < 3:
         return None
     return decibels[inside].mean(0) - decibels[quiet].mean(0)
 
 
 def standing_out(excesses: Sequence[np.ndarray], share: float) -> tuple[int, int] | None:
-    """The first and last frequency at which events stand out by this share of their most. None if they do not."""
+    """Return the first and last frequency index at which the events' mean excess is above `share` of its peak.
+
+    None means that the events are nowhere louder than the background by more than chance.
+    """
     if not excesses:
         return None
     excess = np.convolve(np.pad(np.mean(excesses, 0), 1, "edge"), [0.25, 0.5, 0.25], "valid")
@@ -61,7 +68,7 @@ def standing_out(excesses: Sequence[np.ndarray], share: float) -> tuple[int, int
 
 
 def covered(events: Sequence[Event], times: np.ndarray, reach: float = 0) -> np.ndarray:
-    """Which of these rising times lie in an event, or within `reach` of one."""
+    """Return a mask of the sorted `times` that lie in an event, or within `reach` seconds of one."""
     within = np.zeros(len(times), bool)
     for event in events:
         if event.onset - reach <= times[-1] and event.offset + reach >= times[0]:
@@ -73,7 +80,7 @@ def covered(events: Sequence[Event], times: np.ndarray, reach: float = 0) -> np.
 def class_bands(
     store: FeatureStore, features: Features, recordings: Sequence[StoredRecording]
 ) -> dict[str, FrequencyRange]:
-    """For the classes whose band can be told."""
+    """Return each class's frequency band in Hz, leaving out the classes that have no clear one."""
     by_class = defaultdict(list)
     for recording in recordings:
         for event in recording.annotation.hard_events():

@@ -20,7 +20,7 @@ Batch = dict[str, Tensor]
 
 
 class FeatureRows:
-    """A store's rows for some recordings. A request is made on the host and filled on the device."""
+    """The stored feature rows of some recordings. `request` runs on the host, and `fill` on the device."""
 
     def __init__(self, store: FeatureStore, entries: dict[StoredRecording, StoreEntry], width: int) -> None:
         self.store, self.entries, self.width = store, entries, width
@@ -44,7 +44,7 @@ class FeatureRows:
                 advance()
 
     def request(self, wanted: Sequence[tuple[StoredRecording, np.ndarray]]) -> Tensor:
-        """Row numbers if they are loaded; otherwise the rows themselves."""
+        """Return the row numbers if the features are loaded, and otherwise the rows themselves, read from disk."""
         if self.table is not None:
             return torch.from_numpy(np.stack([self.offsets[recording] + rows for recording, rows in wanted]))
         blocks = [
@@ -58,7 +58,7 @@ class FeatureRows:
 
 
 class Segment(NamedTuple):
-    """Output frames of a recording that may be heard."""
+    """A part of a recording that clips may be drawn from. `first` and `stop` count output frames."""
 
     recording: StoredRecording
     first: int
@@ -79,7 +79,7 @@ class ClipReader:
     def __init__(
         self, grid: FrameGrid, store: FeatureStore, recordings: Sequence[StoredRecording], needs_labels: bool = True
     ) -> None:
-        """With `needs_labels`, frames that a recording's labels leave open are not valid."""
+        """Prepare to read clips. With `needs_labels`, only the frames that are labelled count as valid."""
         self.grid, self.needs_labels = grid, needs_labels
         self.features = {"mels": FeatureRows(store, {each: each.entry for each in recordings}, grid.features.n_mels)}
         self.embedding: Embedding | None = None
@@ -93,7 +93,7 @@ class ClipReader:
         self.embedding, self.features["embeddings"] = embedding, FeatureRows(store, entries, embedding.width)
 
     def load_within(self, spare_bytes: float, device: torch.device) -> bool:
-        """Loads what fits, and says whether that is all."""
+        """Load the features that fit into `spare_bytes`, and return whether all of them did."""
         for rows in self.features.values():
             if (spare_bytes := spare_bytes - rows.bytes) < 0:
                 return False
@@ -101,7 +101,7 @@ class ClipReader:
         return True
 
     def known(self, recording: StoredRecording) -> np.ndarray:
-        """[span, start or stop] in seconds. A span that reaches the recording's end has none."""
+        """Return the valid spans as [span, start or stop] in seconds. At the recording's end, the stop is infinite."""
         if recording not in self._known:
             seconds = recording.entry.seconds
             spans = np.array(recording.annotation.known(seconds) if self.needs_labels else [(0, seconds)], float)
@@ -113,7 +113,7 @@ class ClipReader:
         return np.searchsorted(self.known(recording).ravel(), centres, side="right") % 2 == 1
 
     def segments(self, recording: StoredRecording) -> list[Segment]:
-        """What is known with a clip's length around it, as far as this side of the split may hear it."""
+        """Return the valid spans, widened by a clip's length and limited to the audio that the split may use."""
         if recording not in self._segments:
             self._segments[recording] = self._find_segments(recording)
         return self._segments[recording]
@@ -136,7 +136,7 @@ class ClipReader:
         )
 
     def request_beside(self, wanted: Sequence[tuple[Segment, np.ndarray]]) -> Batch:
-        """All but the log-mels, for clips that are given as the places of their output frames."""
+        """Return a request for everything but the log-mels. Each clip is given as its output frames' indices."""
         valid = [(frames < segment.stop) & self.is_known(segment.recording, frames) for segment, frames in wanted]
         batch = {"valid": torch.from_numpy(np.stack(valid)).float()}
         if embedding := self.embedding:
@@ -152,7 +152,7 @@ class ClipReader:
     def events(
         self, recording: StoredRecording, classes: Sequence[str], first: float = 0, stop: float = math.inf
     ) -> np.ndarray:
-        """Rows of onset, offset, class and value, for the events that reach into these frames."""
+        """Return rows of onset, offset, class and value, for the events that overlap the frames `first` to `stop`."""
         if recording not in self._events:
             columns = {label: classes.index(label) for label in {event.label for event in recording.annotation.events}}
             rows = [(e.onset, e.offset, columns[e.label], e.confidence) for e in recording.annotation.events]
@@ -169,7 +169,7 @@ class ClipReader:
             yield self.fill({name: value.to(device) for name, value in request.items()})
 
     def tiles(self, recordings: Sequence[StoredRecording]) -> list[Clip]:
-        """Each recording end to end, less the clips in which nothing is known."""
+        """Return clips that cover each segment end to end, without those that have no valid frame."""
         frames = np.arange(self.grid.clip_frames)
         return [
             Clip(segment, start)
@@ -180,14 +180,14 @@ class ClipReader:
         ]
 
     def inside(self, clip: Clip) -> Clip:
-        """The nearest clip that needs no more padding than it must."""
+        """Return the clip shifted into its segment, so that it needs as little padding as possible."""
         segment, start = clip
         return Clip(segment, max(min(start, segment.stop - self.grid.clip_frames), segment.first))
 
     def sample_mels(
         self, recordings: Sequence[StoredRecording], device: torch.device, most: int = 2000
     ) -> Iterator[Tensor]:
-        """Evenly spread clips, for normalisation statistics."""
+        """Yield the log-mels of evenly spaced clips, for normalisation statistics."""
         tiles, grid, stored = self.tiles(recordings), self.grid, self.features["mels"]
         clips = [self.inside(tile) for tile in tiles[:: -(-len(tiles) // most)]]
         for first in range(0, len(clips), 16):

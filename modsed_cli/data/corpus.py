@@ -1,4 +1,4 @@
-"""A project's recordings, checked against their features, and divided for one training."""
+"""Matches a project's recordings with their stored features, and splits them for one training."""
 
 import math
 import re
@@ -21,12 +21,12 @@ from modsed_cli.data.logmel import LogMel, log_mel_identity
 from modsed_cli.data.splits import Recording, StoredRecording, classes_of, hold_out, read_fold, read_splits
 from modsed_cli.data.store import FeatureStore, StoreEntry
 
-AUDIOSET_NAME = re.compile(r"Y?[\w-]{11}_\d+\.\d{3}_\d+\.\d{3}")  # a video and a time span: the name is the sound
+AUDIOSET_NAME = re.compile(r"Y?[\w-]{11}_\d+\.\d{3}_\d+\.\d{3}")  # a video and a time span, which identify the audio
 
 
 @dataclass(frozen=True)
 class Splits:
-    """What one training learns from, and what chooses its best weights."""
+    """The recordings that one training learns from, and those that choose its best weights."""
 
     training: list[StoredRecording]
     validation: list[StoredRecording]
@@ -40,7 +40,7 @@ class Splits:
         return {recording.role for recording in self.training}
 
     def describe_training(self) -> str:
-        """Returns, for example, '12.5 min of strong and 30.0 min of unlabeled audio (87 recordings)'."""
+        """Return a summary such as '12.5 min of strong and 30.0 min of unlabeled audio (87 recording(s))'."""
         seconds: dict[Role, float] = defaultdict(float)
         for each in self.training:
             seconds[each.role] += length(shared([(0, each.entry.seconds)], each.within or [(0, math.inf)]))
@@ -51,19 +51,16 @@ class Splits:
         if not labels:
             parts = sorted((each.entry.content, each.within) for each in self.training if each.within)
             return digest([*sorted(each.entry.content for each in self.training), *parts])
-        return digest(
-            [
-                (
-                    each.role,
-                    each.entry.content,
-                    [event[:4] for event in each.annotation.events],
-                    sorted(each.annotation.labels()),
-                    *([times] if any(times) else []),  # only where there are any, so that stored runs keep theirs
-                )
-                for each in self.training + self.validation
-                for times in [(each.within, each.annotation.labelled, each.annotation.ignored)]
-            ]
-        )
+        described = []
+        for each in self.training + self.validation:
+            annotation = each.annotation
+            events = [event[:4] for event in annotation.events]
+            description: list[object] = [each.role, each.entry.content, events, sorted(annotation.labels())]
+            times = (each.within, annotation.labelled, annotation.ignored)
+            if any(times):  # left out when empty, so that stored runs keep their digests
+                description.append(times)
+            described.append(description)
+        return digest(described)
 
 
 @dataclass(frozen=True)
@@ -72,7 +69,7 @@ class Corpus:
     store: FeatureStore
     classes: tuple[str, ...]
     recordings: list[StoredRecording]
-    _sounds: dict[Path, Path] = field(default_factory=dict)  # for each recording, one that stands for all its copies
+    _sounds: dict[Path, Path] = field(default_factory=dict)  # maps each recording to the first of its duplicates
 
     @classmethod
     def open(cls, project: Project) -> Self:
@@ -86,7 +83,7 @@ class Corpus:
 
     @classmethod
     def open_in_part(cls, project: Project) -> tuple[Self, list[Recording]]:
-        """The recordings that have features, and the others."""
+        """Return the corpus of the recordings that have features, and a list of those that have none."""
         recordings = read_splits(project)
         store = FeatureStore(project.work / "features", log_mel_identity(project.settings.features))
         entries = store.find_all([recording.path for recording in recordings])
@@ -95,7 +92,7 @@ class Corpus:
 
     @classmethod
     def compute(cls, project: Project, memory_gb: float | None = None) -> tuple[Self, Extraction]:
-        """Opens it, after computing the features that it lacks."""
+        """Compute the missing features, and return the corpus with the result of the extraction."""
         recordings = read_splits(project)
         paths = [recording.path for recording in recordings]
         done = extract(project.work / "features", LogMel(project.settings.features), paths, workers_within(memory_gb))
@@ -125,7 +122,7 @@ class Corpus:
         return cls(project, store, classes_of(project, recordings), stored)
 
     def under(self, project: Project) -> Self:
-        """For other settings of one project and front end. Copies are not looked for again."""
+        """Return this corpus under other settings of its project and front end, reusing the duplicates found."""
         return replace(self, project=project)
 
     def divide(self, fold: int | None = None) -> Splits:
@@ -175,12 +172,15 @@ class Corpus:
         store, entries, _ = fingerprint_all(self.project.work, paths)
         fingerprints = {path: read_fingerprints(store, entry) for path, entry in entries.items()}
         sets = linked(paths, [*same.values(), *duplicate_pairs(fingerprints)])
-        return {path: first for members in sets for first in [min(members)] for path in members}
+        first_of: dict[Path, Path] = {}
+        for members in sets:
+            first_of |= dict.fromkeys(members, min(members))
+        return first_of
 
     def _without(
         self, recordings: Sequence[StoredRecording], held: Sequence[StoredRecording], warning: str = ""
     ) -> list[StoredRecording]:
-        """Drops what is also held out, under any name and in any format."""
+        """Return the recordings whose audio is not also in `held`, under any name or in any format."""
         if not recordings or not held:
             return list(recordings)
         if not self._sounds:

@@ -1,9 +1,11 @@
 """Finds recordings that are copies of one another: re-encoded, resampled, louder, trimmed or cut from a longer one.
 
-A sketch of a recording's fine detail, which survives another format, rate or gain, and which no other take shares.
+An acoustic fingerprint captures a recording's fine detail. It survives a change of format, rate or gain, and no other
+take shares it.
 
-Each frame has a bit for each pair of neighbouring bands: whether their difference in level has just grown (after
-Haitsma and Kalker, 2002). The bands are low, where every sample rate and codec keeps even the background noise.
+Each frame has a 32-bit word, with a bit for each pair of neighbouring bands: whether their difference in level has just
+grown (after Haitsma and Kalker, 2002). The bands are low, where every sample rate and codec keeps even the background
+noise.
 """
 
 from collections import Counter, defaultdict
@@ -26,7 +28,7 @@ from modsed_cli.data.store import FeatureStore, StoreEntry
 FOLDER = ".sketches"
 RATE, WINDOW, HOP, LAG = 4000, 512, 64, 4
 FRAME_RATE = RATE / HOP
-# Band edges in bins, for two sketches: 60 to 320 Hz, which is all that a stethoscope may hold, and 320 to 1700 Hz.
+# Band edges in bins, for two fingerprints: 60 to 320 Hz (a stethoscope may record no more), and 320 to 1700 Hz.
 RANGES = [np.arange(8, 42), np.geomspace(41, 220, 34).round().astype(int)]
 SILENCE = 1e-14  # far below a 24-bit file's rounding noise
 PIECE_FRAMES = 1024
@@ -35,8 +37,8 @@ MOST_DIFFERING_BITS = 0.27  # unrelated sounds differ in half
 MOST_LEVEL_DRIFT_DB = 3
 LEAST_FRAMES = round(0.4 * FRAME_RATE)
 AMPLE_FRAMES = round(10 * FRAME_RATE)
-NEIGHBOURS = 3  # of the recordings that have a word, each is compared with so many
-SHIFTS_TRIED = 4  # for a pair: those with the most words in common
+NEIGHBOURS = 3  # each recording is compared with this many others that have the same word
+SHIFTS_TRIED = 4  # time shifts for each pair, starting with those that align the most words
 LOOKED_UP_WORDS = 2**22  # beyond these, only a share of the possible words is looked up
 
 
@@ -46,7 +48,7 @@ class AcousticFingerprint(NamedTuple):
 
 
 class Fingerprinter:
-    """Rows for the feature store: for each range, a frame's four bytes and its level."""
+    """Computes fingerprints as rows for the feature store: for each range, a frame's four bytes and its level."""
 
     width = 5 * len(RANGES)
 
@@ -70,26 +72,29 @@ def _rows_of(bands: np.ndarray) -> np.ndarray:
 
 
 def read_fingerprints(store: FeatureStore, entry: StoreEntry) -> list[AcousticFingerprint]:
-    """One for each range."""
+    """Return a recording's acoustic fingerprints, one for each frequency range."""
     rows = store.read(entry) if entry.rows else np.zeros((0, Fingerprinter.width), np.float16)
     parts = np.split(rows, len(RANGES), axis=1)
     return [AcousticFingerprint(part[:, :4].astype(np.uint8).view("<u4").ravel(), part[:, 4].copy()) for part in parts]
 
 
 def fingerprint_all(work: Path, paths: Sequence[Path]) -> Extraction:
-    """Decodes only the recordings that have no sketch yet. Each entry also has its length, rate and fingerprint."""
+    """Compute and store the acoustic fingerprints that are missing.
+
+    Each entry of the result also has the recording's length, sample rate and file hash.
+    """
     return extract(work / FOLDER, Fingerprinter(), paths, workers_within(None))
 
 
 def stored_fingerprints(work: Path, file_hashes: Container[int] | None = None) -> dict[int, list[AcousticFingerprint]]:
-    """By fingerprint, also those of files that are gone."""
+    """Return the stored acoustic fingerprints by file hash, including those of files that are gone."""
     store = FeatureStore(work / FOLDER, Fingerprinter().identity)
     wanted = (entry for entry in store.entries if file_hashes is None or entry.file_hash in file_hashes)
     return {entry.file_hash: read_fingerprints(store, entry) for entry in wanted}
 
 
 def duplicate_pairs(recordings: Mapping[T, Sequence[AcousticFingerprint]]) -> list[tuple[T, T]]:
-    """The pairs of recordings that share their sound. Among many copies of one, enough pairs to link them all."""
+    """Return pairs of recordings that share audio. For many copies of one, there are enough pairs to link them all."""
     keys, fingerprints = list(recordings), list(recordings.values())
     found: set[tuple[int, int]] = set()
     for in_range in zip(*fingerprints, strict=True):
@@ -103,7 +108,7 @@ def duplicate_pairs(recordings: Mapping[T, Sequence[AcousticFingerprint]]) -> li
 
 
 def linked(things: Iterable[T], links: Iterable[Iterable[T]]) -> list[set[T]]:
-    """Things in sets, so that the members of each link share one."""
+    """Return the connected components of `things`, where each link joins all of its members."""
     numbers = {thing: number for number, thing in enumerate(dict.fromkeys(things))}
     edges = np.array(
         [edge for link in links for edge in pairwise(numbers[each] for each in link if each in numbers)], int
@@ -116,18 +121,19 @@ def linked(things: Iterable[T], links: Iterable[Iterable[T]]) -> list[set[T]]:
 
 
 class KnownDuplicates:
-    """Among a project's recordings and those that it had earlier. Nothing is read until it is asked."""
+    """The duplicates among a project's present and earlier recordings. Nothing is read until the first look-up."""
 
     def __init__(self, work: Path, paths: Callable[[], list[Path]]) -> None:
         self.work, self.paths = work, paths
 
     def of(self, file_hash: int) -> set[int]:
-        """The fingerprints of a file's copies."""
+        """Return the file hashes of a file's duplicates."""
         return self._pairs.get(file_hash, set())
 
     @cached_property
     def _pairs(self) -> dict[int, set[int]]:
-        fingerprints = stored_fingerprints(self.work)  # first, since sketching clears those of files that are gone
+        # Read these first, since fingerprint_all deletes the fingerprints of files that are gone.
+        fingerprints = stored_fingerprints(self.work)
         store, entries, _ = fingerprint_all(self.work, self.paths())
         fingerprints |= {
             e.file_hash: read_fingerprints(store, e) for e in entries.values() if e.file_hash not in fingerprints
@@ -140,7 +146,10 @@ class KnownDuplicates:
 
 
 def _candidates(fingerprints: Sequence[AcousticFingerprint]) -> Iterator[tuple[int, int, int]]:
-    """Pairs that have a word in common, with the shift between them. Sorting finds them without trying every pair."""
+    """Yield the pairs of indices whose fingerprints share a word, each with its shift in frames.
+
+    Those that share the most words come first. Sorting the words finds them without trying every pair.
+    """
     one_in = min(1 + sum(len(each.words) for each in fingerprints) // LOOKED_UP_WORDS, 3)
     found = [np.zeros((3, 0), np.uint32)]
     for index, fingerprint in enumerate(fingerprints):
@@ -158,7 +167,7 @@ def _candidates(fingerprints: Sequence[AcousticFingerprint]) -> Iterator[tuple[i
 
 
 def _same_sound(one: Sequence[AcousticFingerprint], other: Sequence[AcousticFingerprint], shift: int) -> bool:
-    """Whether they agree wherever they overlap, once frame 0 of the other lies on frame `shift` of the one."""
+    """Whether two recordings agree wherever they overlap, with frame 0 of `other` on frame `shift` of `one`."""
     lengths = len(one[0].words), len(other[0].words)
     start, stop = max(shift, 0), min(lengths[0], lengths[1] + shift)
     if stop - start < min(min(lengths) / 4, AMPLE_FRAMES):
@@ -177,6 +186,6 @@ def _same_bits(one: np.ndarray, other: np.ndarray) -> bool:
 
 
 def _level(ranges: Sequence[AcousticFingerprint], frames: slice) -> np.ndarray:
-    """In dB, down to 40 under the peak: what is softer may have been rounded away in a copy."""
+    """Return each frame's level in dB, floored at 40 under the peak, since a copy may round softer sound away."""
     decibels = np.max([each.decibels[frames] for each in ranges], axis=0).astype(float)
     return decibels.clip(min=decibels.max() - 40)

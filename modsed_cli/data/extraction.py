@@ -1,4 +1,4 @@
-"""Fills a feature store with what it lacks, on all cores."""
+"""Computes the features that a store lacks, on all cores."""
 
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
@@ -24,7 +24,7 @@ class Extraction(NamedTuple):
 
 
 def _shards(paths: Sequence[Path], workers: int) -> Iterator[list[Path]]:
-    """Small enough to share among the workers, and for a crash to cost little."""
+    """Yield the paths in shards that are small enough to share among the workers, and for a crash to cost little."""
     rounds = -(-len(paths) // (workers * SHARD_FILES))
     most = -(-len(paths) // max(workers * rounds, 1))
     shard: list[Path] = []
@@ -44,7 +44,10 @@ def workers_within(memory_gb: float | None) -> int:
 
 
 def _unless_misread(entry: StoreEntry | None, path: Path) -> StoreEntry | None:
-    """Version 1 was read by decoders that trusted a file's header, and so may hold only part of it."""
+    """Return the entry, or None if the file must be decoded again.
+
+    Entries of format version 1 come from decoders that trusted a file's header, so they may hold only part of it.
+    """
     if entry is None or entry.version > 1:
         return entry
     if entry.failure:
@@ -88,6 +91,6 @@ def _compute(store: FeatureStore, extractor: Extractor, paths: Sequence[Path], w
         try:
             for job in as_completed(jobs):
                 job.result()
-        finally:  # on Ctrl-C, the shards under way are closed with what they have
+        finally:  # on Ctrl-C, each open shard is saved with the recordings that it has so far
             stop.set()
             pool.shutdown(cancel_futures=True)

@@ -1,4 +1,4 @@
-"""Recordings that belong together, such as a patient's, a site's or a night's, as their paths tell."""
+"""Groups recordings by their paths, such as those of one patient, site or night."""
 
 import re
 from collections import Counter, defaultdict
@@ -13,7 +13,7 @@ NAME_RULES = [f"(?:^|/)({f'[^/{gap}]+{gap}' * words})[^/]*$" for words in (1, 2,
 
 
 def group_of(name: str, rule: str | None) -> str | None:
-    """What the rule matches in a path; where it has brackets, what they match."""
+    """Return a path's group: what the regular expression captures or, without captures, what it matches."""
     match = re.search(rule, name) if rule else None
     if match is None:
         return None
@@ -21,7 +21,7 @@ def group_of(name: str, rule: str | None) -> str | None:
 
 
 def plain_rule(annotations: Mapping[str, Annotation]) -> str | None:
-    """The coarsest rule by which the labelled recordings plainly form groups, if there is one."""
+    """Return the coarsest built-in rule by which the labelled recordings clearly form groups, or None."""
     return next((rule for rule in FOLDER_RULES + NAME_RULES if _forms_groups(annotations, rule)), None)
 
 
@@ -32,13 +32,13 @@ def describe(rule: str) -> str:
 def _forms_groups(annotations: Mapping[str, Annotation], rule: str) -> bool:
     groups = {name: group for name in annotations if (group := group_of(name, rule))}
     sizes = Counter(groups.values()).values()
-    in_company = sum(size for size in sizes if size > 1)
-    if len(sizes) < LEAST_GROUPS or max(sizes) > 0.6 * len(annotations) or in_company < len(annotations) / 2:
+    grouped = sum(size for size in sizes if size > 1)
+    if len(sizes) < LEAST_GROUPS or max(sizes) > 0.6 * len(annotations) or grouped < len(annotations) / 2:
         return False
-    # Where most labels have a group to themselves, the groups are the classes, and holding one out would lose it.
-    homes: dict[str, Counter[str]] = defaultdict(Counter)
+    # If most labels occur mainly in one group, the groups are the classes, and holding one out would lose a class.
+    label_groups: dict[str, Counter[str]] = defaultdict(Counter)
     for name, group in groups.items():
         for label in annotations[name].labels():
-            homes[label][group] += 1
-    confined = sum(each.total() for each in homes.values() if max(each.values()) > 0.6 * each.total())
-    return confined < sum(each.total() for each in homes.values()) / 2
+            label_groups[label][group] += 1
+    confined = sum(each.total() for each in label_groups.values() if max(each.values()) > 0.6 * each.total())
+    return confined < sum(each.total() for each in label_groups.values()) / 2

@@ -13,18 +13,19 @@ from modsed_cli.audio.sound import Sound
 from modsed_cli.config.grid import DECIBEL_RANGES, band_edges_hz
 from modsed_cli.config.settings import Features
 
-PIECE_SAMPLES = 2**18  # of framed audio: what stays in a core's cache
+PIECE_SAMPLES = 2**18  # samples of framed audio that fit into a core's cache
 
 
 def log_mel_identity(features: Features) -> dict[str, Any]:
-    """What a store knows these rows by. Finding them needs no filters, which are slow to import."""
+    """Return the settings that identify these log-mels in a store, without the filters, which are slow to import."""
     settings = features.model_dump(mode="json", exclude={"level"})
     return {"kind": "log-mel", **settings, **features.chosen(include={"level"})}
 
 
 def _filters(features: Features) -> np.ndarray:
-    """[bin, band]: triangles of height 1."""
-    with warnings.catch_warnings(action="ignore"):  # of bands between two bins, which the papers' settings may have
+    """Return the mel filterbank as [bin, band], with triangles of height 1."""
+    # librosa warns of bands that fall between two bins, which the papers' settings may have.
+    with warnings.catch_warnings(action="ignore"):
         return librosa.filters.mel(
             sr=features.sample_rate,
             n_fft=features.window_length,
@@ -37,16 +38,20 @@ def _filters(features: Features) -> np.ndarray:
 
 
 def _widened_filters(features: Features) -> np.ndarray:
-    """No side is narrower than a bin. A band that fell between two would stay at the floor, whatever the gain."""
+    """Return a mel filterbank in which each slope of a triangle is at least one bin wide.
+
+    A band that fell between two bins would stay at the floor, whatever the gain.
+    """
     edges, hz = band_edges_hz(features), np.fft.rfftfreq(features.window_length, 1 / features.sample_rate)[:, None]
     sides, from_peak = np.maximum(np.diff(edges), hz[1]), hz - edges[1:-1]
     return np.minimum(1 + from_peak / sides[:-1], 1 - from_peak / sides[1:]).clip(min=0).astype(np.float32)
 
 
 class LogMel:
-    """Frame t is centred on sample t * hop_length, with zeros beyond the recording's ends.
+    """Computes log-mels. Frame t is centred on sample t * hop_length, with zeros beyond the recording's ends.
 
-    At a relative level an offset must change nothing, so the ends' own samples are held and frames lose their mean.
+    At a relative level, a DC offset must change nothing. The padding then repeats the first and the last sample, and
+    each frame's mean is subtracted.
     """
 
     def __init__(self, features: Features) -> None:
@@ -62,11 +67,11 @@ class LogMel:
         self._to_mels = sparse.csr_array(self.filterbank.T)
 
     def rows(self, sound: Sound) -> Iterator[np.ndarray]:
-        """Blocks of [mel frame, band]; a recording of n samples has 1 + n // hop_length frames."""
+        """Yield blocks of [mel frame, band]. A recording of n samples has 1 + n // hop_length frames."""
         length, hop = self.features.window_length, self.features.hop_length
         padded = self._padded(sound.blocks(self.features.sample_rate, steady_ends=self.relative))
         most, held = max(PIECE_SAMPLES // length, 16), np.zeros(0, np.float32)
-        for block in padded:  # each frame is given once its samples are there, since a live stream cannot wait
+        for block in padded:  # yield each frame as soon as it is complete, since a live stream cannot wait
             held = np.concatenate([held, block])
             if len(held) >= length:
                 frames = sliding_window_view(held, length)[::hop]
@@ -80,14 +85,17 @@ class LogMel:
         length, last = self.features.window_length, None
         for block in filter(len, blocks):
             if last is None:
-                yield np.full(length // 2, block[0] * self.relative, np.float32)
+                yield np.full(length // 2, block[0] if self.relative else 0, np.float32)
             last = block[-1]
             yield block
-        yield np.full(length if last is None else length - length // 2, (last or 0) * self.relative, np.float32)
+        if last is None:
+            yield np.zeros(length, np.float32)
+        else:
+            yield np.full(length - length // 2, last if self.relative else 0, np.float32)
 
     def _decibels(self, frames: np.ndarray) -> np.ndarray:
         if self.relative:
             frames = frames - frames[:, len(self.window) // 2, None]  # first, so that a constant becomes zero exactly
             frames -= np.einsum("fs,s->f", frames, self.window / self.window.sum())[:, None]
-        mels = self._to_mels @ np.abs(fft.rfft((frames * self.window).T, axis=0))  # as the product wants it laid out
+        mels = self._to_mels @ np.abs(fft.rfft((frames * self.window).T, axis=0))  # the layout that the product needs
         return 20 * np.log10(mels.clip(*self.limits).T, order="C")

@@ -26,7 +26,7 @@ from modsed_cli.core.spans import Span, joined, shared
 from modsed_cli.data.duplicates import KnownDuplicates
 from modsed_cli.data.store import StoreEntry
 
-LONGEST_SPAN = 7 * 24 * 3600  # bounds the marks of a span that is typed as [60, 1e9]
+LONGEST_SPAN = 7 * 24 * 3600  # seconds; limits the number of hashes for a span such as [60, 1e9]
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,33 +36,37 @@ class Recording:
     split: str
     role: Role
     annotation: Annotation
-    within: tuple[Span, ...] | None = field(default=None, kw_only=True)  # the audio that this side may hear
+    within: tuple[Span, ...] | None = field(default=None, kw_only=True)  # the spans that the split may use
     copies: KnownDuplicates | None = field(default=None, kw_only=True, repr=False)
 
     def marks(self, file_hash: int) -> set[int]:
-        """What a checkpoint keeps of a recording that it trained on. `fingerprint` is that of the file."""
+        """Return the hashes by which a checkpoint records that it trained on this recording.
+
+        A whole recording has just its file hash. One that is used in part has a hash that says so, and one for each
+        second used.
+        """
         if self.within is None:
             return {file_hash}
-        return {_mark(file_hash, "in part"), *self._marks_of_seconds(file_hash)}
+        return {_part_hash(file_hash, "in part"), *self._hashes_of_seconds(file_hash)}
 
     def was_trained_on(self, file_hash: int, trained_on: Set[int]) -> bool:
-        """Whether a checkpoint with these marks trained on any of this audio, in this file or in a copy."""
-        parts = {_mark(file_hash, "in part")} if self.within is None else self._marks_of_seconds(file_hash)
+        """Whether a checkpoint that stores these hashes trained on any of this audio, in this file or in a copy."""
+        parts = {_part_hash(file_hash, "in part")} if self.within is None else self._hashes_of_seconds(file_hash)
         if file_hash in trained_on or not trained_on.isdisjoint(parts):
             return True
         others = self.copies.of(file_hash) if self.copies else ()
-        return any(other in trained_on or _mark(other, "in part") in trained_on for other in others)
+        return any(other in trained_on or _part_hash(other, "in part") in trained_on for other in others)
 
-    def _marks_of_seconds(self, file_hash: int) -> set[int]:
-        """A second belongs to the span that holds its middle, so spans that only touch share none."""
+    def _hashes_of_seconds(self, file_hash: int) -> set[int]:
+        """Return a hash for each second whose middle lies in a span, so that spans that only touch share none."""
         return {
-            _mark(file_hash, second)
+            _part_hash(file_hash, second)
             for start, stop in self.within or ()
             for second in range(math.ceil(start - 0.5), math.ceil(min(stop, LONGEST_SPAN) - 0.5))
         }
 
 
-def _mark(file_hash: int, part: object) -> int:
+def _part_hash(file_hash: int, part: object) -> int:
     return short_hash(f"{file_hash} {part}".encode())
 
 
@@ -88,7 +92,7 @@ def read_splits(project: Project, roles: Sequence[Role] | None = None) -> list[R
 
 
 def _paths_at_hand(project: Project, folders: "Folders") -> list[Path]:
-    """A run can be scored where its training audio is absent."""
+    """Return the audio paths of the splits that can be read, since a run may be scored without its training audio."""
     paths: list[Path] = []
     for name in project.file.splits:
         with suppress(ModsedError):
@@ -101,7 +105,7 @@ def columns_of(split: Split) -> Columns:
 
 
 class Folders:
-    """Splits often share their audio and label folders, and this reads those only once."""
+    """A cache of folders' recordings and annotations, since splits often share their audio and label folders."""
 
     def __init__(self) -> None:
         self.recordings, self.pairing = cache(self._recordings), cache(self._pairing)
@@ -132,9 +136,9 @@ def read_split(project: Project, name: str, folders: Folders) -> list[Recording]
     paths = folders.recordings(folder)
     annotations, missing = {key: Annotation(key, str(path), timed=False) for key, path in paths.items()}, []
     if sources and paths:
-        soft = (
-            True if split.role == "soft" else None if soft_project and split.role in ("validation", "test") else False
-        )
+        soft: bool | None = split.role == "soft"
+        if soft_project and split.role in ("validation", "test"):
+            soft = None  # held-out labels may be soft or hard
         pairing = folders.pairing(folder, tuple(sources), columns_of(split), soft, split.model_labels)
         annotations, missing = pairing.annotations, pairing.missing
     index, where = NameIndex({key: key for key in paths}), f"The split '{name}'"
@@ -154,15 +158,16 @@ def read_split(project: Project, name: str, folders: Folders) -> list[Recording]
         log.warning(f"{name}: {len(missing)} listed recording(s) are missing and left out: {some(missing)}.")
     if not annotations:
         raise ModsedError(f"{where} has no recordings: {folder} holds {len(paths)} audio file(s), none listed.")
-    return [
-        Recording(paths[key], key, name, split.role, restricted(_for_role(each, split.role), spans), within=spans)
-        for key, each in sorted(annotations.items())
-        for spans in [within.get(key)]
-    ]
+    recordings = []
+    for key, each in sorted(annotations.items()):
+        spans = within.get(key)
+        annotation = restricted(_for_role(each, split.role), spans)
+        recordings.append(Recording(paths[key], key, name, split.role, annotation, within=spans))
+    return recordings
 
 
 def restricted(annotation: Annotation, within: Sequence[Span] | None) -> Annotation:
-    """What the labels say about these stretches alone."""
+    """Return the annotation cut down to the spans `within`."""
     if within is None or not annotation.timed:
         return annotation
     events = [
@@ -209,8 +214,8 @@ def read_fold(project: Project, number: int, recordings: Sequence[Recording]) ->
     assert folds
     index = NameIndex({each.path.as_posix(): each.path for each in recordings})
 
-    def listed(pattern: str | None) -> dict[Path | str, str]:
-        """Each recording with its place in the list. One without audio or labels stands as its name."""
+    def read_list(pattern: str | None) -> dict[Path | str, str]:
+        """Return the list's recordings, each with where it is named. An unknown one has its name for a key."""
         if pattern is None:
             return {}
         path = project.locate(pattern.replace("{fold}", str(number)))
@@ -218,7 +223,7 @@ def read_fold(project: Project, number: int, recordings: Sequence[Recording]) ->
             raise ModsedError(f"The fold list {path} names no recording.")
         return {index.find(name, where) or name: where for name, where in names.items()}
 
-    train, validation, test = listed(folds.train), listed(folds.validation), listed(folds.test)
+    train, validation, test = read_list(folds.train), read_list(folds.validation), read_list(folds.test)
     for held, purpose in ((test, "test"), (validation, "validation")):
         for recording in sorted(train.keys() & held.keys(), key=str):
             raise ModsedError(
@@ -231,7 +236,10 @@ def read_fold(project: Project, number: int, recordings: Sequence[Recording]) ->
 
 
 def hold_out(labels: Mapping[str, Collection[str]], share: float) -> set[str]:
-    """About `share` of the recordings, the same every time: they cover the classes, and leave each to train on."""
+    """Return the names of about `share` of the recordings, the same ones every time.
+
+    They cover as many classes as they can, and never include the last recording of a class.
+    """
     wanted = min(max(round(share * len(labels)), 1), len(labels) - 1)
     left = Counter(label for found in labels.values() for label in found)
     order = sorted(labels, key=lambda name: short_hash(name.encode()))

@@ -41,8 +41,8 @@ class StoreEntry(NamedTuple):
     shard: Path
     source: str
     stamp: Sequence[int]
-    file_hash: int = 0  # of the file's bytes
-    content: int = 0  # of its rows: equal for one sound in two lossless formats
+    file_hash: int = 0  # a hash of the file's bytes
+    content: int = 0  # a hash of its rows, which is equal for one sound in two lossless formats
     start: int = 0
     rows: int = 0
     seconds: float = 0
@@ -52,7 +52,7 @@ class StoreEntry(NamedTuple):
 
 
 class RowWriter:
-    """Appends to the checksummed dataset `rows`, in large writes: each call into h5py holds up all threads."""
+    """Appends to the checksummed dataset `rows`, in large writes: each call into h5py blocks all threads."""
 
     def __init__(self, file: h5py.File, width: int) -> None:
         chunks = (max(CHUNK_BYTES // (2 * width), 1), width)
@@ -76,7 +76,7 @@ class RowWriter:
 
 
 class DeferringFile(io.FileIO):
-    """Holds a write error back until `check` or the end, because HDF5 crashes when it meets a full disk."""
+    """A file that defers write errors until `check` or the end, because HDF5 crashes on a full disk."""
 
     def __init__(self, path: Path) -> None:
         super().__init__(path, "w+")
@@ -112,14 +112,14 @@ def _reading(shard: Path) -> Iterator[None]:
 
 
 class FeatureStore:
-    """The rows that one extractor has made. Those of other settings lie beside them, and are never mixed in."""
+    """The stored rows of one extractor. Those of other settings share the folder, but are never mixed in."""
 
     def __init__(self, folder: Path, identity: dict[str, Any]) -> None:
         self.folder, self.identity = folder, identity
         self.prefix = f"{identity['kind']}-{digest(identity)}"
         self._open = lru_cache(maxsize=min(MOST_OPEN_SHARDS, open_files_allowed() // STORES_AT_ONCE))(self._open_rows)
         self.entries = [entry for shard in sorted(folder.glob(f"{self.prefix}-*.h5")) for entry in self._index(shard)]
-        self.entries.sort(key=lambda entry: entry.version)  # so that a newer reading of a file wins
+        self.entries.sort(key=lambda entry: entry.version)  # so that a file's entry in the newest format wins
         self._by_stamp = {(entry.source, *entry.stamp): entry for entry in self.entries}
         self._by_source = {entry.source: entry for entry in self.entries}
         self._file_hashes = FileHashes(folder.parent)
@@ -145,7 +145,7 @@ class FeatureStore:
             return str(path.resolve())
 
     def find(self, path: Path) -> StoreEntry | None:
-        """The entry for a file as it is now. A file that was only moved or copied is recognised by its bytes."""
+        """Return the entry for a file's present content, or None. A moved or copied file is found by its hash."""
         current = stamp(path)
         entry = self._by_stamp.get((self._source(path), *current))
         if entry is None and current[0] in self._sizes and os.access(path, os.R_OK):
@@ -153,7 +153,7 @@ class FeatureStore:
         return entry
 
     def find_all(self, paths: Iterable[Path]) -> dict[Path, StoreEntry | None]:
-        """This is slow where a project was copied, since each file is then read once."""
+        """Return each path's entry, or None. This is slow in a copied project, where each file must be hashed once."""
         entries: dict[Path, StoreEntry | None] = dict.fromkeys(paths)
         with progress("checking recordings", len(entries)) as advance:
             for path in entries:
@@ -162,7 +162,7 @@ class FeatureStore:
         return entries
 
     def status(self, path: Path) -> Status:
-        """Stale if the store only has rows of an earlier file in this place."""
+        """Return the status of a file's features: stale if the store only has those of an earlier file at this path."""
         found = self.find(path)
         stored = found or self._by_source.get(self._source(path))
         wanted = Identity(self.prefix, digest(found.stamp if found else stamp(path)))
