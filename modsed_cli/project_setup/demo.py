@@ -42,7 +42,7 @@ CLASSES: dict[str, Callable[[Random, np.ndarray], np.ndarray]] = {
 
 
 def make_demo_project(folder: Path) -> None:
-    """Leaves a demo that is already there as it is, so that its stages carry on."""
+    """Create the demo's sounds and project. A finished one is left as it is, so that its commands can resume."""
     if folder.exists() and any(folder.iterdir()) and not (folder / MARKER).exists():
         raise ModsedError(f"{folder} is not empty. Give the demo a new folder.")
     if (folder / MARKER).exists() and (folder / MARKER).read_text() == "ready":

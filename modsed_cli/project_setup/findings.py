@@ -24,10 +24,10 @@ ENOUGH_EXAMPLES = 5
 
 @dataclass
 class Total:
-    """Of one role, in the whole project."""
+    """The amount of data that one role has in the whole project."""
 
     recordings: int = 0
-    seconds: float = 0  # labelled ones, where the labels have times
+    seconds: float = 0  # only the labelled time, if the labels have times
     events: Counter[str] = field(default_factory=Counter)
 
 
@@ -35,7 +35,7 @@ class Total:
 class InitResult:
     found: FolderContents
     totals: dict[str, Total]
-    choices: list[Choice]  # none where the project had settings or recordings already
+    choices: list[Choice]  # empty if the project had settings or recordings already
     changes: list[str]  # sentences on what was decided
     written: bool
 
@@ -59,6 +59,7 @@ def totals_of(members: Sequence[Member], subsets: Assignment) -> dict[str, Total
 def changes(
     members: Sequence[Member], subsets: Assignment, same: list[set[Path]], rule: str | None, again: bool
 ) -> list[str]:
+    """Return sentences that tell the user how the recordings were grouped and split, and what is new."""
     said = []
     if rule:
         groups = sorted({group.rstrip("/_- ") for member in members if (group := group_of(member.name, rule))})
@@ -99,7 +100,10 @@ def advise_on_labels(members: Sequence[Member]) -> None:
 
 
 def advise_on_subsets(subsets: Assignment, events: Mapping[str, Counter[str]]) -> None:
-    """`events` has each role's count for each class."""
+    """Warn of left-out recordings, leaks, missing splits and rare classes.
+
+    `events` has each role's number of events for each class.
+    """
     if subsets.left_out:
         log.warning(
             f"Left out {len(subsets.left_out)} recording(s) that share a group or their sound with held-out audio: "
@@ -126,7 +130,7 @@ def advise_on_subsets(subsets: Assignment, events: Mapping[str, Counter[str]]) -
 
 
 def advise_on_frequencies(annotations: Iterable[Annotation], features: Features) -> None:
-    """Names the classes whose boxes lie mostly outside the range that the project hears."""
+    """Warn of the classes that have a label mostly outside the project's frequency range."""
     outside = {
         event.label
         for annotation in annotations

@@ -1,4 +1,4 @@
-"""What a folder holds: its readable recordings, and their labels."""
+"""Scans a folder for its readable recordings and their labels."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -24,11 +24,11 @@ class FolderContents:
     annotations: dict[str, Annotation]
     label_files: list[Path]
     unreadable: int
-    entries: dict[Path, StoreEntry]  # these two also cover the project's other recordings
+    entries: dict[Path, StoreEntry]  # this and `fingerprints` also cover the project's other recordings
     fingerprints: dict[Path, list[AcousticFingerprint]]
 
     def durations(self) -> dict[str, list[float]]:
-        """Of each class's events."""
+        """Return the durations in seconds of each class's events."""
         found = defaultdict(list)
         for annotation in self.annotations.values():
             for event in annotation.events:
@@ -45,7 +45,10 @@ class FolderContents:
 
 
 def scan_folder(folder: Path, work: Path, reading: Tables, others: Sequence[Path] = ()) -> FolderContents:
-    """`reading` holds the split keys that say how to read label files."""
+    """Return a folder's recordings with their annotations and fingerprints, and the fingerprints of `others`.
+
+    `reading` holds the split keys that say how to read label files.
+    """
     paths = {path.relative_to(folder).as_posix(): path for path in find_audio(folder)} if folder.is_dir() else {}
     if not paths:
         raise ModsedError(f"There is no audio in {folder}.")

@@ -16,8 +16,8 @@ from modsed_cli.project_setup.spectra import measure_bands
 
 CLIP_FRAMES = 256
 PAPER_FRAME_RATE = 15.625
-TEXTURE_SECONDS = 0.02  # longer hops blur the grain of even a long sound
-TAGGED_SECONDS = 2  # the length taken for sounds whose labels have no times
+TEXTURE_SECONDS = 0.02  # longer hops blur the texture of even a long sound
+TAGGED_SECONDS = 2  # the duration assumed for sounds whose labels have no times
 MANY_CLASSES = 20
 
 
@@ -48,11 +48,12 @@ def _timing(annotations: Sequence[Annotation]) -> EventDurations:
         ends: dict[str, float] = {}
         for onset, offset, label, *_ in sorted(annotation.counted_events()):
             lengths[label].append(offset - onset)
-            gaps += [max(onset - ends[label], 0)] if label in ends else []
+            if label in ends:
+                gaps.append(max(onset - ends[label], 0))
             ends[label] = offset
     if not lengths:
         return EventDurations(TAGGED_SECONDS / 2, TAGGED_SECONDS, math.inf)
-    # Weighted as training draws them, so that a rare class counts, but does not decide.
+    # Events are weighted as training draws them, so that a rare class counts, but does not decide.
     weights = [len(own) ** -0.5 for own in lengths.values() for _ in own]
     short, usual = np.quantile(
         np.concatenate(list(lengths.values())), [0.1, 0.5], method="inverted_cdf", weights=weights
@@ -61,6 +62,7 @@ def _timing(annotations: Sequence[Annotation]) -> EventDurations:
 
 
 def _range(bands: Mapping[str, FrequencyRange | None], rate: int) -> tuple[float, float, str]:
+    """Return f_min and f_max in Hz, and the reason for them."""
     known = [band for band in bands.values() if band]
     if not known or len(known) < len(bands):
         unclear = min((label for label, band in bands.items() if not band), default=None)
@@ -72,7 +74,7 @@ def _range(bands: Mapping[str, FrequencyRange | None], rate: int) -> tuple[float
 
 
 def _frames(timing: EventDurations, bandwidth: float) -> tuple[float, int, str]:
-    """The hop in seconds, the hops in an output frame, and why."""
+    """Return the hop in seconds, the number of hops in an output frame, and the reason for them."""
     frame = min(timing.usual / 16, timing.short / 6)
     reason = f"events usually last {_time(timing.usual)}, and short ones {_time(timing.short)}"
     if timing.gap / 3 < frame:
@@ -89,7 +91,7 @@ def choose_settings(recordings: Sequence[tuple[Path, Annotation]], preset: Prese
     source_rate, bands = measure_bands(recordings, timing.usual)
     f_min, f_max, range_reason = _range(bands, source_rate)
     rate = source_rate
-    while rate % 2 == 0 and rate / 2 >= max(2.2 * f_max, 200):  # resampling spoils the last tenth
+    while rate % 2 == 0 and rate / 2 >= max(2.2 * f_max, 200):  # resampling spoils the top tenth of the band
         rate //= 2
     seconds, pool, hop_reason = _frames(timing, f_max - f_min)
     hop = int(np.clip(round(seconds * rate / 8) * 8, 16, 2**14))

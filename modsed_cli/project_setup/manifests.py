@@ -15,12 +15,15 @@ from modsed_cli.project_setup.project_file import fill
 
 PATH_KEYS = "audio", "labels", "train", "validation", "test"
 _PACKAGE = Path(__file__).resolve().parent.parent
-# A wheel has them inside the package; a checkout, beside it.
+# The manifests are inside the package in a wheel, and beside it in a checkout.
 FOLDER = next(filter(Path.is_dir, [_PACKAGE / "data_manifests", _PACKAGE.parent / "data_manifests"]))
 
 
 def manifest_text(name: str, root: Path | None, preset: str | None, project: Path | None = None) -> str:
-    """Its paths follow the downloads as they lie under `root` or, without one, in the `project` folder."""
+    """Return the project file for a known data set.
+
+    Its paths are adjusted to where the downloads lie under `root` or, without one, in the `project` folder.
+    """
     known = {path.stem: path for path in sorted(FOLDER.glob("*.toml"))}
     path = known.get(name.lower().replace("_", "-").replace("urbansed", "urban-sed"))
     if path is None:
@@ -49,7 +52,10 @@ def _follow_downloads(document: Any, root: Path) -> None:
 
 
 def _found(root: Path, wanted: str) -> str | None:
-    """An archive or a repository often unpacks into a folder of its own, and a table may have been copied up."""
+    """Return the relative path at which `wanted` really lies under `root`, or None.
+
+    An archive or a repository often unpacks into a folder of its own, and a table may have been copied into `root`.
+    """
     first = wanted.replace("{fold}", "1")
     if (root / first).exists():
         return wanted

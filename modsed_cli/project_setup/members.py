@@ -1,4 +1,4 @@
-"""The recordings that a project has already, followed through renames and moves."""
+"""Tracks the recordings that a project already has, through renames and moves."""
 
 import json
 from contextlib import suppress
@@ -24,7 +24,7 @@ INDEX_NAME, INDEX_VERSION = ".modsed-recordings.json", 1
 
 @dataclass
 class RecordingIndex:
-    """Each recording stands as its split's `audio`, a slash and its name."""
+    """What `init` remembers of a project's recordings. A key is the split's `audio`, a slash and the name."""
 
     file_hashes: dict[str, int] = field(default_factory=dict)
     timed: set[str] = field(default_factory=set)  # those that had labels with times
@@ -53,10 +53,10 @@ class SplitEntry:
 
     split: str
     role: Role
-    name: str  # as the split has it
-    key: str  # in the ledger
+    name: str  # as written in the split
+    key: str  # in the RecordingIndex
     path: Path
-    listed: bool  # False where the split takes all that its folder and labels hold
+    listed: bool  # whether the split names it under `recordings`, rather than taking the whole folder
     within: tuple[Span, ...] | None
     annotation: Annotation | None = None
     file_hash: int | None = None  # of the file when it was last seen
@@ -81,14 +81,17 @@ class Member:
     places: list[SplitEntry] = field(default_factory=list)
 
 
-def places_in(project: Project, surveyed: Path, index: RecordingIndex) -> list[SplitEntry]:
-    """Labels are read here only where the survey of that folder will not find them."""
+def places_in(project: Project, scanned: Path, index: RecordingIndex) -> list[SplitEntry]:
+    """Return an entry for each recording in each of the project's splits.
+
+    Labels are read here only if scanning the folder `scanned` will not find them.
+    """
     places, stored, folders = [], _in_the_feature_store(project), Folders()
     for name, split in project.file.splits.items():
         folder = project.locate(split.audio).resolve()
         recordings = []
-        inside = all(project.locate(each).resolve().is_relative_to(surveyed) for each in split.labels)
-        if folder.is_dir() and (split.recordings is None or folder != surveyed or not inside):
+        inside = all(project.locate(each).resolve().is_relative_to(scanned) for each in split.labels)
+        if folder.is_dir() and (split.recordings is None or folder != scanned or not inside):
             try:
                 recordings = read_split(project, name, folders)
             except ModsedError as error:
@@ -109,7 +112,7 @@ def places_in(project: Project, surveyed: Path, index: RecordingIndex) -> list[S
 
 
 def _complete_names(places: list[SplitEntry], project: Project) -> None:
-    """A list may leave out a name's folders or its ending."""
+    """Correct the paths of entries whose names leave out their folders or their file extension."""
     indexes: dict[str, NameIndex[Path]] = {}
     taken = {place.path for place in places}
     for place in places:
@@ -117,27 +120,30 @@ def _complete_names(places: list[SplitEntry], project: Project) -> None:
         if not place.path.is_file() and folder.is_dir():
             if place.split not in indexes:
                 indexes[place.split] = NameIndex({p.relative_to(folder).as_posix(): p for p in find_audio(folder)})
-            with suppress(ModsedError):  # among several, only its bytes can tell
+            with suppress(ModsedError):  # an ambiguous name is resolved later, by its file hash
                 found = indexes[place.split].find(place.name, place.split)
                 place.path = found if found and found not in taken else place.path
 
 
 def _in_the_feature_store(project: Project) -> dict[Path, int]:
-    """Fingerprints for a project that has no ledger yet."""
+    """Return the feature store's file hashes by path, for a project that has no recording index yet."""
     store = FeatureStore(project.work / "features", log_mel_identity(project.settings.features))
     entries = sorted(store.entries, key=lambda entry: entry.stamp[2])
     return {(store.folder / entry.source).resolve(): entry.file_hash for entry in entries}
 
 
 def taken_out(members: list[Member], places: list[SplitEntry], index: RecordingIndex) -> dict[Member, str]:
-    """Those that a person has deleted from the lists, each with its key in the ledger."""
+    """Return the recordings that the user has deleted from the splits, each with its key in the index."""
     keys = {place.key for place in places}
     gone = {file_hash: key for key, file_hash in index.file_hashes.items() if key not in keys and places}
     return {each: gone[each.file_hash] for each in members if not each.places and each.file_hash in gone}
 
 
 def attach(places: list[SplitEntry], members: dict[Path, Member]) -> list[SplitEntry]:
-    """Gives each place to its recording, known first by its bytes. Returns those whose name another has taken."""
+    """Add each split entry to its recording, matching by file hash first and by path otherwise.
+
+    Return the stale entries: those whose path belongs to another recording, which has moved there.
+    """
     settled = {place.path for place in places if place.file_hash == members[place.path].file_hash}
     unsettled: dict[int | None, list[Member]] = {}
     for member in members.values():

@@ -41,7 +41,7 @@ def load(path: Path, rate: int) -> np.ndarray:
 
 
 def sounding(wave: np.ndarray, mixing: Mixing) -> np.ndarray:
-    """The (start, stop) samples of the stretches that are near the sound's peak level."""
+    """Return the (start, stop) samples of the spans in which a sound is near its peak level."""
     step = max(round(LEVEL_SECONDS * mixing.rate), 1)
     power = np.add.reduceat(wave.astype(float) ** 2, np.arange(0, len(wave), step))
     spans = (true_spans(power > power.max() * 10 ** (-ACTIVE_WITHIN_DB / 10)) * step).clip(max=len(wave))
@@ -50,7 +50,7 @@ def sounding(wave: np.ndarray, mixing: Mixing) -> np.ndarray:
 
 
 def _background(random: np.random.Generator, choices: Sequence[Background], mixing: Mixing) -> np.ndarray:
-    """At unit power. Without recordings it is noise, between white and brown."""
+    """Return a clip's background at unit power. Without recordings it is noise, between white and brown."""
     samples = round(mixing.seconds * mixing.rate)
     if choices:
         path, (start, stop) = choices[int(random.integers(len(choices)))]
@@ -64,7 +64,7 @@ def _background(random: np.random.Generator, choices: Sequence[Background], mixi
 
 
 def _excerpt(random: np.random.Generator, wave: np.ndarray, mixing: Mixing) -> tuple[np.ndarray, np.ndarray]:
-    """Up to half a clip of a sound, at unit power where it sounds, and those stretches."""
+    """Return up to half a clip of a sound, and the spans in which it is active. It has unit power in those."""
     spans = sounding(wave, mixing)
     length = int(random.uniform(0.2, 0.5) * mixing.seconds * mixing.rate)
     first, last = spans[random.integers(len(spans))]

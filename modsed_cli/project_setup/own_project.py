@@ -39,14 +39,17 @@ READING_KEYS = {key for key in Split.model_fields if key.endswith("_column")} | 
 
 
 def init_from(folder: Path, home: Path, preset: Preset | None, group: str | None, reading: Tables) -> InitResult:
-    """`group` is a regular expression, "" for no groups, or None for the project's rule or a plain one."""
+    """Create or update the project in `home` from the recordings in `folder`.
+
+    `group` is a regular expression, "" for no groups, or None for the project's rule or a built-in one that fits.
+    """
     path, folder = home / FILE_NAME, folder.resolve()
     project = Project.open(home) if path.exists() else None
     if project and project.file.folds:
         raise ModsedError(f"{path} is divided by its fold lists. Add new recordings to those lists.")
     index = RecordingIndex.read(home) if project else RecordingIndex()
     places = places_in(project, folder, index) if project else []
-    # Before the survey, which clears the sketches of files that are gone.
+    # Read these before the scan, which deletes the acoustic fingerprints of files that are gone.
     lost = {place.path: place.file_hash for place in places if place.file_hash and not place.path.is_file()}
     stored = stored_fingerprints(home / "work", set(lost.values()))
     fingerprints = {path: stored[file_hash] for path, file_hash in lost.items() if file_hash in stored}
@@ -108,7 +111,7 @@ def _members(found: FolderContents, places: list[SplitEntry]) -> tuple[list[Memb
 
 @if_slow("Looking for recordings that are copies of one another.")
 def _copies(members: Sequence[Member], fingerprints: dict[Path, list[AcousticFingerprint]]) -> list[set[Path]]:
-    identical = defaultdict(list)  # also those that are too short or silent to have a sketch
+    identical = defaultdict(list)  # file hashes also match audio too short or silent for a fingerprint
     for member in members:
         identical[member.file_hash or member.path].append(member.path)
     alike = duplicate_pairs(
@@ -124,8 +127,10 @@ def _group_rule(
         raise UsageError(
             f"{option('group')} '{given}' matches none of the paths, such as {some((m.name for m in members), 2)}."
         )
-    if (rule := given if given is not None or not project else project.file.group) is not None:
-        return rule
+    if given is not None:
+        return given
+    if project and project.file.group is not None:
+        return project.file.group
     rule = plain_rule({member.name: member.annotation for member in members if member.annotation})
     if rule and choose_subsets([member for member in members if member.places], same, rule).straddling:
         log.warning(
@@ -137,7 +142,7 @@ def _group_rule(
 
 
 def _outside_the_test(subsets: Assignment) -> list[tuple[Path, Annotation]]:
-    """The labelled recordings that settings may be chosen from."""
+    """Return the new labelled recordings without their test parts, for choosing settings from."""
     chosen = []
     for member, parts in subsets.new.items():
         if member.annotation and (kept := [spans for subset, spans in parts.items() if subset != "test"]):
@@ -147,6 +152,7 @@ def _outside_the_test(subsets: Assignment) -> list[tuple[Path, Annotation]]:
 
 
 def _keep_in_step(document: Any, project: Project, members: Sequence[Member]) -> None:
+    """Add new labels to `classes`, and make the example splits of an unused template optional."""
     if project.file.classes:
         labels = distinct_labels(member.annotation for member in members if member.annotation)
         extend(document, "classes", sorted(labels.keys() - set(map(clean, project.file.classes))))

@@ -1,4 +1,4 @@
-"""Writing and editing `modsed.toml`, so that what a person put there stays."""
+"""Writes and edits `modsed.toml`, keeping the user's own comments and layout."""
 
 import itertools
 from collections.abc import Mapping
@@ -31,7 +31,7 @@ def project_text(top: Tables, tables: Tables, splits: Tables) -> str:
 
 
 def fill(table: Any, values: Mapping[str, Any]) -> Any:
-    """Sets the keys that have a value, and leaves those that have it already as they are written."""
+    """Set the values that are not None, and return the table. An unchanged value keeps its formatting."""
     for key, value in values.items():
         if value is not None and table.get(key) != value:
             table[key] = value
@@ -47,7 +47,7 @@ def set_with_reason(document: Any, table: str, key: str, value: object, reason: 
 
 
 def add_split(document: Any, name: str, values: Tables) -> Table:
-    """Under this name or, if it is taken, with a number."""
+    """Add a split and return its table. If the name is taken, a number is appended to it."""
     splits = document.setdefault("splits", tomlkit.table(is_super_table=True))
     numbered = (f"{name}_{number}" for number in itertools.count(2))
     name = next(each for each in itertools.chain([name], numbered) if each not in splits)
@@ -56,25 +56,25 @@ def add_split(document: Any, name: str, values: Tables) -> Table:
 
 
 def list_under(table: Any, key: str) -> Array:
-    """A key that takes a text or a list of them, as a list."""
+    """Return the list under a key, first turning a single or missing value into a list."""
     if not isinstance(table.setdefault(key, []), list):
         table[key] = [table[key]]
     return table[key]
 
 
 def extend(table: Any, key: str, values: list[str]) -> None:
-    listed = set(table[key]) if isinstance(table.get(key), list) else {table.get(key)}
-    if new := [value for value in values if value not in listed]:
+    present = set(table[key]) if isinstance(table.get(key), list) else {table.get(key)}
+    if new := [value for value in values if value not in present]:
         array = list_under(table, key)
         if "#" in array.as_string():
             array.extend(new)
-        else:  # in one go: tomlkit indexes the whole list anew at each item
+        else:  # replace the list at once, since tomlkit reindexes all of it for each added item
             table[key] = [*array.unwrap(), *new]
             _wrap(table[key])
 
 
 def discard(table: Any, key: str, values: set[str]) -> None:
-    """A comment beside a value that goes is kept."""
+    """Remove values from the list under a key, keeping any comments beside them."""
     array = list_under(table, key)
     if not values.intersection(map(str, array)):
         return

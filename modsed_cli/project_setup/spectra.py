@@ -1,4 +1,4 @@
-"""Listens to a sample of the labelled events, to find which frequencies each class needs."""
+"""Analyses a sample of the labelled events, to find which frequencies each class needs."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -26,7 +26,7 @@ from modsed_cli.data.class_bands import (
 MOST_EVENTS, FEWEST_PER_CLASS = 240, 4
 CONTEXT_FRAMES, EVENT_FRAMES = 120, 400
 BANDS = 120
-STANDS_OUT = 0.3  # as a share of the class's highest excess: low, since a cut is for good
+STANDS_OUT = 0.3  # a share of the class's highest excess; low, since frequencies that are cut are lost for good
 
 
 def _rate_of(path: Path) -> int:
@@ -36,7 +36,7 @@ def _rate_of(path: Path) -> int:
 
 
 class _Analyser:
-    """Spectra in bands that are even in octaves, as far as the bins allow, since any rate may come."""
+    """Computes spectra in log-spaced bands, as far as the bins allow, so that it suits any sample rate."""
 
     def __init__(self, rate: int, usual_seconds: float) -> None:
         self.rate, self.length = rate, 2 ** int(np.clip(np.log2(usual_seconds * rate / 4), 7, np.log2(rate / 8 + 512)))
@@ -64,7 +64,7 @@ class _Analyser:
 def measure_bands(
     recordings: Sequence[tuple[Path, Annotation]], usual_seconds: float
 ) -> tuple[int, dict[str, FrequencyRange | None]]:
-    """The highest sample rate that a class usually has, and each class's band, or None where it cannot be told."""
+    """Return the highest of the classes' median sample rates, and each class's band, or None if it is unclear."""
     by_class: dict[str, list[tuple[Path, Event]]] = defaultdict(list)
     for path, annotation in recordings:
         for event in annotation.hard_events():
@@ -83,10 +83,11 @@ def measure_bands(
         wanted[path].append(event)
     analyser = _Analyser(rate, usual_seconds)
     with ThreadPoolExecutor(machine.cores()) as pool, progress("spectra", len(wanted)) as advance:
-        heard = pool.map(lambda path: analyser.excesses(path, annotations[path], wanted[path]), wanted)
-        for events, own in zip(wanted.values(), heard, strict=True):
+        results = pool.map(lambda path: analyser.excesses(path, annotations[path], wanted[path]), wanted)
+        for events, own in zip(wanted.values(), results, strict=True):
             for event, excess in zip(events, own, strict=True):
-                excesses[event.label] += [] if excess is None else [excess]
+                if excess is not None:
+                    excesses[event.label].append(excess)
             advance()
     for label, measured in excesses.items():
         if ends := standing_out(measured, STANDS_OUT):

@@ -27,8 +27,9 @@ def role_on(subset: Subset, member: Member) -> Role:
 
 
 def gained_labels(member: Member) -> bool:
+    """Whether a recording has gained stronger labels than its present role uses."""
     if any(place.was_timed or (place.role == "weak" and not place.listed) for place in member.places):
-        return False  # a person chose to train on less than the labels say
+        return False  # the user chose to train on less than the labels say
     roles, now = {place.role for place in member.places}, role_on("training", member)
     below: dict[Role, set[Role]] = {"strong": {"weak", "unlabeled"}, "weak": {"unlabeled"}}
     return member.in_folder and bool(roles) and roles <= below.get(now, set())
@@ -36,7 +37,7 @@ def gained_labels(member: Member) -> bool:
 
 class SplitTables:
     def __init__(self, document: Any, home: Path, found: FolderContents, reading: Tables) -> None:
-        """`reading` holds the split keys that say how the folder's label files are read."""
+        """Prepare to edit `document`. `reading` holds the split keys that say how to read the label files."""
         self.document, self.found, self.reading, self.home = document, found, reading, home.resolve()
         self.root = (home / Path(document.get("root", ".")).expanduser()).resolve()
         self.splits = document.setdefault("splits", tomlkit.table(is_super_table=True))
@@ -80,14 +81,17 @@ class SplitTables:
         return Path(os.path.relpath(path, self.root)).as_posix() if near else str(path)
 
     def _is_for_the_folder(self, table: Any) -> bool:
-        """Whether it lists recordings of the folder, and takes their labels from there."""
+        """Whether a split lists recordings of the scanned folder, and takes their labels from there."""
         labels = table.get("labels", [])
         sources = map(self.locate, [labels] if isinstance(labels, str) else labels)
         inside = all(source.is_relative_to(self.found.folder) for source in sources)
         return "recordings" in table and self.locate(table["audio"]) == self.found.folder and inside
 
     def _table_for(self, role: Role, earlier: str | None) -> Any:
-        """`earlier` names the split that the recordings were in before they moved."""
+        """Return the split table to add recordings of this role to, creating it if needed.
+
+        `earlier` names the split that the recordings were in before they moved.
+        """
         audio = self._written(self.found.folder)
         if earlier and "recordings" in (table := self.splits[earlier]):
             if self.locate(table["audio"]) == self.found.folder:
@@ -104,7 +108,7 @@ class SplitTables:
         fill(table, self.reading)
         labels = [table["labels"]] if isinstance(table["labels"], str) else table["labels"].unwrap()
         sources = {self.locate(each) for each in labels}
-        # Inside the project's own folder, tables that are written later must not pass for labels.
+        # A folder that holds the project cannot be the label source: later outputs would be read as labels.
         if not labels and not self.home.is_relative_to(self.found.folder):
             table["labels"] = self._written(self.found.folder)
             return

@@ -1,4 +1,4 @@
-"""Shares labelled audio out among training, validation and test, by duration and by class."""
+"""Stratifies labelled audio into training, validation and test splits, by duration and by class."""
 
 import heapq
 from collections import Counter
@@ -9,18 +9,18 @@ from typing import Literal
 from modsed_cli.core.hashes import short_hash
 
 Subset = Literal["training", "validation", "test"]
-SHARE = 0.1  # of the labelled time, for each held-out side
-MOST_SHARE = 0.12  # what covering classes may swell it to
+SHARE = 0.1  # of the labelled time, for each held-out split
+MOST_SHARE = 0.12  # the share may grow to this in order to cover more classes
 MOST_FOR_A_FIRST_UNIT = 0.35
-MOST_OF_A_CLASS = 0.4  # of its events, on both held-out sides together
-# With fewer recordings than this, a held-out side needs so many seconds, and events of the commonest class.
+MOST_OF_A_CLASS = 0.4  # of its events, on both held-out splits together
+# With fewer recordings than this, a held-out split requires NEEDS: seconds, and events of the commonest class.
 ENOUGH_RECORDINGS = 8
 NEEDS: dict[Subset, tuple[float, int]] = {"validation": (60, 10), "test": (120, 20)}
 
 
 @dataclass(eq=False)
 class SplitUnit:
-    """What goes to one side as a whole: a group, a recording with its copies, or a piece of a long recording."""
+    """Audio that goes to one split as a whole: a group, a recording with its copies, or a piece of a long recording."""
 
     key: str
     seconds: float
@@ -38,13 +38,13 @@ def affordable_subsets(recordings: int, seconds: float, events: Counter[str]) ->
 
 
 def stratify(units: Sequence[SplitUnit], subsets: Sequence[Subset]) -> None:
-    """Gives a side to each unit that has none. The same units always get the same sides."""
-    shares = _Stratifier(units)
-    turns = [shares.cover_classes(subset) for subset in subsets]
-    while turns:  # in turns, so that neither side takes all that the rare classes can spare
+    """Assign a split to each unit that has none. The same units always get the same splits."""
+    stratifier = _Stratifier(units)
+    turns = [stratifier.cover_classes(subset) for subset in subsets]
+    while turns:  # in turns, so that neither split takes all that the rare classes can spare
         turns = [turn for turn in turns if next(turn, None)]
     for subset in subsets:
-        shares.fill(subset)
+        stratifier.fill(subset)
     for unit in units:
         unit.subset = unit.subset or "training"
 
@@ -63,11 +63,11 @@ class _Stratifier:
                 self._put(unit, unit.subset)
 
     def cover_classes(self, subset: Subset) -> Iterator[SplitUnit]:
-        """Takes the unit that adds most classes for its length, time after time."""
+        """Repeatedly assign to `subset`, and yield, the unit that adds the most new classes for its length."""
 
         def worth(unit: SplitUnit) -> float:
             new = sum(label not in self.events[subset] for label in unit.events)
-            # Taking much of a class harms training, and leaves the other side none to take.
+            # Taking much of a class harms training, and leaves the other split none to take.
             cost = sum((count / self.all_events[label]) ** 2 for label, count in unit.events.items())
             return new / (max(unit.seconds, self.usual) * (1 + 10 * cost))
 

@@ -1,4 +1,4 @@
-"""Which side each new recording goes to. Those that have one keep it."""
+"""Assigns each new recording to training, validation or test. Earlier recordings keep their split."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
@@ -17,23 +17,25 @@ from modsed_cli.project_setup.time_splits import TimeSplitter
 
 TOO_LARGE_TO_HOLD_OUT, DOMINANT = 0.22, 0.5  # shares of the labelled time
 SHORTEST_PIECE = 5
-SpansBySubset = dict[Subset, Sequence[Span] | None]  # a recording's sides, each with what it may hear, or None for all
+# A recording's splits, each with the spans that it may use, or None for the whole recording.
+SpansBySubset = dict[Subset, Sequence[Span] | None]
 
 
 @dataclass
 class Assignment:
     new: dict[Member, SpansBySubset] = field(default_factory=dict)
-    left_out: list[Member] = field(default_factory=list)  # they would tell training about held-out audio
-    straddling: list[Member] = field(default_factory=list)  # already on another side than their group or copy
-    too_little: bool = False  # to afford both held-out sides
+    left_out: list[Member] = field(default_factory=list)  # they would leak held-out audio into training
+    straddling: list[Member] = field(default_factory=list)  # already in another split than their group or copy
+    too_little: bool = False  # whether there are too few labels for both a validation and a test split
 
 
 def timed(member: Member) -> Annotation | None:
+    """Return the annotation of a readable recording whose labels have times, and otherwise None."""
     return member.annotation if member.annotation and member.annotation.timed and member.seconds else None
 
 
 def measure(member: Member, within: Sequence[Span] | None = None) -> tuple[float, Counter[str]]:
-    """The seconds that are labelled, and the events of each class."""
+    """Return a recording's labelled seconds, and its number of events for each class."""
     if (annotation := timed(member)) is None:
         return 0, Counter()
     annotation = restricted(annotation, within)
@@ -41,7 +43,7 @@ def measure(member: Member, within: Sequence[Span] | None = None) -> tuple[float
 
 
 def families(members: Sequence[Member], copies: Iterable[set[Path]], rule: str | None) -> list[list[Member]]:
-    """Recordings that must share a side."""
+    """Return the sets of recordings that must share a split, because they are duplicates or in one group."""
     by_path, groups = {member.path: member for member in members}, defaultdict(list)
     for member in members:
         groups[group_of(member.name, rule) or member.path].append(member.path)
@@ -123,7 +125,10 @@ def _place(
 
 
 def _too_large(units: Sequence[SplitUnit], total: float) -> list[SplitUnit]:
-    """Those to split in time: only where whole recordings cannot fill the held-out sides, or would all go there."""
+    """Return the units to split in time.
+
+    There are some only if whole recordings cannot fill the held-out splits, or would all go there.
+    """
     large = [unit for unit in units if unit.seconds > TOO_LARGE_TO_HOLD_OUT * total]
     rest = total - sum(unit.seconds for unit in large)
     return large if rest < 4 * SHARE * total or any(unit.seconds > DOMINANT * total for unit in large) else []

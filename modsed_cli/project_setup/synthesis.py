@@ -33,7 +33,7 @@ HELD_OUT_SHARE = 0.15
 ROLES = {"train": "strong", "validation": "validation", "test": "test"}
 TAKE = re.compile(r"(?<=\d)[-_][A-Za-z]$")  # 1-30226-A and 1-30226-B are cut from one recording
 SOURCES = "sources.tsv"
-SYNTH = "synth"  # the source of all that it writes
+SYNTH = "synth"  # recorded as the source of each output file
 CLIPS_IN_FLIGHT = 4  # for each core
 BACKGROUND_FOLDERS = ("background", "backgrounds")
 
@@ -58,7 +58,7 @@ class Soundbank:
         return good
 
     def divide(self, paths: Sequence[Path]) -> dict[str, list[Path]]:
-        """By split. Takes of one recording stay together, and a file's copies are used in one split only."""
+        """Return the paths by split. Takes of one recording stay together, and copies are used in one split only."""
         takes = defaultdict(list)
         for path in paths:
             takes[path.with_name(TAKE.sub("", path.stem))].append(path)
@@ -80,7 +80,7 @@ class Soundbank:
         divided = self.divide(paths)
         if len(divided) == len(ROLES):
             return {split: list(map(Background, divided[split])) for split in ROLES}
-        parts = (0, 0.7), (0.7, 0.85), (0.85, 1)  # too few to share out, so each split gets its own stretch
+        parts = (0, 0.7), (0.7, 0.85), (0.85, 1)  # with too few files, each split gets its own part of each
         self.split_of |= dict.fromkeys(paths, "a stretch in each")
         return {split: [Background(path, part) for path in paths] for split, part in zip(ROLES, parts, strict=True)}
 
@@ -95,7 +95,7 @@ def synthesise(
     preset: Preset,
     force: bool = False,
 ) -> tuple[dict[str, list[AnnotatedRecording]], int]:
-    """Writes the project. Returns each split's clips, and how many sources were unreadable."""
+    """Write the project, and return each split's clips and the number of unreadable sources."""
     if not folder.is_dir():
         raise ModsedError(f"There is no folder {folder}.")
     old_clips = [

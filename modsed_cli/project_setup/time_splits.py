@@ -1,4 +1,4 @@
-"""Splitting one long recording in time."""
+"""Splits one long recording in time."""
 
 import math
 from bisect import bisect_left, bisect_right
@@ -11,12 +11,12 @@ from modsed_cli.annotations.events import Annotation
 from modsed_cli.core.spans import Span, joined, length, shared, without
 from modsed_cli.project_setup.stratify import Subset
 
-GAP_SECONDS = 1  # at least this much between two sides is heard by neither
+GAP_SECONDS = 1  # at least this much audio between two splits is used by neither
 LONG_SECONDS = 30
 
 
 def labels_stop_early(annotation: Annotation, seconds: float) -> float | None:
-    """When they stop, if the rest of the recording is too long to be one more pause."""
+    """Return the time at which the labels stop, if the rest is too long to be one more pause, and otherwise None."""
     if annotation.labelled or not annotation.events:
         return None
     busy = joined([*(event[:2] for event in annotation.events), *annotation.ignored]) or [annotation.events[-1][:2]]
@@ -26,7 +26,7 @@ def labels_stop_early(annotation: Annotation, seconds: float) -> float | None:
 
 
 class TimeSplitter:
-    """Finds the times at which a cut parts no event or, where some sound never stops, the fewest."""
+    """Finds the times at which a cut divides no event or, where some sound never stops, the fewest events."""
 
     def __init__(self, annotation: Annotation, seconds: float) -> None:
         self.seconds = seconds
@@ -36,7 +36,7 @@ class TimeSplitter:
         self.edges = sorted({*self.onsets, *self.offsets})
 
     def pieces(self, piece_seconds: float) -> list[Span]:
-        """The labelled time in consecutive pieces, each with about so much of it."""
+        """Return consecutive spans that each hold about `piece_seconds` of labelled time."""
         total = length(self.known)
         count = max(round(total / piece_seconds), 1)
         if count == 1:
@@ -49,7 +49,7 @@ class TimeSplitter:
         return list(pairwise(sorted({first, *cuts, last})))
 
     def spans(self, pieces: Mapping[Span, Subset]) -> dict[Subset, list[Span]]:
-        """What each side may hear. Training gets all that is neither held out nor in a gap."""
+        """Return the spans that each split may use. Training gets all that is neither held out nor in a gap."""
         test, validation = (
             joined(span for span in pieces if pieces[span] == subset) for subset in ("test", "validation")
         )
@@ -68,8 +68,9 @@ class TimeSplitter:
         ]
 
     def _quietest(self, wanted: float, earliest: float, latest: float) -> float:
+        """Return the time in a range that divides the fewest events, as near to `wanted` as possible."""
         edges = [earliest, *self.edges[bisect_right(self.edges, earliest) : bisect_left(self.edges, latest)], latest]
-        # In each stretch between two edges, the time nearest to the wanted one that keeps clear of both.
+        # Between each two event edges, try the time nearest to `wanted` that keeps clear of both.
         margins = [min((stop - start) / 2, 0.25) for start, stop in pairwise(edges)]
         times = [
             round(min(max(wanted, start + margin), stop - margin), 4)
