@@ -1,4 +1,4 @@
-"""Encoders and detectors as checkpoint files."""
+"""Saves and loads encoders and detectors as checkpoint files."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -25,7 +25,7 @@ M = TypeVar("M", bound=nn.Module)
 
 
 def build_within_limit(build: Callable[[], M], source: object) -> M:
-    """Sizes a network up before any memory is spent on it."""
+    """Builds a network, unless it has too many parameters. They are counted before any memory is allocated."""
     with torch.device("meta"):
         count = sum(parameter.numel() for parameter in build().parameters())
     if count > limits.PARAMETERS:
@@ -59,7 +59,7 @@ class EncoderHeader(StrictModel):
 class EncoderCheckpoint:
     header: EncoderHeader
     network: PretrainedEncoder
-    trained_on: set[int]  # fingerprints of audio files
+    trained_on: set[int]  # the file hashes of its recordings
 
     def save(self, path: Path) -> None:
         _save_model(path, "encoder", self.header, self.network, self.trained_on)
@@ -77,9 +77,9 @@ class DetectorHeader(StrictModel):
     architecture: Architecture
     decoding: Decoding
     fold: int | None = None
-    started_from: tuple[Identity, ...] | None = None  # the pretrained encoders; version 1 does not say
+    started_from: tuple[Identity, ...] | None = None  # the pretrained encoders; None in version 1 checkpoints
     bands: dict[str, tuple[Amount, Amount]] = Field(default_factory=dict)  # in Hz, for the classes where it is known
-    trained_in_bf16: bool = False  # only then may detection use it
+    trained_in_bf16: bool = False  # detection may use bfloat16 only if training did
 
 
 @dataclass
@@ -104,7 +104,7 @@ class DetectorCheckpoint:
 def _save_model(path: Path, kind: str, header: StrictModel, network: nn.Module, trained_on: set[int]) -> None:
     seen = {"trained_on": torch.tensor(sorted(trained_on), dtype=torch.int64)}
     fields = header.model_dump(mode="json")
-    if fields.get("architecture", {}).get("plugins") == []:  # earlier releases can then open it
+    if fields.get("architecture", {}).get("plugins") == []:  # so that releases without plug-ins can open it
         del fields["architecture"]["plugins"]
     save(path, kind, fields, prefixed("weights", network.state_dict()) | seen)
 

@@ -13,11 +13,14 @@ from modsed_cli.models.layers import cpu_bfloat16
 Pool = tuple[int, int]
 NO_POOL = (1, 1)
 PART_VALUES = 2**22
-WIDE_CHANNELS = 64  # from here on, arithmetic takes more of a CPU's time than everything else
+WIDE_CHANNELS = 64  # with this many channels or more, arithmetic takes most of a CPU's time
 
 
 class FrequencyDynamicConv(nn.Module):
-    """Nam et al. (2022): each band mixes four kernels, by weights computed from its average over time."""
+    """Frequency dynamic convolution (Nam et al., 2022).
+
+    Each band mixes four kernels, by weights computed from its average over time.
+    """
 
     BASES = 4
     TEMPERATURE = 31
@@ -56,7 +59,7 @@ class ConvBlock(nn.Module):
 
 
 class GatedBlock(ConvBlock):
-    """The DCASE baseline's block: gating, dropout and average pooling follow."""
+    """The DCASE baseline's block: convolution, batch norm, gating, dropout and average pooling."""
 
     fused = False
 
@@ -73,25 +76,30 @@ class GatedBlock(ConvBlock):
         return x if self.pool == NO_POOL else functional.avg_pool2d(x, self.pool)
 
     def _fused(self, x: Tensor) -> Tensor:
-        """With time along the rows, where it is long enough for a CPU's convolution, and a few clips at a time."""
+        """Computes the block with the fused CPU kernel, a few clips at a time.
+
+        Time becomes the last axis, since a CPU's convolution needs long rows.
+        """
         from modsed_cli.models.kernels.gate_cpu import norm_gate_pool
 
         if isinstance(conv := self.conv, nn.Conv2d):
             clips = max(PART_VALUES // (conv.out_channels * x[0, 0].numel()), 1)
-            inputs, weight = _turned(x).split(clips) if clips < len(x) else [_turned(x)], _turned(conv.weight)
+            inputs = _transposed(x).split(clips) if clips < len(x) else [_transposed(x)]
+            weight = _transposed(conv.weight)
             parts = [functional.conv2d(each, weight, conv.bias, conv.stride[::-1], padding=1) for each in inputs]
-        else:  # its attention has a batch norm too, and so needs the whole batch
-            parts = [_turned(conv(x))]
-        return norm_gate_pool(parts, self.norm, self.gate, self.dropout * self.training, self.pool[::-1]).mT
+        else:  # a dynamic convolution's attention has a batch norm too, and so needs the whole batch
+            parts = [_transposed(conv(x))]
+        dropout = self.dropout if self.training else 0.0
+        return norm_gate_pool(parts, self.norm, self.gate, dropout, self.pool[::-1]).mT
 
 
-def _turned(x: Tensor) -> Tensor:
-    """Its last two axes swapped, and channels last in memory."""
+def _transposed(x: Tensor) -> Tensor:
+    """Returns `x` with its last two axes swapped, and channels last in memory."""
     return x.permute(0, 3, 2, 1).contiguous().permute(0, 3, 1, 2)
 
 
 class ReluBlock(ConvBlock):
-    """The soft-label systems' block: ReLU, max pooling and dropout follow."""
+    """The soft-label systems' block: convolution, batch norm, ReLU, max pooling and dropout."""
 
     def forward(self, x: Tensor) -> Tensor:
         x = self.norm(self.conv(x)).relu()
@@ -115,7 +123,10 @@ class ConvStack(nn.Module):
         time_pool: int | None = None,
         dynamic: bool = False,
     ) -> None:
-        """`channels` starts with the first block's input. Early blocks halve time until it is pooled enough."""
+        """Builds a block for each step in `channels`, which starts with the first block's input.
+
+        The early blocks each halve the frame rate, until `time_pool` is reached.
+        """
         super().__init__()
         self.stem = stem or nn.Identity()
         self.blocks = nn.Sequential()

@@ -1,4 +1,4 @@
-"""Every detector: branches, a join and a head."""
+"""The detector network, which consists of branches, a join and a head."""
 
 from pathlib import Path
 from typing import Any, cast
@@ -39,7 +39,7 @@ class Detector(nn.Module):
         return cast(list[Branch], list(self.branches))
 
     def forward(self, decibels: Tensor, embeddings: Tensor | None = None) -> Prediction:
-        """Takes [clip, mel frame, band] and, for a model with embeddings, [clip, step, width]."""
+        """Returns the prediction for [clip, mel frame, band] log-mels and, if used, [clip, step, width] embeddings."""
         inputs = self.front.inputs(decibels, embeddings)
         encoded = [branch(inputs) for branch in self.branches]
         joined = self.join([each.maps for each in encoded], decibels.shape[1] // self.pool)
@@ -48,7 +48,7 @@ class Detector(nn.Module):
         return prediction._replace(states=tuple(state for each in encoded for state in each.states))
 
     def outputs(self, decibels: Tensor, embeddings: Tensor | None = None) -> Tensor:
-        """[clip, frame, plane and class], from 0 to 1: what the head decodes."""
+        """Returns [clip, frame, output channel and class] values from 0 to 1, for post-processing."""
         outputs = self.head.outputs(self(decibels, embeddings)).clamp(0, 1)
         return outputs * ~is_silent(decibels[:, :: self.pool]) if self.front.relative else outputs
 

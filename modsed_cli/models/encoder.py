@@ -19,13 +19,12 @@ class Encoder(nn.Module):
         self.means = nn.Linear(2 * sizes.cells, 2 * sizes.latent)
 
     def adopt(self, pretrained: "Encoder") -> None:
-        """Takes a pretrained encoder's weights, such that it computes the same function at first."""
+        """Copies a pretrained encoder's weights, so that this one starts out computing the same function."""
         weights = self.state_dict()
         for name, value in pretrained.state_dict().items():
             if name not in weights:  # each basis of a dynamic convolution starts as the pretrained kernel
-                weights[name.replace(".conv.", ".conv.bases.")].unflatten(0, (FrequencyDynamicConv.BASES, -1))[:] = (
-                    value
-                )
+                bases = weights[name.replace(".conv.", ".conv.bases.")]
+                bases.unflatten(0, (FrequencyDynamicConv.BASES, -1))[:] = value
             elif weights[name].shape != value.shape:  # PCEN's input channels start without effect
                 weights[name].zero_()[:, :1] = value
             else:
@@ -33,5 +32,5 @@ class Encoder(nn.Module):
 
 
 def states_of(encoders: Sequence[Encoder], x: Tensor) -> list[Tensor]:
-    """Each encoder's BiGRU output."""
+    """Returns each encoder's BiGRU output."""
     return run_together([encoder.gru for encoder in encoders], [encoder.cnn(x) for encoder in encoders])

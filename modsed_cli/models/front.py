@@ -1,4 +1,4 @@
-"""From log-mels in dB to a network's standardised input channels."""
+"""Turns log-mels in dB into a network's standardised input channels."""
 
 from collections.abc import Iterable
 from typing import NamedTuple
@@ -12,17 +12,17 @@ from modsed_cli.config.grid import DECIBEL_RANGES, FrameGrid
 
 PCEN_SECONDS = (0.1, 0.5, 2.5)
 BACKGROUND_SHARE, BACKGROUND_FRAMES = 0.2, 64
-DEPTH_DB = 20  # how far under its background a band is followed
+DEPTH_DB = 20  # a band is clipped this far under its background
 RANGE_DB = 70  # how far a band's background may lie under the loudest one's
 SILENCE_DB = DECIBEL_RANGES["relative"][0] + 1
 NEPERS_PER_DB = 0.11512925464970229
 
 
 class Inputs(NamedTuple):
-    """What a detector's branches choose from."""
+    """The inputs that a detector gives to each of its branches."""
 
     decibels: Tensor  # [clip, mel frame, band]
-    background: Tensor | None  # [clip, 1, band], at a relative level
+    background: Tensor | None  # [clip, 1, band]; None unless the features' level is "relative"
     standardised: Tensor  # [clip, channel, mel frame, band]
     embeddings: Tensor | None  # [clip, step, width]
 
@@ -36,12 +36,12 @@ def magnitudes(decibels: Tensor) -> Tensor:
 
 
 def is_silent(decibels: Tensor) -> Tensor:
-    """[clip, mel frame, 1]: digital silence, which is no background and holds no event."""
+    """Whether each frame is digital silence, as [clip, mel frame, 1]. Silence is neither background nor event."""
     return decibels.amax(-1, keepdim=True) < SILENCE_DB
 
 
 def background_of(decibels: Tensor) -> Tensor:
-    """[clip, 1, band]: the level that each band is under for a fifth of the clip."""
+    """Returns the background, [clip, 1, band]: the level that each band is under for a fifth of the clip."""
     some = decibels[:, :: max(decibels.shape[1] // BACKGROUND_FRAMES, 1)]
     sounding = torch.where(is_silent(some), decibels.amax(1, keepdim=True), some)
     rank = max(round(BACKGROUND_SHARE * sounding.shape[1]), 1)
@@ -50,7 +50,7 @@ def background_of(decibels: Tensor) -> Tensor:
 
 
 def levelled(decibels: Tensor) -> tuple[Tensor, Tensor]:
-    """The clips and their backgrounds, at the gain that puts a background's mean at 0 dB.
+    """Returns the clips and their backgrounds, at the gain that puts a background's mean at 0 dB.
 
     One gain for all bands keeps the spectrum of a sound that fills the clip, such as rain.
     """
@@ -67,7 +67,7 @@ def rise_above_background(decibels: Tensor, pool: int) -> Tensor:
 
 
 class MultiRatePcen(nn.Module):
-    """Ick and McFee (2021): per-channel energy normalisation, one output channel for each time constant."""
+    """Per-channel energy normalisation with one output channel for each time constant (Ick and McFee, 2021)."""
 
     smoothers: Tensor
 
@@ -76,7 +76,7 @@ class MultiRatePcen(nn.Module):
         constants = torch.tensor(PCEN_SECONDS)[:, None, None] * frame_rate
         weight = (torch.sqrt(1 + 4 * constants**2) - 1) / (2 * constants**2)
         age = torch.arange(frames)[:, None] - torch.arange(frames)[None, :]
-        # The recursive average as a matrix. It starts at the clip's first frame, which so keeps its full weight.
+        # The recursive average as a matrix. It starts from the clip's first frame, so that frame has full weight.
         entry = torch.where(torch.arange(frames) == 0, 1.0, weight)
         smoothers = entry * (1 - weight) ** age.clamp(min=0) * (age >= 0)
         self.register_buffer("smoothers", smoothers * (smoothers > 1e-12), persistent=False)  # denormals are slow
@@ -87,7 +87,10 @@ class MultiRatePcen(nn.Module):
 
 
 class Front(nn.Module):
-    """[clip, mel frame, band] in dB to [clip, channel, mel frame, band]. PCEN channels follow the log one."""
+    """Compresses and standardises log-mels, from [clip, mel frame, band] in dB to [clip, channel, mel frame, band].
+
+    Any PCEN channels follow the log channel.
+    """
 
     mean: Tensor
     deviation: Tensor
@@ -108,20 +111,21 @@ class Front(nn.Module):
 
     def fit(self, batches: Iterable[Tensor]) -> None:
         """Sets each band's mean and deviation from equally long clips."""
-        count, (total, squares) = 0, torch.zeros(2, *self.mean.shape, dtype=torch.float64)  # on the CPU: mps has none
+        count = 0
+        total, squares = torch.zeros(2, *self.mean.shape, dtype=torch.float64)  # on the CPU, since mps has no float64
         for batch in batches:
             x = self._compress(levelled(batch)[0] if self.relative else batch).cpu().double()
             count += x.shape[0] * x.shape[2]
             total += x.sum((0, 2))[:, None]
             squares += x.square().sum((0, 2))[:, None]
         deviation = (squares / count - (total / count) ** 2).clamp(min=0).sqrt()
-        # A band that never moves in training must not blow up when it does later.
+        # The floor keeps a band that is constant in training from blowing up when it varies later.
         floor = (0.1 * deviation.mean(-1, keepdim=True)).clamp(min=1e-3)
         self.mean.copy_((total / count).float())
         self.deviation.copy_(torch.maximum(deviation, floor).float())
 
     def usual_db(self) -> np.ndarray:
-        """The training data's mean spectrum."""
+        """Returns the training data's mean spectrum in dB."""
         mean = self.mean[0, 0].cpu()
         return (mean.log() / NEPERS_PER_DB if self.linear else mean).numpy()
 

@@ -26,7 +26,11 @@ FINE, MIDDLE, COARSE = STRIDES = 1, 4, 16
 
 
 class Join(nn.Module):
-    """Built from an `Architecture` and its branches' widths. `widths` says which maps it gives; one has stride 1."""
+    """Combines the branches' feature maps and adds context in time.
+
+    A subclass is built from an `Architecture` and its branches' widths. It sets `widths` to describe the maps that it
+    returns, one of which has stride 1.
+    """
 
     widths: Widths
 
@@ -58,7 +62,10 @@ def _level_of(stride: int) -> int:
 
 
 def _routes(strides: list[int]) -> list[tuple[int, int]]:
-    """Each map's stride with a level that reads it. A branch's coarsest map also goes to all levels above its own."""
+    """Returns pairs of a map's stride and a pyramid level that reads the map.
+
+    A branch's coarsest map also goes to all coarser levels.
+    """
     return [
         (stride, level)
         for stride in strides
@@ -83,12 +90,10 @@ class PyramidJoin(Join):
                 inputs[level] += widths[stride]
         self.dropout = nn.Dropout(architecture.dropout)
         self.coarse = nn.Sequential(ConvUnit(in_time(inputs[COARSE], coarse, 1)), _layers(coarse, (1, 2, 4)))
-        self.whole_clip = nn.Linear(2 * coarse, coarse)  # a call's neighbours say much about what it is
+        self.whole_clip = nn.Linear(2 * coarse, coarse)  # the rest of the clip helps to classify a sound
         nn.init.zeros_(self.whole_clip.weight)
-        self.into_middle, self.into_fine = (
-            ConvUnit(in_time(inputs[MIDDLE], middle, 1)),
-            ConvUnit(in_time(inputs[FINE], fine)),
-        )
+        self.into_middle = ConvUnit(in_time(inputs[MIDDLE], middle, 1))
+        self.into_fine = ConvUnit(in_time(inputs[FINE], fine))
         self.down_to_middle, self.down_to_fine = nn.Linear(coarse, middle), nn.Linear(middle, MIDDLE * fine)
         self.middle, self.fine = _layers(middle, (1, 2)), _layers(fine, (1, 2))
 

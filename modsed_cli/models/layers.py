@@ -11,17 +11,17 @@ Widths = dict[int, int]
 
 
 def upsampled(values: Tensor, times: int, length: int) -> Tensor:
-    """Each step repeated, and the result cut to `length` steps."""
+    """Repeats each step `times` times, and cuts the result to `length` steps."""
     return (values if times == 1 else values[:, :, None].expand(-1, -1, times, -1).flatten(1, 2))[:, :length]
 
 
 def pooled(values: Tensor, times: int) -> Tensor:
-    """The means of `times` steps; the last may be of fewer."""
+    """Averages each group of `times` steps. The last group may be shorter."""
     return values if times == 1 else functional.avg_pool1d(values.mT, times, ceil_mode=True).mT
 
 
 def side_by_side(maps: list[Maps], frames: int) -> Tensor:
-    """[clip, frame, all their widths]."""
+    """Upsamples all maps to stride 1 and concatenates them, as [clip, frame, sum of widths]."""
     return torch.cat([upsampled(values, stride, frames) for each in maps for stride, values in each.items()], -1)
 
 
@@ -43,20 +43,23 @@ class Residual(ConvUnit):
 
 
 def in_time(before: int, after: int, taps: int = 3, dilation: int = 1) -> nn.Conv2d:
-    """Two-dimensional, since CPUs have their fast kernels for those."""
+    """Returns a convolution along time alone. It is a `Conv2d`, since CPUs have fast kernels for those."""
     return nn.Conv2d(before, after, (taps, 1), padding=(dilation * (taps // 2), 0), dilation=(dilation, 1), bias=False)
 
 
 def as_image(steps: Tensor) -> Tensor:
-    """[clip, step, width] as [clip, width, step, 1]. With channels last, neither this nor `as_steps` copies."""
+    """Turns [clip, step, width] into [clip, width, step, 1].
+
+    With channels last in memory, neither this nor `as_steps` copies.
+    """
     return steps[:, :, None].permute(0, 3, 1, 2)
 
 
 def as_steps(image: Tensor) -> Tensor:
-    """[clip, channel, step, band] as [clip, step, band and channel]."""
+    """Turns [clip, channel, step, band] into [clip, step, band and channel]."""
     return image.permute(0, 2, 3, 1).flatten(2)
 
 
 def cpu_bfloat16(wanted: bool) -> AbstractContextManager[object]:
-    """If it is not wanted, the caller's own precision holds."""
+    """Returns a context in which the CPU autocasts to bfloat16 if `wanted`. Otherwise the caller's precision holds."""
     return torch.autocast("cpu", torch.bfloat16, cache_enabled=False) if wanted else nullcontext()

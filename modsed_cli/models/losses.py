@@ -1,4 +1,4 @@
-"""Losses. All run in float32, and padded frames take no part."""
+"""The loss functions. All run in float32 and ignore padded frames."""
 
 import torch
 from torch import Tensor
@@ -15,13 +15,16 @@ def masked_mean(values: Tensor, valid: Tensor) -> Tensor:
 
 
 def cross_entropy(scores: Tensor, targets: Tensor) -> Tensor:
-    """Binary, averaged over classes. Unlike torch's own it lets NaN through, for the training loop to report."""
+    """Returns the binary cross-entropy, averaged over classes.
+
+    Unlike torch's own, it lets NaN through, for the training loop to report.
+    """
     present, absent = torch.log(scores + 1e-12), torch.log((1 - scores).clamp(min=0) + 1e-12)
     return -(targets * present + (1 - targets) * absent).mean(-1)
 
 
 def localised_tag_loss(scores: Tensor, tags: Tensor, valid: Tensor, rise: Tensor) -> Tensor:
-    """Returns the loss for classes that only tags teach. `rise` is how far each frame stands above its background.
+    """Returns the loss for classes that have only tags. `rise` is how far each frame stands above its background.
 
     A flickering score would explain a tag as well as a steady one, so scores are smoothed before they are pooled.
     An event could also spread over the quiet around it, so each clip's quietest frames are drawn towards 0.
@@ -34,14 +37,14 @@ def localised_tag_loss(scores: Tensor, tags: Tensor, valid: Tensor, rise: Tensor
 
 
 def gaussian_kl(means: Tensor, log_variances: Tensor, prior_means: Tensor) -> Tensor:
-    """From a diagonal Gaussian to one of unit variance, for each dimension."""
+    """Returns the KL divergence from a diagonal Gaussian to a prior of unit variance, for each dimension."""
     return ((means - prior_means).square() + log_variances.exp() - log_variances - 1) / 2
 
 
 def temporal_contrastive(
     states: Tensor, labels: Tensor, valid: Tensor, lag: int, alphas: tuple[float, float]
 ) -> Tensor:
-    """Kothinti and Elhilali's equation 10, with means over frames and dimensions in place of its sums.
+    """Returns the TCL: Kothinti and Elhilali's equation 10, with means over frames and dimensions in place of sums.
 
     It rewards a change of state across `lag` frames where the labels change, and penalises one where they do not.
     """

@@ -1,10 +1,4 @@
-"""The modulation VAE of Kothinti and Elhilali.
-
-The ModVAE's zero-phase filters, as matrices.
-
-As (b, a) in float32 these filters are unstable, and at low cutoffs even in float64. They are linear, so each is
-worked out once from second-order sections in float64, and applied as a single product.
-"""
+"""The modulation VAE (ModVAE) of Kothinti and Elhilali, and its zero-phase filters."""
 
 import copy
 from typing import Literal
@@ -25,7 +19,11 @@ ORDER, RIPPLE_DB, STOP_DB = 8, 0.1, 60
 
 
 def zero_phase_matrix(kind: Literal["lowpass", "highpass"], cutoff: float, rate: float, frames: int) -> np.ndarray:
-    """M such that M @ x is x filtered forward and backward, with Gustafsson's (1996) initial states."""
+    """Returns M such that M @ x is x filtered forward and backward, with Gustafsson's (1996) initial states.
+
+    As (b, a) coefficients these filters are unstable in float32, and at low cutoffs even in float64. They are linear,
+    so each is worked out once from second-order sections in float64, and applied as a single product.
+    """
     sections = signal.ellip(ORDER, RIPPLE_DB, STOP_DB, cutoff, kind, fs=rate, output="sos")
     forward = signal.sosfilt(sections, np.eye(frames), axis=0)
     backward = forward[::-1, ::-1]
@@ -39,7 +37,7 @@ def zero_phase_matrix(kind: Literal["lowpass", "highpass"], cutoff: float, rate:
 
 
 class PretrainedEncoder(nn.Module):
-    """What pretraining keeps: log-mels in dB to unfiltered latent means."""
+    """The part of a ModVAE that pretraining keeps. It maps log-mels in dB to unfiltered latent means."""
 
     def __init__(self, grid: FrameGrid) -> None:
         super().__init__()
@@ -60,7 +58,7 @@ class ModVae(nn.Module):
         self.average = copy.deepcopy(self.online).requires_grad_(False)
         latent = 2 * grid.sizes.latent
         self.log_variances = nn.Linear(2 * grid.sizes.cells, latent)
-        # Noise of unit variance at the start drowns the weak fast detail, and the high half then never wakes.
+        # Noise of unit variance at the start would drown the weak fast detail, and the high half would never learn.
         nn.init.constant_(self.log_variances.bias, -4)
         # Each frame is decoded alone, so all temporal structure has to come through the latent.
         self.decoder = nn.Sequential(
@@ -81,7 +79,7 @@ class ModVae(nn.Module):
             return torch.cat([self.filters[0] @ low, self.filters[1] @ high], -1)
 
     def forward(self, decibels: Tensor, valid: Tensor, random: torch.Generator | None = None) -> tuple[Tensor, Tensor]:
-        """Squared error and KL divergence, each summed within a frame and averaged over valid frames.
+        """Returns the squared error and KL divergence, each summed within a frame and averaged over valid frames.
 
         With `random`, a CPU generator, the noise is the same on every device.
         """

@@ -1,7 +1,7 @@
-"""Bidirectional GRUs: `nn.GRU` itself, or one scan over several of them with the same weights.
+"""Runs bidirectional GRUs, either with `nn.GRU` itself or with one fused scan that reads several GRUs' weights.
 
-The scan's arrays are [GRU, clip, frame, direction, values]. `inputs` is the input's share of the reset, update
-and new gates; `mixed` is the state's share; `gates` keeps reset, update, new and the new gate's `mixed`.
+The scan's arrays are [GRU, clip, frame, direction, values]. `inputs` is the input's term in the reset, update and new
+gates, and `mixed` is the state's term. `gates` stores reset, update, new and the new gate's `mixed`.
 """
 
 from collections.abc import Sequence
@@ -17,7 +17,7 @@ from modsed_cli.models.layers import cpu_bfloat16
 
 class BiGRU(nn.GRU):
     kernels: str | None = None  # "cpu" or "triton" on the fast path
-    cpu_bf16 = False  # for the product with its input
+    cpu_bf16 = False  # whether the input projection runs in bfloat16 on a CPU
 
     def __init__(self, width: int, cells: int) -> None:
         super().__init__(width, cells, batch_first=True, bidirectional=True)
@@ -62,7 +62,7 @@ def _kernels(name: str) -> ModuleType:
 
 
 def run_together(grus: Sequence[BiGRU], inputs: Sequence[Tensor]) -> list[Tensor]:
-    """Each GRU's output for its own [clip, frame, width] input. The GRUs have equally many cells."""
+    """Returns each GRU's output for its own [clip, frame, width] input. The GRUs must have equally many cells."""
     pairs = list(zip(grus, inputs, strict=True))
     if grus[0].kernels is None:
         with torch.autocast(inputs[0].device.type, enabled=False):  # autocast would make cuDNN's GRU float16

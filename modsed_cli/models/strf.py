@@ -14,17 +14,17 @@ PEAK_CYCLES = 2 / 3.5  # where the temporal seed's envelope is highest
 
 
 def _analytic(samples: int) -> Tensor:
-    """[2, samples, samples]: the maps from a real signal to the real and imaginary part of its analytic one."""
+    """Returns [2, samples, samples]: the maps from a real signal to its analytic signal's real and imaginary part."""
     response = hilbert(np.eye(samples), N=8 * samples)[:, :samples]
     return torch.tensor(np.stack([response.real, response.imag]), dtype=torch.float32)
 
 
 class StrfConv(nn.Module):
-    """Two kernels for each (rate, scale) pair: first all downward ones, then all upward ones.
+    """A convolution with two STRF kernels for each (rate, scale) pair: first all downward ones, then all upward ones.
 
     A kernel is the real part of a temporal times a spectral analytic signal. It therefore has rank 2, and is
     applied along time and then along frequency. Each has its envelope's peak at the middle tap, so that
-    fast and slow ones alike answer to a sound when it happens.
+    fast and slow ones alike respond to a sound when it happens.
     """
 
     seconds: Tensor
@@ -58,16 +58,16 @@ class StrfConv(nn.Module):
 
     @property
     def rates(self) -> Tensor:
-        """In Hz; always between 0 and Nyquist."""
+        """The temporal modulation rates in Hz, always between 0 and Nyquist."""
         return self.top_rate * self.rate_logits.sigmoid()
 
     @property
     def scales(self) -> Tensor:
-        """In cycles per octave."""
+        """The spectral modulation scales in cycles per octave."""
         return self.top_scale * self.scale_logits.sigmoid()
 
     def factors(self) -> tuple[Tensor, Tensor]:
-        """Temporal and spectral factors of unit energy, each [real or imaginary, pair, tap]."""
+        """Returns temporal and spectral factors of unit energy, each [real or imaginary, pair, tap]."""
         cycles = (self.rates[:, None] * self.seconds + PEAK_CYCLES).clamp(min=0)
         temporal = cycles**2 * torch.exp(-3.5 * cycles) * torch.sin(2 * math.pi * cycles)
         u = math.sqrt(2) * math.pi * self.scales[:, None] * self.octaves

@@ -26,7 +26,7 @@ class Branch(nn.Module):
         raise NotImplementedError
 
     def load_pretrained(self) -> None:
-        """Takes the weights of the pretrained model that the branch is made of, if there is one."""
+        """Loads the weights of the pretrained model that the branch is built on, if there is one."""
 
     def pretrained_parameters(self) -> Iterator[nn.Parameter]:
         """Returns the parameters that learn at the lower `tune_rate`."""
@@ -34,7 +34,7 @@ class Branch(nn.Module):
 
 
 class StackBranch(Branch):
-    """A convolution stack alone."""
+    """A branch that consists of one convolution stack."""
 
     def __init__(self, cnn: ConvStack) -> None:
         super().__init__()

@@ -37,9 +37,9 @@ class Encoders(Branch):
 
     def __init__(self, architecture: Architecture) -> None:
         super().__init__()
-        cnns = [gated_cnn(architecture) for _ in range(architecture.encoders)] + (
-            [strf_cnn(architecture)] if architecture.strf else []
-        )
+        cnns = [gated_cnn(architecture) for _ in range(architecture.encoders)]
+        if architecture.strf:
+            cnns.append(strf_cnn(architecture))
         self.members = nn.ModuleList(Encoder(cnn, architecture.sizes) for cnn in cnns)
         first, last = {"both": (0, 2), "low": (0, 1), "high": (1, 2)}[architecture.band]
         self.band = slice(first * architecture.sizes.latent, last * architecture.sizes.latent)

@@ -1,4 +1,4 @@
-"""Pretrained models as branches."""
+"""The branches that use a pretrained audio model or image network."""
 
 from collections.abc import Iterator
 
@@ -23,6 +23,8 @@ IMAGE_DROPOUT = 0.2
 
 @BRANCHES.register("last-layer")
 class LastLayer(Branch):
+    """Projects the embeddings from a frozen audio model's last layer."""
+
     def __init__(self, architecture: Architecture) -> None:
         super().__init__()
         assert architecture.embedding
@@ -36,6 +38,8 @@ class LastLayer(Branch):
 
 @BRANCHES.register("layer-mix")
 class LayerMix(Branch):
+    """Projects a learned weighted mean of an audio model's layers. The top layers may be finetuned."""
+
     def __init__(self, architecture: Architecture) -> None:
         super().__init__()
         assert architecture.embedding
@@ -68,6 +72,8 @@ class LayerMix(Branch):
 
 @BRANCHES.register("image")
 class ImageNetwork(Branch):
+    """Runs a pretrained image network on the spectrogram. Its top stages may be finetuned."""
+
     def __init__(self, architecture: Architecture) -> None:
         super().__init__()
         assert architecture.embedding
@@ -76,7 +82,7 @@ class ImageNetwork(Branch):
         self.bands = -(-architecture.features.n_mels // 16) * 16
         outputs = self.network.eval()(torch.zeros(1, 1, 32, self.bands))
         self.network.train()
-        # What the last frozen stage does not depend on lies above it.
+        # A parameter is finetuned if the last stage depends on it and the last frozen stage does not.
         frozen, parameters = len(outputs) - self.embedding.tuned, list(self.network.parameters())
         below, used = (self._needed_for(outputs[:count], parameters) for count in (frozen, len(outputs)))
         for parameter, is_below, is_used in zip(parameters, below, used, strict=True):
@@ -90,6 +96,7 @@ class ImageNetwork(Branch):
 
     @staticmethod
     def _needed_for(outputs: list[Tensor], parameters: list[nn.Parameter]) -> list[bool]:
+        """Returns, for each parameter, whether the last of `outputs` depends on it."""
         if not outputs:
             return [False] * len(parameters)
         with torch.enable_grad():

@@ -12,7 +12,10 @@ UNIT_DB = 10
 
 
 def above_background(inputs: Inputs) -> Tensor:
-    """[clip, mel frame, band]: what steady sound and the microphone's response have no part in."""
+    """Returns [clip, mel frame, band]: the level above each band's background, in units of `UNIT_DB`.
+
+    Steady sound and the microphone's response cancel out of it.
+    """
     background = background_of(inputs.decibels) if inputs.background is None else inputs.background
     return (inputs.decibels - background) / UNIT_DB
 

@@ -11,7 +11,7 @@ from modsed_cli.models.strf import StrfConv
 
 
 def _stack(architecture: Architecture, first: nn.Module) -> ConvStack:
-    """Mel frames are averaged into output frames first, which keeps the STRFs short."""
+    """Returns a CNN that starts with `first`. Averaging mel frames into output frames before it keeps STRFs short."""
     sizes, bands = architecture.sizes, architecture.features.n_mels
     stem = nn.Sequential(nn.AvgPool2d((sizes.time_pool, 1)), first)
     channels = (2 * sizes.strf_pairs, *sizes.strf_channels)

@@ -16,13 +16,14 @@ from modsed_cli.models.losses import cross_entropy, masked_mean
 class Prediction(NamedTuple):
     frames: Tensor  # [clip, frame, class] scores
     attention: Tensor  # the same shape: each frame's weight in the clip's score
-    logits: tuple[Tensor, ...] = ()  # what the head's loss needs besides
+    logits: tuple[Tensor, ...] = ()  # further values that the head's loss needs
     states: tuple[Tensor, ...] = ()  # each encoder's BiGRU output
 
     def of(self, clips: slice) -> "Prediction":
         return Prediction(self.frames[clips], self.attention[clips], tuple(each[clips] for each in self.logits))
 
     def clips(self, valid: Tensor) -> Tensor:
+        """Returns [clip, class] scores: the attention-weighted mean over the valid frames."""
         weights = self.attention * valid[..., None]
         return (self.frames * weights).sum(1) / weights.sum(1).clamp(min=1e-12)
 

@@ -1,8 +1,8 @@
 """A head that counts events: how many sounds are on, which classes they are, and where each one starts.
 
-A class's score is the number of sounds times the class's share. One sound so has one unit to give away, however
-many classes resemble it, and two sounds at once have two. With many rare classes, independent scores would learn
-to say "nothing"; here every event teaches the count, and the shares are only asked for where there is a sound.
+A class's score is the number of sounds times the class's share. The scores of one sound therefore sum to 1, however
+many classes resemble it, and those of two sounds to 2. With many rare classes, independent scores would all learn
+to stay at 0. Here every event trains the count, and the shares are trained only where there is a sound.
 """
 
 from typing import cast
@@ -20,11 +20,11 @@ from modsed_cli.models.layers import Maps, Widths, upsampled
 MOST_AT_ONCE = 4
 ONSET_WIDTH = 1 / 12  # of an event's length
 COUNT_WEIGHT = ONSET_WEIGHT = 2
-SMOOTHING = 0.05  # the share that is spread over all classes
+SMOOTHING = 0.05  # label smoothing: the share of a target that is spread over all classes
 
 
 class _PerClass(nn.Module):
-    """A value for each class from the coarse maps, at the rate of the finest of them."""
+    """Computes a value for each class from the coarse feature maps, at the frame rate of the finest of them."""
 
     def __init__(self, widths: Widths, classes: int) -> None:
         super().__init__()
@@ -48,13 +48,13 @@ class EventsHead(Head):
         super().__init__(architecture, widths)
         classes = len(architecture.classes)
         self.dropout = nn.Dropout(architecture.dropout)
-        self.at_least = nn.Linear(widths[1], min(MOST_AT_ONCE, classes))  # one sound, two sounds, ...
+        self.at_least = nn.Linear(widths[1], min(MOST_AT_ONCE, classes))  # at least one sound, two sounds, ...
         self.shares = _PerClass(widths, classes)
         self.onset = nn.Linear(widths[1], 1)
         self.own_onset = _PerClass(widths, classes)  # a bird's onset is not that of the insect under it
         with torch.no_grad():
             self.at_least.bias.copy_(-1 - 2 * torch.arange(self.at_least.out_features))
-            # Tags alone never train the onsets, which must then split nothing.
+            # Tags do not train the onsets, so untrained onsets must be too low to split an event.
             for parameter in (self.onset.weight, *self.own_onset.parameters()):
                 parameter.zero_()
             self.onset.bias.fill_(-2)
@@ -72,7 +72,7 @@ class EventsHead(Head):
 
     @staticmethod
     def targets(grid: FrameGrid, events: np.ndarray, start: int, classes: int) -> np.ndarray:
-        """The share of each frame that a class covers, and a bell around each onset."""
+        """Returns the share of each frame that each class covers, and a Gaussian bump around each onset."""
         frames = np.arange(grid.clip_frames)
         targets = np.zeros((len(frames), 2, classes), np.float32)
         first, stop = (events[:, :2] * grid.rate - start).T[..., None]
@@ -86,14 +86,16 @@ class EventsHead(Head):
         return targets.clip(max=1).reshape(len(frames), -1)
 
     def loss(self, prediction: Prediction, targets: Tensor, valid: Tensor, soft: bool) -> Tensor:
-        (counts, shares, onsets), (on, starts) = prediction.logits, targets.chunk(2, -1)
-        starts = starts * (not soft)  # soft labels come in fixed segments, whose edges are no onsets
+        counts, shares, onsets = prediction.logits
+        on, starts = targets.chunk(2, -1)
+        if soft:  # soft labels come in fixed segments, whose edges are not onsets
+            starts = torch.zeros_like(starts)
         valid, sounds = valid[..., None], on.sum(-1, keepdim=True)
         at_least = (sounds - torch.arange(counts.shape[-1], device=counts.device)).clamp(0, 1)
         count = functional.binary_cross_entropy_with_logits(counts, at_least, valid, reduction="sum")
         which = -(torch.lerp(on, sounds / on.shape[-1], SMOOTHING) * shares * valid).sum()
         near = torch.maximum(on, starts > 0.05) * valid
-        chances = onsets.sigmoid()  # the loss from logits costs several times as much, over so many classes
+        chances = onsets.sigmoid()  # with many classes, torch's loss on logits is several times slower
         onset = -(near * torch.lerp((1 + 1e-6 - chances).log(), (chances + 1e-6).log(), starts)).sum()
         return cast(
             Tensor,

@@ -1,4 +1,4 @@
-"""What the CPU kernels share."""
+"""The numba settings, arithmetic and launcher that the CPU kernels share."""
 
 from collections.abc import Callable
 from typing import Any
@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from numba.extending import overload
 
-# No reordering: with it, a fresh kernel and its cached copy round differently, and a resumed training drifts.
+# Reordering is off: a fresh kernel and its cached copy would round differently, and a resumed training would drift.
 FAST_MATH = {"contract"}
 kernel = numba.njit(parallel=True, cache=True, fastmath=FAST_MATH, error_model="numpy")
 inlined = numba.njit(inline="always", fastmath=FAST_MATH, error_model="numpy")
@@ -17,7 +17,7 @@ ONE, TWO = f32(1), f32(2)
 # Eleven terms of Lambert's continued fraction for tanh(x / 2) / 2, in powers of x squared.
 NUMERATOR = tuple(f32(c / 4**n) for n, c in enumerate([13749310575, 1964187225, 64324260, 675675, 2145, 1]))
 DENOMINATOR = tuple(f32(4 * c / 4**n) for n, c in enumerate([13749310575, 6547290750, 413513100, 7567560, 45045, 66]))
-SATURATED = f32(15.24)  # where that reaches a half
+SATURATED = f32(15.24)  # the x at which that fraction reaches 0.5
 
 
 @inlined
@@ -27,18 +27,18 @@ def _polynomial(x: np.float32, c: tuple[np.float32, ...]) -> np.float32:
 
 @inlined
 def sigmoid(x: np.float32) -> np.float32:
-    """Within 1e-6. Unlike a call to exp, plain arithmetic compiles to vector instructions."""
+    """Returns the sigmoid to within 1e-6. Unlike exp, plain arithmetic compiles to vector instructions."""
     x = -SATURATED if x < -SATURATED else SATURATED if x > SATURATED else x
     return f32(0.5) + x * _polynomial(x * x, NUMERATOR) / _polynomial(x * x, DENOMINATOR)
 
 
 def widened(value: Any) -> np.float32:
-    """In a kernel: a float32 as it is, or a bfloat16, which numba knows only as 16 bits."""
+    """Converts a float32, or a bfloat16 that numba sees as a uint16, to float32. It works only inside a kernel."""
     raise NotImplementedError
 
 
 def put(array: np.ndarray, index: int | np.uint64, value: np.float32) -> None:
-    """In a kernel: stores a value in an array of either kind."""
+    """Stores a value in a float32 or bfloat16 array. It works only inside a kernel."""
     raise NotImplementedError
 
 

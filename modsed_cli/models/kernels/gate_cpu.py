@@ -21,7 +21,10 @@ Dropout = tuple[np.uint32, np.uint32]  # a seed, and the draw under which a valu
 
 @inlined
 def _kept(place: int, dropout: Dropout) -> np.float32:
-    """The draw is a hash of the value's place, so the backward pass needs no stored mask."""
+    """Returns 0 if dropout drops the value at `place`, or else 1.
+
+    The random draw is a hash of `place`, so the backward pass needs no stored mask.
+    """
     bits = u32(u32(place + dropout[0]) * u32(0x9E3779B1))
     bits = u32(u32(bits ^ (bits >> u32(16))) * u32(0x85EBCA6B))
     return ONE if u32(u32(bits ^ (bits >> u32(13))) * u32(0xC2B2AE35)) >= dropout[1] else f32(0)
@@ -116,8 +119,10 @@ class _GatePool(torch.autograd.Function):
     def forward(
         ctx: Any, x: Tensor, linear: Tensor, gain: Tensor, shift: Tensor, dropout: float, pool: tuple[int, int]
     ) -> Tensor:
-        (clips, channels, rows, columns), repeats = x.shape, columns_in_tile(x.shape[1])
-        draws = u32(int(torch.randint(2**32, ())) if dropout else 0), u32(dropout * 2**32)
+        clips, channels, rows, columns = x.shape
+        repeats = columns_in_tile(channels)
+        seed = int(torch.randint(2**32, ())) if dropout else 0
+        draws = u32(seed), u32(dropout * 2**32)
         scale = f32(1 / (1 - dropout) / (pool[0] * pool[1]))
         ctx.constants = gain.repeat(repeats), shift.repeat(repeats), draws, scale, channels
         out = x.new_empty((clips, rows // pool[0], columns // pool[1], channels))
@@ -141,7 +146,10 @@ class _GatePool(torch.autograd.Function):
 def norm_gate_pool(
     parts: Sequence[Tensor], norm: nn.Module, gate: nn.Linear, dropout: float, pool: tuple[int, int]
 ) -> Tensor:
-    """For a batch in parts, each [clip, channel, row, column]. Pooling takes one or two of each."""
+    """Applies batch norm, gating, dropout and average pooling to a batch that comes in parts.
+
+    Each part is [clip, channel, row, column]. `pool` is 1 or 2 for the rows, and 1 or 2 for the columns.
+    """
     gain, shift = gain_and_shift(norm, parts)
     weight, bias = (gate.weight * gain)[..., None, None], (gate.weight * shift).sum(1) + gate.bias
     rows, columns = (size // step * step for size, step in zip(parts[0].shape[2:], pool, strict=True))

@@ -13,8 +13,8 @@ from torch import Tensor, nn
 
 from modsed_cli.models.kernels.cpu_math import kernel, launch, put, widened
 
-TILE_VALUES = 1024  # a few arrays of this length stay in the first cache
-TILES_PER_JOB = 32  # they are summed in the same order however many threads there are
+TILE_VALUES = 1024  # a few arrays of this length fit in the L1 cache
+TILES_PER_JOB = 32  # fixed, so that the order of summation does not depend on the number of threads
 
 
 @kernel
@@ -40,21 +40,22 @@ def _scaled(x: np.ndarray, gain: np.ndarray, shift: np.ndarray, out: np.ndarray)
 
 
 def columns_in_tile(channels: int) -> int:
-    """An even number, so that pooling never reaches across two tiles."""
+    """Returns how many columns a tile holds. The number is even, so that pooling never reaches across two tiles."""
     return 2 * max(TILE_VALUES // (2 * channels), 1)
 
 
 def as_rows(x: Tensor) -> Tensor:
-    """[clip and row, column and channel]"""
+    """Turns [clip, channel, row, column] into [clip and row, column and channel]."""
     return x.permute(0, 2, 3, 1).contiguous().view(x.shape[0] * x.shape[2], -1)
 
 
 def like(x: Tensor) -> Tensor:
+    """Returns an empty tensor of the shape of `x`, with channels last in memory."""
     return x.new_empty((x.shape[0], *x.shape[2:], x.shape[1])).permute(0, 3, 1, 2)
 
 
 class _Moments(torch.autograd.Function):
-    """[2, channel]: the sums of the values and of their squares."""
+    """Computes [2, channel]: the sums of the values and of their squares."""
 
     @staticmethod
     def forward(ctx: Any, x: Tensor) -> Tensor:
@@ -73,7 +74,10 @@ class _Moments(torch.autograd.Function):
 
 
 def gain_and_shift(norm: nn.Module, parts: Sequence[Tensor]) -> tuple[Tensor, Tensor]:
-    """What `norm` would do to this batch. In training, it learns the batch's statistics as it would have."""
+    """Returns the gain and shift that `norm` would apply to each channel of this batch.
+
+    In training, it also updates the running statistics of `norm`.
+    """
     if not isinstance(norm, nn.BatchNorm2d):  # it has been folded into the convolution
         return torch.ones(parts[0].shape[1]), torch.zeros(parts[0].shape[1])
     mean, variance, batches = norm.running_mean, norm.running_var, norm.num_batches_tracked

@@ -21,7 +21,7 @@ def _weighted(by: tuple[np.float32, ...], matrix: np.ndarray, k: int, j: int) ->
 
 @inlined
 def _add_product(totals: np.ndarray, vectors: np.ndarray, matrix: np.ndarray) -> None:
-    """totals += vectors @ matrix, eight of its rows at a time. BLAS is several times slower at this size."""
+    """Adds `vectors @ matrix` to `totals`, eight matrix rows at a time. BLAS is several times slower at this size."""
     whole = len(matrix) // 8 * 8
     for k in range(0, whole, 8):
         for clip in range(len(totals)):

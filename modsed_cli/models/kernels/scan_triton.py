@@ -1,8 +1,8 @@
 """The GRU recurrence on a GPU. `models.recurrent` describes the arrays.
 
 A program runs one direction of one GRU for 16 clips, and loads its recurrent weights once. Desktop cards have
-too little shared memory to keep them `RESIDENT`, so there each product reads its own from the cache. The products take
-the weights' type (bf16 in training); the state and the gates' arithmetic are float32.
+too little shared memory to keep them `RESIDENT`, so there each product reads its weights from the cache. The products
+use the weights' type (bf16 in training); the state and the gates' arithmetic are float32.
 """
 
 import triton
@@ -18,7 +18,7 @@ CLIPS_PER_PROGRAM = 16
 def _times(
     rows: tl.tensor, held: tl.tensor, address: tl.tensor, square: tl.tensor, RESIDENT: tl.constexpr
 ) -> tl.tensor:
-    """`rows` times a gate's weights, which are `held` already or lie at `address`."""
+    """Returns `rows` times a gate's weights, which are `held` if `RESIDENT`, or else loaded from `address`."""
     if RESIDENT:  # noqa: SIM108
         matrix = held
     else:

@@ -1,4 +1,4 @@
-"""What the Triton scan needs of a card's shared memory. This imports no Triton."""
+"""Works out whether the Triton scan fits in a GPU's shared memory, without importing Triton."""
 
 import torch
 
@@ -10,14 +10,14 @@ def tile_for(cells: int) -> int:
 
 
 def needed_bytes(cells: int, resident: bool) -> int:
-    """Three gates' bf16 weights if they stay `resident`, or else one at a time; and working space."""
+    """Returns the shared memory for working space and bf16 weights: three gates' if `resident`, or else one gate's."""
     tile = tile_for(cells)
     return (3 if resident else 1) * tile * tile * 2 + 160 * tile
 
 
 def bytes_on(device: torch.device) -> int:
     card = torch.cuda.get_device_properties(device)
-    return getattr(card, "shared_memory_per_block_optin", card.shared_memory_per_block)  # AMD's lack it
+    return getattr(card, "shared_memory_per_block_optin", card.shared_memory_per_block)  # AMD cards have no opt-in
 
 
 def scan_fits(cells: int, device: torch.device) -> bool:

@@ -37,7 +37,7 @@ def family_of(source: ModelSource) -> Family:
 
 @lru_cache(maxsize=2)
 def model_of(embedding: Embedding) -> AudioModel:
-    """The audio model that a run was trained with."""
+    """Loads the audio model that a run was trained with, and checks that its weights are the same."""
     model = AUDIO_FAMILIES[embedding.kind].model(find(embedding.source, embedding.revision))
     if model.weights != embedding.weights:
         raise ModsedError(f"The weights of {embedding.source} are not those that this run was trained with.")

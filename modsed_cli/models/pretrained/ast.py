@@ -14,7 +14,7 @@ WINDOW, MEL_HOP, FFT_LENGTH, EMPHASIS = 400, 160, 512, 0.97
 
 
 def _kaldi_frame() -> np.ndarray:
-    """Less the mean, pre-emphasised, and under a Hann window."""
+    """Returns the matrix that prepares a frame as Kaldi does: mean removal, pre-emphasis and a Hann window."""
     emphasis = np.eye(WINDOW) - EMPHASIS * np.eye(WINDOW, k=-1)
     emphasis[0, 0] -= EMPHASIS
     return np.hanning(WINDOW)[:, None] * (emphasis @ (np.eye(WINDOW) - 1 / WINDOW))
@@ -24,11 +24,9 @@ class Ast(AudioModel):
     def __init__(self, source: ModelSource) -> None:
         super().__init__(source)
         model, folder = load_transformers(source)
-        config, extractor, self.weights = (
-            model.config,
-            library("transformers").ASTFeatureExtractor,
-            weights_digest(model.parameters()),
-        )
+        config = model.config
+        extractor = library("transformers").ASTFeatureExtractor
+        self.weights = weights_digest(model.parameters())
         scaling = extractor.from_pretrained(folder) if (folder / "preprocessor_config.json").exists() else extractor()
         self.mean: float = scaling.mean if scaling.do_normalize else 0
         self.deviation: float = 2 * scaling.std if scaling.do_normalize else 1

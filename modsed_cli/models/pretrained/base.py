@@ -1,4 +1,4 @@
-"""What every family of pretrained audio models is made of."""
+"""The base class and the layers that all families of pretrained audio models share."""
 
 import re
 from typing import Self
@@ -17,6 +17,8 @@ RATE = 16_000
 
 
 class Layer(nn.Module):
+    """A plain transformer layer, into which a pretrained model's layer can be copied."""
+
     def __init__(self, shape: LayerShape) -> None:
         super().__init__()
         self.shape, width = shape, shape.width
@@ -26,7 +28,10 @@ class Layer(nn.Module):
 
     @classmethod
     def copy_of(cls, original: nn.Module, heads: int, norm_first: bool) -> Self:
-        """Finds the parts by kind and order, since their names differ between families and versions."""
+        """Returns a frozen copy of a pretrained transformer layer.
+
+        Its parts are found by type and order, since their names differ between families and versions.
+        """
         linears = {name: module for name, module in original.named_modules() if isinstance(module, nn.Linear)}
         norms = [module for module in original.modules() if isinstance(module, nn.LayerNorm)]
         inputs = [linears.pop(name) for kind in ATTENTION_INPUTS for name in list(linears) if re.search(kind, name)]
@@ -57,19 +62,19 @@ class Layer(nn.Module):
 
 
 class AudioModel(nn.Module):
-    """Hears up to `most_steps` steps of `hop` samples at 16 kHz, with no padding."""
+    """A pretrained audio encoder. It takes up to `most_steps` steps of `hop` samples at 16 kHz, with no padding."""
 
     hop: int
     most_steps: int
-    depth: int  # its transformer layers
+    depth: int  # the number of transformer layers
     width: int
-    weights: str  # their digest
+    weights: str  # the digest of its weights
 
     def __init__(self, source: ModelSource) -> None:
         super().__init__()
 
     def forward(self, wave: Tensor, depth: int) -> list[Tensor]:
-        """From [sample], [step, width] before the first layer and after each of the lowest `depth`."""
+        """Returns a waveform's [step, width] states before the first layer and after each of the lowest `depth`."""
         raise NotImplementedError
 
     def layer(self, index: int) -> Layer:
@@ -77,13 +82,16 @@ class AudioModel(nn.Module):
 
 
 class MelPower(nn.Module):
-    """[sample] to [band, frame], as one convolution and one product, which any ONNX runtime has."""
+    """Turns a waveform into a [band, frame] mel power spectrogram.
+
+    It uses only a convolution and a matrix product, which any ONNX runtime has.
+    """
 
     basis: Tensor
     filters: Tensor
 
     def __init__(self, to_frame: np.ndarray, fft_length: int, hop: int, filters: np.ndarray) -> None:
-        """`to_frame` is the linear map from a frame's samples to what is transformed."""
+        """Builds the Fourier basis. `to_frame` is the linear map, such as a window, that each frame passes first."""
         super().__init__()
         spectra, self.hop = np.fft.rfft(to_frame, fft_length, axis=0), hop
         self.register_buffer("basis", torch.tensor(np.concatenate([spectra.real, spectra.imag])[:, None]).float())

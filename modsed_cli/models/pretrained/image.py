@@ -1,4 +1,4 @@
-"""Image networks from timm. They look at our own spectrogram, and so hear any frequency range."""
+"""Loads image networks from timm. Their input is modsed's own spectrogram, so they work in any frequency range."""
 
 from typing import Any
 
@@ -10,11 +10,11 @@ from modsed_cli.config.architecture import Embedding
 from modsed_cli.core.errors import ModsedError
 from modsed_cli.models.pretrained.sources import ModelSource, library, weights_digest
 
-REDUCTIONS = (4, 8, 16)  # deeper stages cost much, and no longer know when
+REDUCTIONS = (4, 8, 16)  # deeper stages are slow, and too coarse in time
 
 
 def stages(architecture: str, folder: str | None = None) -> Any:
-    """The network as far as it is used, for a grey image. It returns each stage's output."""
+    """Builds the network up to its last used stage. It takes a grey image, and returns each used stage's output."""
     timm = library("timm")
     try:
         with torch.device("meta"):

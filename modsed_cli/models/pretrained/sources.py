@@ -58,7 +58,7 @@ class ModelSource(NamedTuple):
     config: dict[str, Any]
 
     def folder(self) -> Path:
-        """Fetches the weights, if they are not here yet."""
+        """Returns the model's folder, after downloading its weights if they are not cached."""
         folder = _fetched(self.name, self.revision, SETTINGS + WEIGHTS)
         if not any(folder.glob("model*.safetensors")):
             raise ModsedError(f"{self.name} has no model.safetensors. Weights in other formats can run code.")
@@ -66,7 +66,10 @@ class ModelSource(NamedTuple):
 
 
 def find(name: str, revision: str = "") -> ModelSource:
-    """Reads only the settings, so that a model that does not fit is known before its download."""
+    """Finds a model on the hub or in a folder.
+
+    It reads only the settings, so that an unsuitable model can be refused before its weights are downloaded.
+    """
     local = Path(name).expanduser()
     name = str(local.resolve()) if local.is_dir() else name
     path = _fetched(name, revision, SETTINGS) / "config.json"
@@ -99,12 +102,12 @@ def _fetched(name: str, revision: str, patterns: list[str]) -> Path:
 
 
 def weights_digest(weights: Iterable[Tensor]) -> str:
-    """Of the values alone: a library may rename or reorder them from one version to the next."""
+    """Returns a digest of the weights' values alone, since a library's versions may rename or reorder them."""
     return digest(sorted(short_hash(weight.detach().float().numpy().tobytes()) for weight in weights))
 
 
 def load_transformers(source: ModelSource) -> tuple[Any, Path]:
-    """The model without any task's head, in float32, and its folder."""
+    """Returns the frozen model, in float32 and without any task's head, and its folder."""
     transformers, folder = library("transformers"), source.folder()
     try:
         with _quiet_transformers(transformers):

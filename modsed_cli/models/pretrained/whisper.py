@@ -1,4 +1,7 @@
-"""Whisper's encoder (Radford et al., 2022), with its positions cut to the audio in place of padding to 30 s."""
+"""Whisper's encoder (Radford et al., 2022).
+
+Its position embeddings are cut to the audio's length, so the audio is not padded to 30 s.
+"""
 
 from typing import cast
 
@@ -26,12 +29,8 @@ class Whisper(AudioModel):
         self.positions = encoder.embed_positions.weight
         heads = config.encoder_attention_heads
         self.layers = nn.ModuleList(Layer.copy_of(layer, heads, norm_first=True) for layer in encoder.layers)
-        self.hop, self.most_steps, self.depth, self.width = (
-            2 * MEL_HOP,
-            len(self.positions),
-            len(self.layers),
-            config.d_model,
-        )
+        self.hop, self.most_steps = 2 * MEL_HOP, len(self.positions)
+        self.depth, self.width = len(self.layers), config.d_model
 
     def forward(self, wave: Tensor, depth: int) -> list[Tensor]:
         padded = functional.pad(wave[None], (WINDOW // 2, WINDOW // 2 - MEL_HOP), "reflect")[0]
