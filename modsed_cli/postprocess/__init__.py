@@ -1,4 +1,4 @@
-"""From frame scores to events. Each method has its parameters, its decoder and its tuner in one file."""
+"""Turns frame scores into events. Each method has its own parameters, decoder and tuner."""
 
 from pkgutil import resolve_name
 

@@ -1,4 +1,4 @@
-"""What every post-processing method provides, and the one loop from blocks of scores to events."""
+"""The interface of a post-processing method, and the loop that turns blocks of scores into events."""
 
 import math
 from collections.abc import Callable, Iterable, Sequence
@@ -52,7 +52,7 @@ class EventStream:
         return self._decoder.open_from(self._classes.index(label)) / self._rate
 
     def decode(self, blocks: Iterable[np.ndarray], seconds: Callable[[], float]) -> list[Event]:
-        """Returns all events. A recording's length is known only once it is read, so `seconds` is asked last."""
+        """Returns all events. `seconds` is called last, since a recording's length is known only once it is read."""
         events = [event for block in blocks for event in self.push(block)]
         return sorted(events + self.finish(seconds()))
 
@@ -81,7 +81,7 @@ class ValidationSet(NamedTuple):
 
 
 class PostProcessor:
-    """A way from a network's outputs to events. Its tuned values for each class are kept in a `Decoding`."""
+    """A method that turns a network's outputs into events. Its tuned values for each class are kept in a `Decoding`."""
 
     CHANNELS: ClassVar[int] = 1  # the output channels that it reads for each class
     PARAMETERS: ClassVar[tuple[str, ...]]  # its fields of `ClassDecoding`
@@ -97,7 +97,7 @@ class PostProcessor:
         raise NotImplementedError
 
     def validation_figures(self, validation: ValidationSet, decoding: Decoding) -> dict[str, float]:
-        """Returns the figures whose sum chooses a training's best weights."""
+        """Returns the validation metrics whose sum chooses a training's best weights."""
         raise NotImplementedError
 
     def tune(self, validation: ValidationSet, decoding: Decoding) -> Decoding:
@@ -111,6 +111,9 @@ class PostProcessor:
         frame_rate: float,
         threshold: float | Sequence[float] | None = None,
     ) -> EventStream:
-        """Starts on one recording. `threshold` replaces the tuned ones: one for all classes, or one for each."""
+        """Returns an event stream for one recording.
+
+        `threshold` replaces the tuned thresholds: one value for all classes, or one for each.
+        """
         thresholds = np.broadcast_to(self.thresholds(decoding) if threshold is None else threshold, len(classes))
         return EventStream(self.decoder(decoding, thresholds.tolist()), classes, frame_rate)

@@ -1,6 +1,6 @@
 """Sound event bounding boxes by change detection (Ebbers et al., 2024).
 
-A frame threshold decides both whether there is an event and how long it is. Boxes part the two: the scores'
+A frame threshold decides both whether there is an event and how long it is. Boxes separate the two: the scores'
 steepest rises and falls give the extent, and the mean score within gives the confidence. A gap is bridged if the
 peaks on both sides exceed its lowest score by less than a difference or a ratio.
 """
@@ -11,7 +11,8 @@ import numpy as np
 from modsed_cli.config.decoding import ClassDecoding
 from modsed_cli.postprocess.per_class import PerClassMethod
 
-# What a scan carries from one block to the next. Places are frame edges, each with the sum of the scores before it.
+# The state that `_scan` carries from one block to the next. A piece runs from a steepest rise to the next steepest
+# fall, and a box is one or more merged pieces. Positions are frame edges; `_sum` is the sum of the scores before one.
 STATE = np.dtype(
     [
         (name, float)
@@ -28,6 +29,7 @@ STATE = np.dtype(
 
 @numba.njit(inline="always")
 def _release(now: np.void, boxes: np.ndarray, count: int) -> int:
+    """Writes the waiting box into row `count` of `boxes`, and returns the new count."""
     mean = (now["offset_sum"] - now["onset_sum"]) / (now["offset"] - now["onset"])
     boxes[count, 0], boxes[count, 1], boxes[count, 2] = now["onset"], now["offset"], np.float32(mean)
     now["waiting"] = 0
@@ -36,7 +38,10 @@ def _release(now: np.void, boxes: np.ndarray, count: int) -> int:
 
 @numba.njit(inline="always")
 def _end_piece(now: np.void) -> None:
-    """On a plateau, the event lies towards its inner end."""
+    """Ends the current piece, and adds it to the waiting box or starts a box with it.
+
+    Where the step filter's extreme is a plateau, the edge is the plateau's end nearer to the event's middle.
+    """
     if not now["waiting"]:
         now["waiting"], now["onset"], now["onset_sum"] = 1, now["piece"], now["piece_sum"]
     now["offset"], now["offset_sum"], now["last_peak"] = now["level"], now["level_sum"], now["peak"]
@@ -55,11 +60,14 @@ def _scan(
     difference: float,
     ratio: float,
 ) -> np.ndarray:
-    """Rows of onset, offset and confidence. The arrays begin at edge `base`, and `first` is the next to look at."""
+    """Returns the boxes that these scores complete, as rows of onset, offset and confidence.
+
+    The arrays begin at frame edge `base`, and `first` is the next edge to examine.
+    """
     now, frames = state[0], len(scores)
     boxes, count = np.empty((frames // 2 + 3, 3)), 0
     for at in range(first - base, frames + 1 - (0 if ended else step)):
-        # The mean of the next `step` frames less that of the last; silence lies beyond the ends.
+        # The mean of the next `step` frames minus that of the previous ones. Beyond the ends, scores count as 0.
         change = np.rint((sums[min(at + step, frames)] - 2 * sums[at] + sums[max(at - step, 0)]) * 1e9)
         if at:
             score = scores[at - 1]
@@ -76,7 +84,7 @@ def _scan(
             if change != now["change"]:
                 now["level"], now["level_sum"] = base + at, sums[at]
                 now["level_high"], now["level_low"] = -np.inf, np.inf
-            # The peak can only rise and the valley only fall, so a gap that is too deep now stays so.
+            # The peak can only rise and the valley only fall, so a gap that is too deep to bridge stays too deep.
             peak, valley = max(now["peak"], now["last_peak"]), now["valley"]
             if now["waiting"] and np.float32(peak - valley) >= difference and peak >= ratio * valley:
                 count = _release(now, boxes, count)
@@ -89,7 +97,7 @@ def _scan(
 
 
 class BoxDecoder:
-    """One class's boxes above a threshold, as its scores come."""
+    """Finds one class's boxes above a threshold, from scores that arrive in blocks."""
 
     def __init__(self, step: int, difference: float, ratio: float, threshold: float) -> None:
         self._settings, self._threshold = (step, float(difference), float(ratio)), np.float32(threshold)
@@ -98,7 +106,9 @@ class BoxDecoder:
         self._base = self._next = 0
 
     def push(self, scores: np.ndarray, ended: bool) -> list[list[float]]:
-        step, sums = self._settings[0], np.concatenate([self._sums[:-1], np.append(self._sums[-1], scores).cumsum()])
+        step = self._settings[0]
+        new_sums = np.append(self._sums[-1], scores).cumsum()
+        sums = np.concatenate([self._sums[:-1], new_sums])
         scores = np.concatenate([self._scores, scores], dtype=np.float32)
         boxes = _scan(self._state, scores, sums, self._base, self._next, ended, *self._settings)
         self._next = max(self._base + len(scores) + 1 - step, 0)
@@ -109,12 +119,16 @@ class BoxDecoder:
     @property
     def open_from(self) -> float:
         now = self._state[0]
-        return float(now["onset"] if now["waiting"] else now["piece"] if now["falling"] else self._next - 1)
+        if now["waiting"]:
+            return float(now["onset"])
+        if now["falling"]:
+            return float(now["piece"])
+        return float(self._next - 1)
 
 
 @numba.njit(cache=True, nogil=True)
 def box_scores(scores: np.ndarray, step: int, merge_difference: float, merge_ratio: float) -> np.ndarray:
-    """One class's scores with each box at its confidence, and zero between boxes."""
+    """Returns one class's frame scores with each box at its confidence, and zero between boxes."""
     state, sums, painted = np.zeros(1, STATE), np.zeros(len(scores) + 1), np.zeros(len(scores), np.float32)
     state[0]["peak"], sums[1:] = -np.inf, np.cumsum(scores.astype(np.float64))
     for onset, offset, confidence in _scan(state, scores, sums, 0, 0, True, step, merge_difference, merge_ratio):

@@ -10,7 +10,7 @@ from modsed_cli.postprocess.per_class import PerClassMethod
 
 
 def median(scores: np.ndarray, frames: int) -> np.ndarray:
-    """Filters one class's scores, mirrored at their ends."""
+    """Returns one class's median-filtered scores. They are mirrored at their ends for the filter."""
     reach = frames // 2
     if len(scores) > frames:
         return median_filter(scores, frames, mode="reflect")
@@ -18,7 +18,10 @@ def median(scores: np.ndarray, frames: int) -> np.ndarray:
 
 
 class MedianDecoder:
-    """An event lasts while the median is above the threshold, and its confidence is the mean of that median."""
+    """Finds one class's events by median filtering, from scores that arrive in blocks.
+
+    An event lasts while the median is above the threshold, and its confidence is the mean of that median.
+    """
 
     def __init__(self, frames: int, threshold: float) -> None:
         self._frames, self._threshold = frames, threshold
@@ -37,17 +40,20 @@ class MedianDecoder:
         if len(smooth) and held.max() > self._threshold:  # otherwise no median is above it either
             smooth = median(held, self._frames)[first:last]
         on = smooth > self._threshold
-        if self._start is not None and (not on[0] if len(on) else ended):
+        open_event_ends = not on[0] if len(on) else ended
+        if self._start is not None and open_event_ends:
             found.append(self._close(self._start, position))
         for start, stop in true_spans(on).tolist():
-            self._start = position + start if self._start is None else self._start
+            if self._start is None:
+                self._start = position + start
             self._sum += float(smooth[start:stop].sum(dtype=float))
             if ended or stop < len(on):
                 found.append(self._close(self._start, position + stop))
         return found
 
     def _close(self, start: int, stop: int) -> list[float]:
-        confidence, self._start, self._sum = float(np.float32(self._sum / (stop - start))), None, 0.0
+        confidence = float(np.float32(self._sum / (stop - start)))
+        self._start, self._sum = None, 0.0
         return [start, stop, confidence]
 
     @property

@@ -9,25 +9,28 @@ from modsed_cli.config.decoding import ClassDecoding, Decoding
 from modsed_cli.core.spans import true_spans
 from modsed_cli.postprocess.base import FrameEvent
 
-FAINTEST = 0.05
-SHARED_TIME = 0.3  # an event that stronger ones cover less than this is another sound
+FAINTEST = 0.05  # a class is on where its score is above this
+SHARED_TIME = 0.3  # an event is a separate sound if more confident ones cover less than this share of it
 
 
 class Candidate(NamedTuple):
+    """An event that overlapping events may still suppress."""
+
     event: FrameEvent
-    sounds: float  # how many are on meanwhile
+    sounds: float  # the mean number of sounds that are on during the event
 
 
 class ActiveRegion:
-    """Frames in which one class is on without a break. It holds only those since its last onset."""
+    """A span of frames in which one class is on without a break. It stores only the frames since its last onset."""
 
     def __init__(self, start: int, column: int, tuned: ClassDecoding) -> None:
         self.start, self.column, self.tuned = start, column, tuned
         self._values, self._length = np.empty((2, 0), np.float32), 0  # scores and sounds, with room to grow
         self._was_cut = False
-        self._top: tuple[np.floating, int] | None = None  # of a rise in the onsets that has not ended
+        self._peak: tuple[np.floating, int] | None = None  # the height and frame of an unfinished onset peak
 
     def extend(self, scores: np.ndarray, onsets: np.ndarray, sounds: np.ndarray, ended: bool) -> list[Candidate]:
+        """Appends frames, and returns the candidates that they complete. `ended` says that the region ends here."""
         position, length = self.start + self._length, self._length + len(scores)
         if ended and length < self.tuned.shortest_frames:
             return []
@@ -36,29 +39,35 @@ class ActiveRegion:
             self._values = np.concatenate([self._values[:, : self._length], room], 1)
         self._values[0, self._length : length], self._values[1, self._length : length] = scores, sounds
         self._length, found = length, []
-        for height, frame in self._tops(onsets, position, ended):
+        for height, frame in self._onset_peaks(onsets, position, ended):
             apart = frame - self.start >= self.tuned.shortest_frames if self._was_cut else frame > self.start
             if apart and height > self.tuned.onset_threshold:
                 found += self._cut(frame - self.start)
-        return found + self._cut(self._length) if ended else found
+        if ended:
+            found += self._cut(self._length)
+        return found
 
-    def _tops(self, onsets: np.ndarray, position: int, ended: bool) -> Iterator[tuple[np.floating, int]]:
-        """The highest frame of each rise. A rise ends where it has fallen to half of the threshold."""
+    def _onset_peaks(self, onsets: np.ndarray, position: int, ended: bool) -> Iterator[tuple[np.floating, int]]:
+        """Yields the height and frame of each onset peak. A peak ends where it falls to half of the threshold."""
         raised = onsets > self.tuned.onset_threshold / 2
-        if self._top and not raised[:1].any():
-            yield self._top
-            self._top = None
+        if self._peak and not raised[:1].any():
+            yield self._peak
+            self._peak = None
         for start, stop in true_spans(raised).tolist():
             at = start + int(onsets[start:stop].argmax())
-            if not self._top or onsets[at] > self._top[0]:
-                self._top = onsets[at], position + at
+            if not self._peak or onsets[at] > self._peak[0]:
+                self._peak = onsets[at], position + at
             if ended or stop < len(onsets):
-                yield self._top
-                self._top = None
+                yield self._peak
+                self._peak = None
 
     def _cut(self, frames: int) -> list[Candidate]:
-        """In the piece up to here, an event lasts while the score is above half of its peak."""
-        (piece, sounds), found = self._values[:, :frames], []
+        """Removes the first `frames` frames, and returns the candidates in them.
+
+        An event lasts while the score is above half of the highest score in these frames.
+        """
+        piece, sounds = self._values[:, :frames]
+        found = []
         peak = float(piece.max())
         for start, stop in _bridged(true_spans(piece > peak / 2).tolist(), self.tuned.bridge_frames):
             if stop - start >= self.tuned.shortest_frames:
@@ -74,15 +83,18 @@ class ActiveRegion:
         return found
 
     def may_cover(self, start: int, stop: int, confidence: float) -> int:
-        """At most how many of these frames a later candidate of at least this confidence can take."""
+        """Returns an upper bound on how many of these frames a later candidate of at least `confidence` can cover."""
         if stop <= self.start:
             return 0
         reach = int(self.tuned.bridge_frames) + 1
         first = max(start - reach - self.start, 0)
         scores = self._values[0, first : min(stop + reach - self.start, self._length)]
-        if not len(high := np.flatnonzero(scores > 0.499 * confidence) + self.start + first):
+        high = np.flatnonzero(scores > 0.499 * confidence) + self.start + first
+        if not len(high):
             return 0
-        return max(min(stop, int(high[-1]) + 1 + reach) - max(start, int(high[0]) - reach, self.start), 0)
+        earliest = max(start, int(high[0]) - reach, self.start)
+        latest = min(stop, int(high[-1]) + 1 + reach)
+        return max(latest - earliest, 0)
 
 
 def _bridged(spans: list[list[int]], gap: float) -> list[list[int]]:
@@ -100,7 +112,7 @@ class OnsetDecoder:
         self._tuned, self._thresholds, self._position = decoding.classes, thresholds, 0
         self._on: dict[int, ActiveRegion] = {}
         self._undecided: list[Candidate] = []
-        self._kept: list[FrameEvent] = []  # those that may yet explain another
+        self._kept: list[FrameEvent] = []  # accepted events that may still suppress a candidate
 
     def push(self, block: np.ndarray) -> list[FrameEvent]:
         if not len(block):
@@ -133,7 +145,11 @@ class OnsetDecoder:
             self._undecided += self._on.pop(column).extend(nothing, nothing, nothing, ended=True)
 
     def _decide(self, since: float) -> list[FrameEvent]:
-        """Takes up the candidates that reach past `since`, where something has changed, and those that they touch."""
+        """Keeps or suppresses the candidates that can be decided, and returns the kept ones above their thresholds.
+
+        Only frames from `since` on have changed, so it examines the candidates that reach past `since`, and those that
+        overlap them.
+        """
         self._undecided.sort(key=lambda each: each.event.stop)
         group = []
         while self._undecided and self._undecided[-1].event.stop > since:
@@ -153,13 +169,14 @@ class OnsetDecoder:
 def _suppress_overlaps(
     group: list[Candidate], earlier: list[FrameEvent], still_on: list[ActiveRegion]
 ) -> tuple[list[FrameEvent], list[Candidate]]:
-    """The surest come first. One that lies under others is kept only if more sounds are on than they explain.
+    """Returns the events that are kept, and the candidates that must wait for a sound that is still on.
 
-    Returns those that are kept, and those whose fate hangs on a sound that is still on.
+    The most confident come first. One that others overlap is kept only if more sounds are on than those explain.
     """
     entries: list[tuple[FrameEvent, float | None]] = [*group, *((event, None) for event in earlier)]
     origin = int(min(event.start for event, _ in entries))
-    explained, in_doubt = np.zeros((2, int(max(event.stop for event, _ in entries)) + 2 - origin), np.int16)
+    frames = int(max(event.stop for event, _ in entries)) + 2 - origin
+    explained, uncertain = np.zeros((2, frames), np.int16)
     kept, waiting = [], []
     for event, sounds in sorted(entries, key=lambda each: (-each[0].confidence, each[0])):
         start = round(event.start)
@@ -167,13 +184,15 @@ def _suppress_overlaps(
         span = slice(start - origin, stop - origin)
         if sounds is None:
             explained[span] += 1
-        elif _is_own_sound((covered := int(explained[span].sum())) / (stop - start), sounds):
-            covered += int(in_doubt[span].sum()) + sum(on.may_cover(start, stop, event.confidence) for on in still_on)
+            continue
+        covered = int(explained[span].sum())
+        if _is_own_sound(covered / (stop - start), sounds):
+            covered += int(uncertain[span].sum()) + sum(on.may_cover(start, stop, event.confidence) for on in still_on)
             if _is_own_sound(covered / (stop - start), sounds):
                 explained[span] += 1
                 kept.append(event)
             else:
-                in_doubt[span] += 1
+                uncertain[span] += 1
                 waiting.append(Candidate(event, sounds))
     return kept, waiting
 

@@ -1,4 +1,4 @@
-"""The method `events`: it cuts scores at predicted onsets, and is tuned by event F1."""
+"""The post-processing method `events`, which cuts scores at predicted onsets and is tuned by event F1."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -13,12 +13,12 @@ from modsed_cli.postprocess.onset_decoder import OnsetDecoder
 TRIED = slice(1, 17)  # of the tallied thresholds, those that tuning may choose
 THRESHOLDS = TALLIED[TRIED]
 ONSET_THRESHOLDS = (0.4, 0.25, 0.6, 1.0)  # 1 never splits
-EVENTS_TO_TUNE = 20  # with fewer, the best threshold is chance's
-PULL = 0.3  # towards the default, in events: of two thresholds that do about as well, the nearer wins
+EVENTS_TO_TUNE = 20  # with fewer events, the best threshold is a matter of chance
+PULL = 0.3  # a penalty on distance from the default threshold, so that the nearer of two similar ones wins
 
 
 class ThresholdCounts(NamedTuple):
-    """[class, tallied threshold], and the true events of each class."""
+    """Counts of hits and detections, each [class, tallied threshold], and of each class's true events."""
 
     hits: np.ndarray
     detected: np.ndarray
@@ -29,11 +29,15 @@ class ThresholdCounts(NamedTuple):
         return (2 * self.hits[columns].sum(0) / np.maximum(total, 1))[TRIED]
 
     def best_threshold(self, default: float, columns: slice | list[int] = slice(None)) -> float:
-        """The curve is smoothed first, since its peak is mostly noise."""
+        """Returns the threshold with the best F1, or `default` if there are too few events.
+
+        The F1 curve is smoothed first, since its peak is mostly noise.
+        """
         if (events := self.true[columns].sum()) < EVENTS_TO_TUNE:
             return default
         curve = np.convolve(np.pad(self.f1(columns), 2, "edge"), [1 / 9, 2 / 9, 3 / 9, 2 / 9, 1 / 9], "valid")
-        return float(THRESHOLDS[np.argmax(curve - PULL * np.abs(THRESHOLDS - default) / np.sqrt(events))])
+        penalty = PULL * np.abs(THRESHOLDS - default) / np.sqrt(events)
+        return float(THRESHOLDS[np.argmax(curve - penalty)])
 
 
 class Onsets(PostProcessor):

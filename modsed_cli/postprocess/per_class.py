@@ -1,4 +1,4 @@
-"""What the median filters and the boxes share: each class is smoothed, decoded and tuned by itself."""
+"""The base of the median filters and the boxes, which smooth, decode and tune each class by itself."""
 
 from collections.abc import Sequence
 from typing import ClassVar, Protocol
@@ -13,7 +13,7 @@ THRESHOLDS = np.array(sorted(np.arange(1, 20) / 20, key=lambda value: abs(value 
 
 
 class ClassDecoder(Protocol):
-    """Decodes one class's scores as they come."""
+    """Decodes one class's scores, which arrive in blocks."""
 
     def push(self, scores: np.ndarray, ended: bool) -> list[list[float]]:
         """Returns rows of start, stop and confidence."""
