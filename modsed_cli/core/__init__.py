@@ -1,1 +1,1 @@
-"""Plumbing that every other package uses: errors, logging, files and hashes."""
+"""Utilities that every other package uses: errors, logging, files, hashes and the registry."""

@@ -1,10 +1,10 @@
-"""Who calls: the command line, which has flags and owns its process, or a Python program."""
+"""Tracks whether the caller is the command line or a Python program, and spells options for messages to match."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 FLAG_NAMES = {"source": "from", "classes": "class", "settings": "set"}  # where a flag differs from its keyword
-is_command_line = False
+is_command_line = False  # the command line owns its process, whereas a Python program only calls modsed
 
 
 @contextmanager
@@ -18,7 +18,10 @@ def command_line() -> Iterator[None]:
 
 
 def option(keyword: str, value: object = None) -> str:
-    """For a message, as the caller would type it: `--split test` or `split='test'`. Capitals stand for any value."""
+    """Returns an option as the caller would type it: `--split test` or `split='test'`.
+
+    A value in capitals, such as FILE, is a placeholder and is not quoted.
+    """
     if is_command_line:
         flag = "--" + FLAG_NAMES.get(keyword, keyword).replace("_", "-")
         if value is None or value is True:
@@ -30,14 +33,14 @@ def option(keyword: str, value: object = None) -> str:
     return f"{keyword}={value}" if str(value).isupper() else f"{keyword}={value!r}"
 
 
-def command(stage: str, **keywords: object) -> str:
-    """For a message, as the caller would type it: `modsed pretrain --force` or `pretrain(force=True)`."""
+def command(command_name: str, **keywords: object) -> str:
+    """Returns a command as the caller would type it: `modsed pretrain --force` or `pretrain(force=True)`."""
     options = [option(keyword, value) for keyword, value in keywords.items()]
     if is_command_line:
-        return f"`{' '.join(['modsed', stage.replace('_', '-'), *options])}`"
-    return f"`{stage}({', '.join(options)})`"
+        return f"`{' '.join(['modsed', command_name.replace('_', '-'), *options])}`"
+    return f"`{command_name}({', '.join(options)})`"
 
 
 def settings_source() -> str:
-    """What a message calls the settings that the caller gave."""
+    """Returns the word that messages use for the settings that the caller gave."""
     return "Flags" if is_command_line else "Settings"

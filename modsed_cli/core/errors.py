@@ -1,11 +1,11 @@
-"""Failures that the user can act on. The command line prints them without a traceback."""
+"""Errors that the user can act on, which the command line prints without a traceback, and helpers to word them."""
 
 import difflib
 from collections.abc import Iterable
 
 
 class ModsedError(Exception):
-    """The message names the cause and, where there is one, the remedy."""
+    """An error that the user can act on. Its message names the cause and, where there is one, the remedy."""
 
 
 class UsageError(ModsedError):
@@ -13,10 +13,10 @@ class UsageError(ModsedError):
 
 
 def some(names: Iterable[object], most: int = 5) -> str:
-    """The first few names, for a message."""
-    listed = [str(name) for name in names]
-    rest = f" and {len(listed) - most} more" if len(listed) > most else ""
-    return ", ".join(listed[:most]) + rest
+    """Returns the first few names and a count of the rest, for a message."""
+    texts = [str(name) for name in names]
+    rest = f" and {len(texts) - most} more" if len(texts) > most else ""
+    return ", ".join(texts[:most]) + rest
 
 
 def nearest(word: str, known: Iterable[str]) -> str:

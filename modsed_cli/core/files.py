@@ -1,4 +1,4 @@
-"""Files: safe names, writing that survives a crash, and walking folders."""
+"""Helpers for files: safe names, writing that survives a crash, and walking folders."""
 
 import os
 import re
@@ -14,17 +14,18 @@ from modsed_cli.core.errors import ModsedError
 from modsed_cli.core.hashes import digest, short_hash
 from modsed_cli.core.logs import log
 
-PAUSES = 0.05, 0.2, 0.5, 1.5  # Windows replaces no file while anything reads it, even a virus scanner
-# What systems keep on a memory card or in an archive: unreadable, or deleted recordings.
+# Seconds between retries. Windows cannot replace a file while anything reads it, even a virus scanner.
+PAUSES = 0.05, 0.2, 0.5, 1.5
+# Operating systems leave these on memory cards and in archives. They are unreadable, or hold deleted recordings.
 SYSTEM_FOLDERS = {"__macosx", "system volume information", "$recycle.bin", "lost+found"}
-# What Windows refuses, drops, or takes for a drive or a device.
+# Characters and names that Windows refuses, drops, or takes for a drive or a device.
 NOT_ON_WINDOWS = r'[\x00-\x1f<>:"/\\|?*]|[. ]$|^(?=(con|prn|aux|nul|com\d|lpt\d)(\.|$)).'
-UNSAFE = rf"{NOT_ON_WINDOWS}|^\.|%"  # also what hides a file, and the sign that stands in for all of those
+UNSAFE = rf"{NOT_ON_WINDOWS}|^\.|%"  # also a leading dot, which hides a file, and the escape character %
 LONGEST_NAME_BYTES = 150
 
 
 def is_stream(path: Path) -> bool:
-    """/dev/null or a pipe is written to, and must not be replaced."""
+    """Whether the path is a device or a pipe, such as /dev/null, which must be written to and never replaced."""
     return path.is_char_device() or path.is_fifo()
 
 
@@ -45,6 +46,7 @@ def staged(path: Path) -> Iterator[Path]:
 
 
 def commit(partial: Path, path: Path) -> None:
+    """Flushes a staged file to disk, and moves it to `path`."""
     with partial.open("rb+") as written:
         os.fsync(written.fileno())
     for pause in PAUSES if sys.platform == "win32" else ():
@@ -57,7 +59,10 @@ def commit(partial: Path, path: Path) -> None:
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
-    """Yields a hidden path that takes the place of `path` once it is written whole. Users' results go by `outputs`."""
+    """Yields a hidden path that replaces `path` once it is completely written.
+
+    Results for users are written through `storage.outputs` instead.
+    """
     if is_stream(path):
         yield path
         return
@@ -81,7 +86,7 @@ def read_text(path: Path) -> str:
 
 @contextmanager
 def owning(folder: Path) -> Iterator[None]:
-    """Holds a folder against other modsed commands, and clears what a killed one left half-written."""
+    """Locks a folder against other modsed commands, and removes the partial files that a killed one left."""
     folder.mkdir(parents=True, exist_ok=True)
     lock = FileLock(folder / ".lock")
     try:
@@ -98,7 +103,7 @@ def owning(folder: Path) -> Iterator[None]:
 
 
 def walk(folder: Path, broken_links: list[Path] | None = None) -> list[Path]:
-    """The files below a folder, without hidden ones and modsed's own. A linked folder is entered once."""
+    """Returns the files below a folder, except hidden ones and modsed's own. A linked folder is entered once."""
     found, seen, pending = [], set(), [folder]
     above = set(folder.resolve().parents)
     while pending:
@@ -126,7 +131,7 @@ def _escaped(pattern: str, text: str) -> str:
 
 
 def file_name(text: str) -> str:
-    """Safe on every system. Different texts give different names."""
+    """Returns the text as a file name that is safe on every system. Different texts give different names."""
     safe = _escaped(UNSAFE, text)
     if len(safe.encode()) <= LONGEST_NAME_BYTES:
         return safe
@@ -134,5 +139,5 @@ def file_name(text: str) -> str:
 
 
 def local_name(name: str) -> str:
-    """The name itself, wherever this system allows it."""
+    """Returns the name with only those characters escaped that this system does not allow."""
     return _escaped(NOT_ON_WINDOWS, name) if sys.platform == "win32" else name

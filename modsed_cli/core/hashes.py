@@ -10,13 +10,16 @@ def short_hash(content: bytes) -> int:
 
 
 def hash_file(path: Path) -> int:
-    """A file's bytes as one int64: equal for copies, whatever their names."""
+    """Returns an int64 hash of a file's bytes, which is equal for copies whatever their names."""
     with path.open("rb") as file:
         return int.from_bytes(hashlib.file_digest(file, "sha256").digest()[:8], signed=True)
 
 
 def stamp(path: Path) -> tuple[int, int, int]:
-    """Changes whenever the file does, and except on Windows even if a tool puts its modification time back."""
+    """Returns a file's size, mtime and ctime, which change whenever the file does.
+
+    Except on Windows, they change even if a tool restores the modification time.
+    """
     status = path.stat()
     return status.st_size, status.st_mtime_ns, status.st_ctime_ns
 

@@ -1,4 +1,4 @@
-"""How a stage says what it is doing: notes go to the logger `modsed`, and progress to whoever asked for it."""
+"""Logging and progress: messages go to the logger `modsed`, and progress to the caller's display or hook."""
 
 import logging
 import threading
@@ -7,11 +7,11 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext
 from contextvars import ContextVar
 from functools import partial
 
-Hook = Callable[[str, int, int], object]  # what is being done, how many are done, and of how many
+Hook = Callable[[str, int, int], object]  # hook(title, done, total)
 Advance = Callable[..., None]  # advance(count=1, status="")
-Display = Callable[[str, int, int], AbstractContextManager[Advance]]  # takes what `progress` takes
+Display = Callable[[str, int, int], AbstractContextManager[Advance]]  # takes the same arguments as `progress`
 
-QUIET_SECONDS = 5  # before the first word of progress
+QUIET_SECONDS = 5  # how long work runs before progress is first reported
 log = logging.getLogger("modsed")
 _display: ContextVar[Display | None] = ContextVar("display", default=None)
 
@@ -20,7 +20,7 @@ log.addHandler(logging.NullHandler())
 
 @contextmanager
 def if_slow(note: str) -> Iterator[None]:
-    """For work that has no steps to count: says what it is, once it has lasted a few seconds."""
+    """Logs `note` if the block lasts more than a few seconds. It is for work that has no steps to count."""
     timer = threading.Timer(QUIET_SECONDS, log.info, [note])
     timer.start()
     try:
@@ -30,8 +30,8 @@ def if_slow(note: str) -> Iterator[None]:
 
 
 def progress(title: str, total: int, done: int = 0) -> AbstractContextManager[Advance]:
-    """For work with steps to count. It yields `advance(count=1, status="")`."""
-    display = _display.get() or partial(_telling, lambda *_: None)
+    """Returns a context that reports the progress of counted steps. It yields `advance(count=1, status="")`."""
+    display = _display.get() or partial(_hook_display, lambda *_: None)
     return display(title, total, done)
 
 
@@ -45,7 +45,7 @@ def displayed_by(display: Display) -> Iterator[None]:
 
 
 @contextmanager
-def _telling(hook: Hook, title: str, total: int, done: int) -> Iterator[Advance]:
+def _hook_display(hook: Hook, title: str, total: int, done: int) -> Iterator[Advance]:
     def advance(count: int = 1, status: str = "") -> None:
         nonlocal done
         done += count
@@ -55,13 +55,13 @@ def _telling(hook: Hook, title: str, total: int, done: int) -> Iterator[Advance]
 
 
 def reporting_to(hook: Hook | None) -> AbstractContextManager[None]:
-    """Sends all progress meanwhile to a caller's hook, so that the hook need not be passed down."""
-    return displayed_by(partial(_telling, hook)) if hook else nullcontext()
+    """Sends all progress within the block to a caller's hook, so that the hook need not be passed down."""
+    return displayed_by(partial(_hook_display, hook)) if hook else nullcontext()
 
 
 @contextmanager
 def quietened(*libraries: str) -> Iterator[None]:
-    """Meanwhile, these loggers pass on only errors."""
+    """Makes these libraries' loggers pass on only errors within the block."""
     levels = {logger: logger.level for logger in map(logging.getLogger, libraries)}
     for logger in levels:
         logger.setLevel(logging.ERROR)

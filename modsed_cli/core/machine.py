@@ -1,4 +1,4 @@
-"""The cores and memory that this process may use, and where it keeps what it knows of this machine."""
+"""The cores and memory that this process may use, and the folder for modsed's state on this machine."""
 
 import ctypes
 import os
@@ -28,12 +28,12 @@ def memory_in_use() -> int:
 
 
 def spare_memory(budget_gb: float | None) -> float:
-    """Bytes left of the user's budget or, without one, of the machine's memory."""
+    """Returns the bytes left of the user's budget or, without one, of the machine's memory."""
     return budget_gb * GB - memory_in_use() if budget_gb else psutil.virtual_memory().available
 
 
 def open_files_allowed() -> int:
-    """On macOS, only 256."""
+    """Returns how many files this process may have open at once. On macOS the default is only 256."""
     if sys.platform == "win32":
         return PLENTY_OF_FILES
     import resource
@@ -50,7 +50,7 @@ def state_folder() -> Path:
 def reuse_freed_memory() -> None:
     """Stops glibc from handing each large tensor back to the kernel, only to fault it in again a step later.
 
-    It cannot be undone, so a program that only calls modsed is left alone.
+    This cannot be undone, so it is done only for the command line, and not in a program that calls modsed.
     """
     if caller.is_command_line and platform.libc_ver()[0] == "glibc":
         libc = ctypes.CDLL(None)
@@ -59,5 +59,6 @@ def reuse_freed_memory() -> None:
 
 
 def usable_cores() -> int:
+    """Returns the number of cores, capped by OMP_NUM_THREADS if that is set."""
     allowed = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
     return min(int(allowed), cores()) if allowed.isdecimal() and int(allowed) else cores()

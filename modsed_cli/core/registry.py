@@ -17,13 +17,13 @@ from modsed_cli.core.hashes import digest
 
 ENTRY_POINTS = "modsed.plugins"
 T = TypeVar("T")
-_plugin_files: dict[Path, str] = {}  # those that are loaded now, each with its module's name
+_plugin_files: dict[Path, str] = {}  # the module name of each loaded plug-in file
 
 
 class Origin(NamedTuple):
     """The plug-in that a part came from."""
 
-    name: str  # of its file or package
+    name: str  # the name of its file or package
     source: str  # a digest of its code
 
 
@@ -87,7 +87,10 @@ class Registry(Generic[T]):
 
 
 def _origin_of(module: dict[str, Any]) -> Origin | None:
-    """Names and hashes the code of a module: its own file, or all files of the package that it is in."""
+    """Returns the plug-in that a module belongs to, or None for modsed's own modules.
+
+    The digest covers the module's file or, if it is in a package, all files of that package.
+    """
     package = (module.get("__package__") or "").partition(".")[0]
     if package == __name__.partition(".")[0]:
         return None
@@ -97,7 +100,7 @@ def _origin_of(module: dict[str, Any]) -> Origin | None:
         paths = [path]
     else:
         raise ModsedError("A part must be defined in a file, so that a run can record which code trained it.")
-    # Line ends differ between checkouts of the same code.
+    # The files are read as text, because line ends differ between checkouts of the same code.
     return Origin(package or paths[0].name, digest([each.read_text("latin-1") for each in paths]))
 
 
@@ -113,12 +116,12 @@ def _load_installed_plugins() -> None:
     from importlib.metadata import entry_points
 
     for entry in entry_points(group=ENTRY_POINTS):
-        with _blaming(f"The installed plug-in {entry.name}"):
+        with _plugin_errors(f"The installed plug-in {entry.name}"):
             entry.load()
 
 
 @contextmanager
-def _blaming(plugin: str) -> Iterator[None]:
+def _plugin_errors(plugin: str) -> Iterator[None]:
     """Turns any error in a plug-in's code into a message that names the place."""
     try:
         yield
@@ -131,12 +134,12 @@ def _blaming(plugin: str) -> Iterator[None]:
 
 
 def plugin_files() -> list[Path]:
-    """Returns the files that are loaded now, for a worker process to load too."""
+    """Returns the loaded plug-in files, so that a worker process can load them too."""
     return list(_plugin_files)
 
 
 def load_plugin(path: Path) -> None:
-    """Runs a plug-in file, which registers its parts. Only a path that the user gave may come here."""
+    """Runs a plug-in file, which registers its parts. Pass only a path that the user gave."""
     path, name = path.resolve(), f"modsed_plugin_{digest(str(path.resolve()))}"
     if path in _plugin_files:
         return
@@ -144,8 +147,8 @@ def load_plugin(path: Path) -> None:
     if not (path.is_file() and spec and spec.loader):
         raise UsageError(f"There is no Python file {path}.")
     _plugin_files[path], sys.modules[name] = name, importlib.util.module_from_spec(spec)
-    with _blaming(f"The plug-in {path.name}"):
-        # Not through the loader, whose cache of compiled code can miss an edit and litters the user's folder.
+    with _plugin_errors(f"The plug-in {path.name}"):
+        # The import loader is avoided, because its bytecode cache can miss an edit and litters the user's folder.
         exec(compile(path.read_bytes(), path, "exec"), vars(sys.modules[name]))
 
 

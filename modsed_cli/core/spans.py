@@ -1,4 +1,4 @@
-"""Stretches of time, in seconds."""
+"""Arithmetic on spans of time, which are (start, stop) pairs in seconds."""
 
 from collections.abc import Iterable
 
@@ -8,7 +8,7 @@ Span = tuple[float, float]
 
 
 def joined(spans: Iterable[Span]) -> list[Span]:
-    """In order, with those that overlap or touch made one."""
+    """Returns the spans in order, with those that overlap or touch merged."""
     kept: list[Span] = []
     for start, stop in sorted(spans):
         if kept and start <= kept[-1][1]:
@@ -30,12 +30,12 @@ def without(spans: Iterable[Span], holes: Iterable[Span]) -> list[Span]:
 
 
 def overlap(span: Span, others: Iterable[Span]) -> float:
-    """The seconds that a span shares with others, which must not overlap one another."""
+    """Returns the seconds that a span shares with others, which must not overlap one another."""
     return sum(max(min(span[1], stop) - max(span[0], start), 0) for start, stop in others)
 
 
 def shared(spans: Iterable[Span], others: Iterable[Span]) -> list[Span]:
-    """The stretches that lie in both."""
+    """Returns the intersection of two sets of spans."""
     spans = list(spans)
     return without(spans, without(spans, others))
 
@@ -45,5 +45,5 @@ def length(spans: Iterable[Span]) -> float:
 
 
 def true_spans(active: np.ndarray) -> np.ndarray:
-    """The (start, stop) rows of each stretch of True."""
+    """Returns a row of (start, stop) indices for each run of True."""
     return np.flatnonzero(np.diff(active, prepend=False, append=False)).reshape(-1, 2)
