@@ -1,1 +1,1 @@
-"""Label files: reading, matching to recordings, writing."""
+"""Reads label files, pairs them with recordings, and writes them."""

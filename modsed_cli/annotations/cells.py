@@ -10,14 +10,14 @@ from typing import NamedTuple
 from modsed_cli.core.errors import ModsedError
 
 FORMULA_STARTS = ("=", "+", "-", "@")
-# Audacity and Raven know no quoting, so in their files a visible sign stands for a tab or a line break.
+# Audacity and Raven have no quoting, so in their files a visible symbol stands for a tab or a line break.
 AS_SIGNS = str.maketrans("\t\n\r", "␉␊␍")
 _RESTORED = str.maketrans("␉␊␍", "\t\n\r", "\0\ufeff\u200b")
-_WIDE = re.compile("[\uff0c-\uff19]+")  # full-width digits and marks
+_WIDE = re.compile("[\uff0c-\uff19]+")  # full-width digits and punctuation
 _GROUPED = re.compile(r"([1-9]\d{0,2}([.,])\d{3}(?:\2\d{3})*)(?!\2)[.,](\d+)")  # 1,200.5 or 1.200,5
 _CLOCK = re.compile(r"(?:(\d{1,4}):(?=[0-5]?\d:))?(\d{1,5}):([0-5]\d(?:[.,]\d+)?)")
 Aliases = Mapping[str, Sequence[str]]
-# In seconds or hertz. Samples and frames have no size that a table tells.
+# Each unit's size in seconds or hertz. Samples and frames get 0, because a table does not give their size.
 UNITS = {
     unit: size
     for units, size in {
@@ -34,16 +34,18 @@ UNITS = {
 
 
 def clean(cell: str) -> str:
+    """Returns a cell's text, trimmed and normalised, with the escapes of modsed's writers undone."""
     if not cell.isascii() or "\0" in cell:
         cell = unicodedata.normalize("NFC", cell.translate(_RESTORED))
     cell = cell.strip()
-    guarded = cell[:1] == "'" and cell[1:].lstrip("'").startswith(FORMULA_STARTS)  # against spreadsheets
+    # A leading apostrophe keeps a spreadsheet from running the text as a formula.
+    guarded = cell[:1] == "'" and cell[1:].lstrip("'").startswith(FORMULA_STARTS)
     return cell[1:] if guarded else cell
 
 
 def to_number(text: str) -> float | None:
     if not text.isascii():
-        text = re.sub(r"(?<=\d)[\xa0\u202f](?=\d{3}\b)", "", text)  # between thousands
+        text = re.sub(r"(?<=\d)[\xa0\u202f](?=\d{3}\b)", "", text)  # spaces as thousands separators
         text = unicodedata.normalize("NFKC", text) if _WIDE.fullmatch(text) else text
     try:
         value = float(text.replace(",", "."))
@@ -54,7 +56,10 @@ def to_number(text: str) -> float | None:
 
 
 def to_seconds(text: str, unit: float = 1) -> float | None:
-    """A number of `unit`s or with its own unit, or minutes:seconds, or hours:minutes:seconds."""
+    """Returns a time in seconds, or None if the text is not a time.
+
+    The text may be a number of `unit`s, a number with its own unit, minutes:seconds, or hours:minutes:seconds.
+    """
     if ":" in text and (clock := _CLOCK.fullmatch(text)):
         return 3600 * int(clock[1] or 0) + 60 * int(clock[2]) + float(clock[3].replace(",", "."))
     if text.endswith("s") and (spelled := re.fullmatch(r"([\d.,]+) ?(m?)s", text)):
@@ -68,7 +73,7 @@ def is_time(text: str) -> bool:
 
 
 def first_times(cells: list[str]) -> int | None:
-    """Where two times stand side by side, as in a row that gives an event."""
+    """Returns the index of the first two adjacent cells that are times, as an onset and offset are, or None."""
     return next((at for at in range(len(cells) - 1) if is_time(cells[at]) and is_time(cells[at + 1])), None)
 
 
@@ -77,7 +82,7 @@ class Row(NamedTuple):
     cells: list[str]
 
     def text(self, column: int | None) -> str:
-        """Rows may be shorter than the header."""
+        """Returns a cell's text, or '' if there is no such cell. Rows may be shorter than the header."""
         return self.cells[column] if column is not None and column < len(self.cells) else ""
 
     def number(self, column: int | None, meaning: str) -> float:
@@ -103,7 +108,7 @@ FILE = _names(
 )
 
 
-# Earlier names win.
+# The usual headings for each meaning of a column. Earlier ones take priority.
 ALIASES: Aliases = {
     "file": FILE,
     "onset": _names("onset begintime starttime start begin onsettime eventonset timestart from tmin xmin"),
@@ -136,7 +141,7 @@ def _parsed(heading: str) -> tuple[str, float]:
 
 
 def heading_key(heading: str) -> str:
-    """'Begin Time (s)', 'begin_time_ms' and 'BeginTime' are one heading."""
+    """Returns a heading without case, punctuation or unit: 'Begin Time (s)' and 'begin_time_ms' give 'begintime'."""
     return _parsed(heading)[0]
 
 

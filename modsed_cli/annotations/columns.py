@@ -1,4 +1,4 @@
-"""Which column of a table with a header means what."""
+"""Works out what each column means in a table that has a header."""
 
 from modsed_cli.annotations.cells import ALIASES, heading_key, to_number, unit_of, words
 from modsed_cli.annotations.label_file import LabelFile, column_options
@@ -7,7 +7,7 @@ from modsed_cli.annotations.tables import LabelTable
 from modsed_cli.core.errors import ModsedError, some
 from modsed_cli.core.logs import log
 
-# A heading that ends in one of these, such as 'Call Type', names the labels if no usual heading does.
+# Without a usual label heading, one that ends in one of these words is used. A qualifier may follow: 'Call Type'.
 LABEL_WORDS = {
     *("label", "labels", "tag", "tags", "class", "classes", "species", "taxon", "sound", "call", "song", "syllable"),
     *("vocalization", "vocalisation", "behavior", "behaviour", "speaker", "phone", "phoneme", "word", "calltype"),
@@ -17,7 +17,7 @@ LABEL_IDS = {"manualid", "speciesid", "classid", "labelid", "speakerid", "eventt
 
 
 def find_columns(file: LabelFile) -> dict[str, int]:
-    """All but the labels' column, unless the user has named that."""
+    """Returns the column for each meaning. The label column is included only if the user has named it."""
     table, found = file.table, dict(file.given)
     for meaning, names in ALIASES.items():
         if meaning in (*found, "label") or (meaning == "offset" and "duration" in file.given):
@@ -32,13 +32,16 @@ def find_columns(file: LabelFile) -> dict[str, int]:
 
 
 def _one_of(file: LabelFile, same: list[int], meaning: str) -> int:
-    """Times may be given twice, as in seconds and in samples. Minutes beside seconds may be parts of one time."""
+    """Returns the column to use among several with one meaning, or raises an error if that is ambiguous.
+
+    Times may be given twice, as in seconds and in samples. Minutes beside seconds may be parts of one time.
+    """
     table = file.table
     units = {at: unit_of(table.header[at]) for at in same if table.filled(at)} or {same[0]: 1.0}
-    best = [at for at, unit in units.items() if unit == 1 or (unit > 1 and meaning not in ("low", "high"))] or [*units]
-    if meaning in ("file", "onset", "offset", "label") and any(
-        table.filled(at) != table.filled(best[0]) for at in best
-    ):
+    is_frequency = meaning in ("low", "high")
+    best = [at for at, unit in units.items() if unit == 1 or (unit > 1 and not is_frequency)] or [*units]
+    must_agree = meaning in ("file", "onset", "offset", "label")
+    if must_agree and any(table.filled(at) != table.filled(best[0]) for at in best):
         raise ModsedError(
             f"{file.path}: the columns {some(repr(table.header[at]) for at in best)} could each give the {meaning}. "
             f"Keep one, or give it a heading of its own and name that with {column_options(meaning)}."
@@ -47,7 +50,11 @@ def _one_of(file: LabelFile, same: list[int], meaning: str) -> int:
 
 
 def _file_column(file: LabelFile, found: dict[str, int]) -> int | None:
-    """Under any heading, names of recordings show what they are. A path says more than the name that it ends in."""
+    """Returns the column that names the recordings, or None.
+
+    Under an unknown heading it is recognised by its values. A column of paths is preferred to a column of the file
+    names that they end in.
+    """
     table, named = file.table, found.get("file")
     free = [at for at, key in enumerate(table.keys) if at not in found.values() and key not in ("endfile", "endpath")]
     for at in free:
@@ -81,7 +88,7 @@ def label_column(file: LabelFile, found: dict[str, int]) -> int:
         return _annotation_or(file, first, filled[1]) if table.keys[first] == "annotation" and filled[1:] else first
     likely = [at for at in used if _is_label_heading(table.header[at])]
     likely = likely or [at for at in used if table.keys[at] in ("name", "type")]
-    # Raven adds Annotation by itself. Any other empty column of labels was meant to be filled.
+    # Raven adds an empty Annotation column by itself. Any other empty label column was meant to be filled.
     if len(likely) == 1 and all(table.keys[at] == "annotation" for at in usual):
         return likely[0]
     if not table.rows or (usual and not any(_has_words(table, at) for at in used)):
@@ -93,7 +100,7 @@ def label_column(file: LabelFile, found: dict[str, int]) -> int:
 
 
 def _counts_rows(table: LabelTable, column: int) -> bool:
-    """1, 2, 3 under 'Event' or 'Call' numbers the rows."""
+    """Whether a column only numbers the rows, as 1, 2, 3 under 'Event' or 'Call' does."""
     values = table.filled(column)
     counted = len(values) > 1 and values == [str(number) for number in range(1, len(values) + 1)]
     return counted and not any(word in table.keys[column] for word in ("label", "class", "annotation", "category"))
@@ -105,7 +112,10 @@ def _has_words(table: LabelTable, column: int) -> bool:
 
 
 def _annotation_or(file: LabelFile, annotation: int, other: int) -> int:
-    """Raven's Annotation column holds labels for some people and notes for others."""
+    """Returns whichever holds the labels: Raven's Annotation column or the `other` one.
+
+    Some people put labels under Annotation, and others put notes there.
+    """
     table, heading = file.table, file.table.header[other]
     pairs = [(row.text(annotation), row.text(other)) for row in table.rows]
     if all(label in ("", note) for note, label in pairs):

@@ -34,13 +34,16 @@ TOP_HZ_WITHOUT_AUDIO = 24_000
 @dataclass
 class FoundLabels:
     recordings: list[AnnotatedRecording] = field(default_factory=list)
-    model_labelled: set[str] = field(default_factory=set)  # a copy in another format must stay known as such
+    model_labelled: set[str] = field(default_factory=set)  # recordings whose converted labels must stay model-labelled
     unreadable: int = 0
-    kept: int = 0  # files that were to be written, but stay as they were
+    kept: int = 0  # how many existing files were not overwritten
 
 
 def _audio(source: Path) -> dict[str, Path]:
-    """A single file may lie anywhere, so only its own folder is searched."""
+    """Returns the recordings that `source` may label, by name.
+
+    A single label file may lie anywhere, so only its own folder is searched, without subfolders.
+    """
     if source.is_dir():
         return {path.relative_to(source).as_posix(): path for path in find_audio(source)}
     if not source.is_file() or is_audio(source):
@@ -55,9 +58,9 @@ def _measured(path: Path | None) -> Sound | BadAudio | None:
         return error
 
 
-def _labelled(name: str, annotation: Annotation, sound: Sound | None) -> AnnotatedRecording:
-    """Without the audio, a recording ends with the last thing that is said about it."""
-    ends = [event.offset for event in annotation.events] + [mark.offset + POINT_REACH for mark in annotation.unclear]
+def _annotated_recording(name: str, annotation: Annotation, sound: Sound | None) -> AnnotatedRecording:
+    """Returns an annotation in the form that writers take. Without audio, the recording ends with its last label."""
+    ends = [event.offset for event in annotation.events] + [event.offset + POINT_REACH for event in annotation.unclear]
     ends += [stop for _, stop in annotation.labelled + annotation.ignored]
     seconds = sound.seconds if sound else max((end for end in ends if end < float("inf")), default=0.0)
     return AnnotatedRecording(
@@ -76,7 +79,10 @@ def find_labels(
     soft: bool = False,
     model_labels: bool = False,
 ) -> FoundLabels:
-    """Where there is no audio, or `source` is one file, labels are kept under the names that their files give."""
+    """Reads the labels in a file or folder, and pairs them with the recordings there.
+
+    If there is no audio, or `source` is one file, labels without a recording keep the names that their files give.
+    """
     paths, home = _audio(source), source if source.is_dir() else source.parent
 
     def seconds(name: str) -> float:
@@ -106,9 +112,11 @@ def find_labels(
             annotation, shown = pairing.annotations[name], name
             with suppress(ValueError):
                 shown = Path(name).relative_to(home.absolute()).as_posix()
-            overruns += count_overruns(annotation.events, name, sound.seconds) if sound else 0
-            found.recordings.append(_labelled(shown, annotation, sound))
-            found.model_labelled.update([shown] if pairing.labelled_in[name] in untouched else [])
+            if sound:
+                overruns += count_overruns(annotation.events, name, sound.seconds)
+            found.recordings.append(_annotated_recording(shown, annotation, sound))
+            if pairing.labelled_in[name] in untouched:
+                found.model_labelled.add(shown)
     if pairing.merges:
         log.info(f"Joined {pairing.merges} duplicate(s) or window(s) to their neighbours.")
     if overruns:
@@ -132,14 +140,15 @@ def one_table(found: FoundLabels, kind: OutputFormat, soft: bool) -> str:
     if WRITERS[kind].ONE_RECORDING and len(recordings) > 1:
         raise UsageError(f"The {kind} format holds one recording a file. Pass {option('out', 'FOLDER')}.")
     named = kind == "raven" and (len(recordings) > 1 or any(each.path for each in recordings))
-    if named:  # only a selection names a recording there, and one with no events must not become unlabelled
-        recordings = [each if each.events else _vouched_for(each) for each in recordings]
+    if named:
+        # A Raven table names a recording only in a selection, so one with no events would become unlabelled.
+        recordings = [each if each.events else _with_labelled_span(each) for each in recordings]
     if named and not all(each.path for each in recordings):
         log.warning("Without the audio, Begin Time cannot be Raven's own. Only File Offset (s) is exact.")
     return render(kind, recordings, soft, exact=True, named=named)
 
 
-def _vouched_for(recording: AnnotatedRecording) -> AnnotatedRecording:
+def _with_labelled_span(recording: AnnotatedRecording) -> AnnotatedRecording:
     if not recording.seconds:
         raise ModsedError(
             f"One Raven table needs the audio of {recording.name}, which has no events. Use {option('out', 'FOLDER')}."
@@ -148,16 +157,18 @@ def _vouched_for(recording: AnnotatedRecording) -> AnnotatedRecording:
 
 
 def file_for_each(found: FoundLabels, kind: OutputFormat, soft: bool, folder: Path, force: bool, source: str) -> int:
-    """Returns how many files were kept as they were; each has been named."""
+    """Writes a label file for each recording. Returns how many existing files were kept; each of those is logged."""
     _require_fit(found, kind, soft)
-    # A table's names may be any text, and must not lead out of the folder.
+    # A recording's name in a table may be any text, and must not give a path outside the folder.
     names = [split_name(re.sub(r"^[A-Za-z]:(?=[/\\])", "", each.name)) for each in found.recordings]
     stems = [
         "/".join(local_name(part) for part in parts if part not in ("", ".", "..")).lstrip("/") or "_"
         for parts, _ in names
     ]
     taken = Counter(stem.casefold() for stem in stems)
-    stems = [stem + ending * (taken[stem.casefold()] > 1) for stem, (_, ending) in zip(stems, names, strict=True)]
+    stems = [
+        stem + ending if taken[stem.casefold()] > 1 else stem for stem, (_, ending) in zip(stems, names, strict=True)
+    ]
     if len(set(stems)) < len(stems):
         raise ModsedError("Two recordings have names that would give one label file. Write one table instead.")
     kept = 0

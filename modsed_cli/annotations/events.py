@@ -1,4 +1,4 @@
-"""Events, and the checks and repairs that every reader's output goes through."""
+"""Events and annotations, and the checks that every reader's output goes through."""
 
 import math
 import unicodedata
@@ -16,7 +16,7 @@ _RESERVED = {IGNORE: IGNORE, "_ignored": IGNORE, LABELLED: LABELLED, "_labeled":
 
 
 def reserved(label: str) -> str | None:
-    """The reserved label that this one spells, if any."""
+    """Returns the reserved label (`_ignore` or `_labelled`) that this label is a spelling of, or None."""
     return _RESERVED.get(label.casefold())
 
 
@@ -28,7 +28,7 @@ class Event(NamedTuple):
     where: str = ""  # the file and line that it was read from
     low_hz: float = 0
     high_hz: float = 0  # 0 where the label gives no frequency range
-    channel: int = 0  # from 1, for a detection in one channel among several
+    channel: int = 0  # counted from 1, for a detection in one channel among several
 
 
 @dataclass
@@ -41,13 +41,13 @@ class Annotation:
     tags: dict[str, str] | None = None  # weak labels, each with its `where`; None in a table of events
     timed: bool = True  # False in a table without times
     soft: bool = False
-    merges: int = 0  # events that were joined to another
-    labelled: list[Span] = field(default_factory=list)  # `_labelled`: where there are any, the rest is unlabelled
-    ignored: list[Span] = field(default_factory=list)  # `_ignore`: neither event nor background
-    unclear: list[Event] = field(default_factory=list)  # marks with no label or no length, which end as ignored time
+    merges: int = 0  # how many events were merged into another
+    labelled: list[Span] = field(default_factory=list)  # `_labelled` spans: if there are any, the rest is unlabelled
+    ignored: list[Span] = field(default_factory=list)  # `_ignore` spans: neither event nor background
+    unclear: list[Event] = field(default_factory=list)  # events with no label or no length, which become ignored time
 
     def absorb(self, other: "Annotation") -> None:
-        """Takes in what the same file says under another name of the recording."""
+        """Adds the labels that the same file gives under another name for this recording."""
         if other.timed != self.timed:
             raise ModsedError(f"{other.where}: {other.name} has both events with times and tags without.")
         self.events += other.events
@@ -58,44 +58,43 @@ class Annotation:
         self.tags = self.tags | other.tags if self.tags is not None and other.tags else self.tags
 
     def marks(self, seconds: float) -> list[Event]:
-        """The events and the reserved labels, as a file would give them."""
+        """Returns the events together with the `_labelled` and `_ignore` spans, as a label file would hold them."""
         spans = [(LABELLED, self.labelled), (IGNORE, self.ignored)]
-        marked = [Event(start, min(stop, seconds), label) for label, found in spans for start, stop in found]
-        return sorted([*self.events, *(mark for mark in marked if mark.offset > mark.onset)])
+        span_events = [Event(start, min(stop, seconds), label) for label, found in spans for start, stop in found]
+        return sorted([*self.events, *(event for event in span_events if event.offset > event.onset)])
 
     def says_the_same(self, other: "Annotation") -> bool:
-        """As a copy in another format does, to within its rounding."""
-        mine, theirs = (sorted(each.marks(math.inf), key=lambda mark: mark.label) for each in (self, other))
-        return (self.timed, self.labels().keys(), len(mine)) == (
-            other.timed,
-            other.labels().keys(),
-            len(theirs),
-        ) and all(
+        """Whether both hold the same labels to within rounding, as a copy in another format does."""
+        mine, theirs = (sorted(each.marks(math.inf), key=lambda event: event.label) for each in (self, other))
+        if self.timed != other.timed or self.labels().keys() != other.labels().keys() or len(mine) != len(theirs):
+            return False
+        return all(
             a.label == b.label and all(math.isclose(a[at], b[at], abs_tol=1e-3) for at in (0, 1, 3))  # type: ignore[arg-type]
             for a, b in zip(mine, theirs, strict=True)
         )
 
     def vouched_for(self) -> list[Span]:
-        """In a partly labelled recording, the `_labelled` stretches and the events' own time. Otherwise nothing."""
+        """Returns the `_labelled` spans and the events' spans of a partly labelled recording, and otherwise nothing."""
         return [*self.labelled, *(event[:2] for event in self.events)] if self.labelled else []
 
     def known(self, seconds: float) -> list[Span]:
-        """Returns the stretches in which every event is labelled."""
+        """Returns the spans in which every event is labelled."""
         return without(self.vouched_for() or [(0.0, seconds)], [*self.ignored, (seconds, math.inf)])
 
     def labels(self) -> dict[str, str]:
+        """Returns each label with the place in a label file where it stands."""
         return {event.label: event.where for event in reversed(self.events)} | (self.tags or {})
 
     def counted_events(self) -> list[Event]:
-        """As they are counted: touching repeats stay apart, and soft labels' segments become events."""
+        """Returns the events to count: touching repeats stay apart, and soft labels' segments merge into events."""
         return self.hard_events() if self.soft else self.events
 
     def examples(self) -> list[str]:
-        """A label for each event and each tag."""
+        """Returns the label of each event and each tag."""
         return [*(event.label for event in self.counted_events()), *(self.tags or ())]
 
     def hard_events(self) -> list[Event]:
-        """As DCASE's metrics need them: no two events of one class touch."""
+        """Returns the events as DCASE's metrics need them: soft labels thresholded, and touching repeats merged."""
         return merged(event for event in self.events if not self.soft or event.confidence >= 0.5)
 
 
@@ -111,7 +110,7 @@ def merged(events: Iterable[Event]) -> list[Event]:
 
 
 def count_overruns(events: Iterable[Event], name: str, seconds: float) -> int:
-    """How many events end after their recording. Times that cannot be seconds of it are an error."""
+    """Returns how many events end after their recording. Times that cannot be seconds within it are an error."""
     overruns = 0
     for event in events:
         if event.onset >= seconds or event.offset > 10 * (seconds + 1):
@@ -129,7 +128,7 @@ def count_overruns(events: Iterable[Event], name: str, seconds: float) -> int:
 
 
 def distinct_labels(annotations: Iterable[Annotation]) -> dict[str, str]:
-    """Each label with a place where it stands. Two that are one word typed in two ways are an error."""
+    """Returns each label with a place where it stands. Two spellings of one word are an error."""
     found: dict[str, str] = {}
     for annotation in annotations:
         for label, where in annotation.labels().items():

@@ -17,7 +17,10 @@ NO_TIME = {"", "nan", "na", "n/a", "null", "none", "<na>"}
 
 @dataclass(frozen=True)
 class Columns:
-    """Each is a heading, or a number from 1 up in a table with no header. The rest go by their usual names."""
+    """The columns that the user has named. The rest are found by their usual headings.
+
+    Each is a heading or, in a table with no header, a number counted from 1.
+    """
 
     label: str | None = None
     onset: str | None = None
@@ -33,33 +36,33 @@ NO_COLUMNS = Columns()
 
 
 def column_options(*meanings: str) -> str:
-    """How to name these columns, for a message."""
+    """Returns the options that name these columns, worded for a message."""
     flags = [option(f"{meaning}_column") for meaning in meanings]
-    listed = in_words(flags)
-    return f"{listed} (in a split of modsed.toml: {', '.join(f'{meaning}_column' for meaning in meanings)})"
+    keys = ", ".join(f"{meaning}_column" for meaning in meanings)
+    return f"{in_words(flags)} (in a split of modsed.toml: {keys})"
 
 
 class NotLabels(ModsedError):
-    """Nothing in the file shows that it holds labels."""
+    """Raised when nothing in a file shows that it holds labels."""
 
 
 class KnownOtherFile(NotLabels):
-    """It is known what the file is, so it is no fault that it has a recording's name."""
+    """Raised for a file of a known kind that holds no labels. Such a file may be named after a recording."""
 
 
 @dataclass
 class ReadOptions:
-    """What holds for all files that are read together."""
+    """The options and the state that all files of one reading share."""
 
     columns: Columns = field(default_factory=Columns)
-    soft: bool | None = False  # values are required, or passed over, or (None) read where there are any
+    soft: bool | None = False  # values are required (True), skipped (False), or read if there are any (None)
     is_recording: Callable[[str], bool] = lambda name: False
     only_recording: bool = False
     met: set[str] = field(default_factory=set)  # the `columns` that some file has
-    unmet: dict[str, str] = field(default_factory=dict)  # for those that some file lacks, what to say
+    unmet: dict[str, str] = field(default_factory=dict)  # the error message for each that some file lacks
 
     def require_met(self) -> None:
-        """Files may differ in their headings, but a name that none of them has is a slip."""
+        """Raises an error if the user named a column that no file has. Files may differ in their headings."""
         for meaning in sorted(self.unmet.keys() - self.met):
             raise ModsedError(self.unmet[meaning])
 
@@ -68,9 +71,9 @@ class ReadOptions:
 class LabelFile:
     path: Path
     reading: ReadOptions
-    seconds: Callable[[str], float | None] = lambda name: None  # of a recording, as this file names it
+    seconds: Callable[[str], float | None] = lambda name: None  # a recording's length, by its name in this file
     sheet: list[Row] | None = None
-    names_recordings: bool = False  # once it is read: whether it has a column for them
+    names_recordings: bool = False  # whether it has a column of recordings; set while it is read
 
     @property
     def ending(self) -> str:
@@ -102,7 +105,7 @@ class LabelFile:
 
 
 class AnnotationBuilder:
-    """Collects what one file says, by the name that it gives each recording. The name is empty if it gives none."""
+    """Collects one file's annotations by the name that it gives each recording, or by '' if it gives none."""
 
     def __init__(self, file: LabelFile, soft: bool = False) -> None:
         self.file, self.soft = file, soft
@@ -148,11 +151,10 @@ class EventRows:
         self.units = {key: unit_of(table.header[at]) for key, at in columns.items() if at < len(table.header)}
         soft = bool(table.filled(columns.get("value"))) if file.reading.soft is None else file.reading.soft
         if lacking := [key for key, found in (("onset", "onset"), ("offset", self.end)) if found not in columns]:
+            hint = f" {option('duration_column')} names lengths." if "offset" in lacking else ""
             raise ModsedError(
                 f"{file.path}: there is no {lacking[0]} column among {some(table.header, 20)}. "
-                f"Name it with {column_options(*lacking)}."
-                + f" {option('duration_column')} names lengths."
-                * ("offset" in lacking)
+                f"Name it with {column_options(*lacking)}.{hint}"
             )
         if soft and "value" not in columns and table.rows:
             raise ModsedError(f"{file.path}: there is no value column among {some(table.header, 20)}.")
@@ -178,7 +180,7 @@ class EventRows:
         label, value = self.text(row, "label"), 1.0
         if self.annotations.soft and label and not reserved(label):
             value = row.number(self.columns["value"], "soft label's value")
-            value = 1.0 if 1 < value < 1 + 1e-6 else value  # shares that were added up in floats
+            value = 1.0 if 1 < value < 1 + 1e-6 else value  # a sum of fractions may round to just above 1
             if not 0 <= value <= 1:
                 raise ModsedError(f"{row.where}: the soft value {value:g} of '{label}' is outside 0 to 1.")
         band = [(to_number(self.text(row, key)) or 0) * self.units.get(key, 1) for key in ("low", "high")]
@@ -186,7 +188,10 @@ class EventRows:
         return with_band(event, *band)
 
     def events(self, rows: Iterable[Row]) -> Iterator[tuple[Row, str, Event]]:
-        """A row with only a name is a recording with no events."""
+        """Yields each event with its row and its recording's name.
+
+        A row with only a name adds a recording with no events.
+        """
         for row in rows:
             name = self.name(row)
             self.annotations.of(name, row.where)
@@ -200,5 +205,5 @@ class EventRows:
 
 
 def with_band(event: Event, low_hz: float, high_hz: float) -> Event:
-    """Audacity gives -1 for a bound that was not set."""
+    """Returns the event with this frequency range, if it is a valid one. Audacity gives -1 for an unset bound."""
     return event._replace(low_hz=max(low_hz, 0), high_hz=high_hz) if high_hz > max(low_hz, 0) else event

@@ -29,7 +29,7 @@ def has_audio_ending(name: str) -> bool:
 
 @lru_cache(maxsize=2**16)
 def split_name(name: str) -> tuple[PathParts, str]:
-    """The folders and stem, and the audio ending if there is one."""
+    """Returns a name's folders and stem as one tuple, and its audio ending or ''."""
     path = PurePosixPath(unicodedata.normalize("NFC", name.strip()).replace("\\", "/"))
     ending = path.suffix.lower() if path.suffix.lower() in AUDIO_ENDINGS else ""
     parts = tuple(part.strip() for part in path.parts if part not in ("/", "..")) or ("",)
@@ -42,12 +42,12 @@ def _agree(one: PathParts, other: PathParts) -> bool:
 
 
 class NameIndex(Generic[T]):
-    """Finds things by names that may lack, or add, leading folders and the ending."""
+    """An index of things by file name, in which a query may lack or add leading folders and the ending."""
 
     def __init__(self, things: Mapping[str, T]) -> None:
         self.things = things
         self._by_stem: dict[str, list[tuple[PathParts, str, str]]] = defaultdict(list)
-        # A stem may recur in thousands of folders, so a name that has one is looked up by both.
+        # A stem may recur in thousands of folders, so a name with a folder is looked up by folder and stem.
         self._by_tail: dict[PathParts, list[tuple[PathParts, str, str]]] = defaultdict(list)
         self._asked_as: dict[str, tuple[PathParts, str]] = {}
         for name in things:
@@ -60,23 +60,26 @@ class NameIndex(Generic[T]):
         return split_name(name)[0][-1] in self._by_stem
 
     def named(self, name: str) -> list[str]:
-        """Every known name with this stem."""
+        """Returns every known name with this stem."""
         return [key for *_, key in self._by_stem.get(split_name(name)[0][-1], ())]
 
     def within(self, folder: PathParts, name: str) -> list[str]:
-        """Those of them that lie in this very folder."""
+        """Returns the known names with this stem that lie directly in `folder`."""
         wanted = (*folder, split_name(name)[0][-1])
         return [key for known, _, key in self._by_tail.get(wanted[-2:], ()) if known == wanted]
 
     def find(self, name: str, where: str, folder: str = "", allowed: Callable[[str], bool] = bool) -> T | None:
-        """`folder`, where the naming table lies, settles a name that several folders hold."""
+        """Returns the thing that best matches a name, or None. An ambiguous name is an error.
+
+        `folder` is where the table with the name lies. It decides between matches in several folders.
+        """
         parts, ending = split_name(name)
         home = PurePosixPath(folder).parts
         ranked = defaultdict(list)
         alike = self._by_stem.get(parts[-1], [])
         if len(parts) > 1:
             alike = self._by_tail.get(parts[-2:], []) + self._by_tail.get(parts[-1:], [])
-        elif any(map(allowed, self.within(home, name))):  # none can rank above these
+        elif any(map(allowed, self.within(home, name))):  # no match can outrank one in the table's own folder
             alike = self._by_tail[(home + parts)[-2:]]
         for known, known_ending, key in alike:
             if _agree(parts, known) and allowed(key):
@@ -97,7 +100,7 @@ class NameIndex(Generic[T]):
 
 
 def namesakes(label_file: Path) -> Iterator[str]:
-    """The names that a label file may be named after, with one more usual suffix off each time."""
+    """Yields the recording names that a label file may be named after, removing one more usual affix each time."""
     name = label_file.stem
     yield name
     while (shorter := SUFFIX.sub("", name, count=1)) not in (name, ""):
@@ -108,28 +111,31 @@ def is_only_called_labels(label_file: Path) -> bool:
     return all(LABEL_FOLDER.fullmatch(word) or word == "all" for word in words(label_file.stem))
 
 
-def _telling(folders: PathParts) -> set[str]:
-    """The words that tell one site or day from another."""
+def _distinctive_words(folders: PathParts) -> set[str]:
+    """Returns the words in folder names that tell one site or day from another, unlike 'audio' or 'wav'."""
     return {word for folder in folders for word in words(folder) if not AUDIO_FOLDER.fullmatch(word)}
 
 
 def _in_common(one: PathParts, other: PathParts) -> tuple[int, int]:
-    return len(set(one) & set(other)), len(_telling(one[-1:]) & _telling(other))
+    return len(set(one) & set(other)), len(_distinctive_words(one[-1:]) & _distinctive_words(other))
 
 
 class RecordingMatcher:
-    """Folders are given as their parts, below that of the recordings or below the source of labels."""
+    """Matches label files, and the names in their rows, to recordings.
+
+    Folders are given as path parts, relative to the recordings' folder or to the source of labels.
+    """
 
     def __init__(self, recordings: Sequence[str]) -> None:
         self.recordings, self.index = recordings, NameIndex({name: name for name in recordings})
         self.folders = {split_name(name)[0][:-1] for name in recordings}
         self.trees = {folder[:depth] for folder in self.folders for depth in range(1, len(folder) + 1)}
         self.folder_names = {tree[-1] for tree in self.trees}
-        self.words = _telling(tuple(self.folder_names))
+        self.words = _distinctive_words(tuple(self.folder_names))
         self.may_label = lru_cache(maxsize=4096)(self._may_label)
 
     def folder_of(self, source: Path) -> PathParts:
-        """Where a folder lies among the recordings; nothing if it lies apart from them."""
+        """Returns a folder's path relative to the recordings' folder, or () if it is not within their tree."""
         for root in source.absolute().parents if self.recordings else ():
             parts = split_name(source.absolute().relative_to(root).as_posix() + "/_")[0][:-1]
             if parts[:1] in self.trees and all((root / self.recordings[at]).is_file() for at in (0, -1)):
@@ -137,7 +143,10 @@ class RecordingMatcher:
         return ()
 
     def _may_label(self, folder: PathParts, audio_folder: PathParts) -> bool:
-        """Labels reach their own folder, those below it, and a parallel tree. They do not reach another site."""
+        """Whether label files in `folder` may apply to recordings in `audio_folder`.
+
+        They apply to their own folder, those below it, and a parallel tree, but not to another site's folder.
+        """
         shared = next((at for at, (a, b) in enumerate(zip(folder, audio_folder, strict=False)) if a != b), None)
         shared = min(len(folder), len(audio_folder)) if shared is None else shared
         own, theirs = folder[shared:], audio_folder[shared:]
@@ -146,13 +155,17 @@ class RecordingMatcher:
             return True
         if folder[: shared + 1] in self.trees and own[0] not in for_labels:
             return False
-        here = _telling(tuple(set(own) - set(for_labels))) | (_telling(tuple(for_labels)) & self.words)
-        there = _telling(theirs)
+        here = _distinctive_words(tuple(set(own) - set(for_labels)))
+        here |= _distinctive_words(tuple(for_labels)) & self.words
+        there = _distinctive_words(theirs)
         mirrors_another = own[-1] in self.folder_names and own[-1] not in (*audio_folder, *for_labels)
         return own[-1:] == theirs[-1:] or not (mirrors_another or (here - there and there - here))
 
     def namesake(self, label_file: Path, folder: PathParts) -> str | None:
-        """Among several, the one whose folders are most like the label file's own."""
+        """Returns the recording that a label file is named after, or None.
+
+        Among several, it is the one whose folders are most like the label file's own.
+        """
         for name in namesakes(label_file):
             candidates = self.index.within(folder, name) or [
                 each for each in self.index.named(name) if self.may_label(folder, _folder(each))
@@ -171,7 +184,7 @@ class RecordingMatcher:
         return best[0] if best else None
 
     def named(self, name: str, where: str, folder: PathParts, may_have_moved: bool = True) -> str | None:
-        """The recording that a row of a table in `folder` names."""
+        """Returns the recording that a row of a table in `folder` names, or None."""
         stated = _folder(name)
 
         def allowed(recording: str) -> bool:
@@ -182,11 +195,11 @@ class RecordingMatcher:
         found = self.index.find(name, where, "/".join(folder), allowed)
         if found or not may_have_moved or not stated or stated[-1] in self.folder_names:
             return found
-        # A full path tells where a recording once was. One that lies right by the table has come along with it.
+        # An absolute path may be out of date. A recording of that name near the table was moved along with it.
         near = [
             each
             for each in self.index.named(name)
-            if self.may_label(folder, _folder(each)) and _telling(_folder(each)) <= _telling(folder)
+            if self.may_label(folder, _folder(each)) and _distinctive_words(_folder(each)) <= _distinctive_words(folder)
         ]
         return near[0] if len(near) == 1 and PureWindowsPath(name).root else None
 

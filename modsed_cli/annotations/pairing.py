@@ -35,8 +35,8 @@ from modsed_cli.core.logs import log, progress
 from modsed_cli.core.spans import joined, length, shared
 from modsed_cli.storage import outputs
 
-SLACK = 0.01  # seconds by which two files' stretches may overlap, since editors round times
-# Programs keep labels in these, and modsed does not read them.
+SLACK = 0.01  # seconds by which two files' `_labelled` spans may overlap, since editors round times
+# Other programs keep labels in files with these endings, which modsed does not read.
 UNREAD_LABELS = {".eaf", ".svl", ".jams", ".phn", ".wrd", ".xls", ".ods", ".numbers", ".trs", ".mlf", ".stm"}
 MAYBE_LABELS = {".xml", ".mat", ".srt", ".vtt", ".aup3", ".jsonl", ".parquet"}
 _TWO_NUMBERS = re.compile(r"(^|[\t,;])[ \"]*\d[\d.,:]*[ \"]*[\t,;][ \"]*\d[\d.,:]*[ \"]*[\t,;]", re.MULTILINE)
@@ -47,7 +47,7 @@ class Pairing:
     annotations: dict[str, Annotation] = field(default_factory=dict)  # by the recording's own name
     missing: list[str] = field(default_factory=list)  # names in tables, and label files, with no recording
     labelled_in: dict[str, Path] = field(default_factory=dict)  # each recording's first label file
-    further: list[Path] = field(default_factory=list)  # files that label other stretches of those recordings
+    further: list[Path] = field(default_factory=list)  # files that label other spans of those recordings
 
     @property
     def files(self) -> list[Path]:
@@ -68,9 +68,10 @@ def pair(
     seconds: Callable[[str], float] | None = None,
     keep_missing: bool = False,
 ) -> Pairing:
-    """`sources` are label files and folders of them. `seconds` gives a recording's length, which few files need.
+    """Reads `sources`, which are label files and folders of them, and pairs their annotations with the recordings.
 
-    In a folder, detections that nobody has corrected are passed over unless `model_labels`. With `keep_missing`,
+    `seconds` gives a recording's length, which few files need.
+    In a folder, detections that nobody has corrected are skipped unless `model_labels`. With `keep_missing`,
     labels without a recording are kept, under the name that their file gives.
     """
     places = RecordingMatcher(recordings)
@@ -91,7 +92,7 @@ class _Pairer:
     measure: Callable[[str], float] | None
     keep_missing: bool
     pairing: Pairing = field(default_factory=Pairing)
-    unread: list[tuple[Path, str | None]] = field(default_factory=list)  # each with the recording of its name
+    unread: list[tuple[Path, str | None]] = field(default_factory=list)  # each with the recording it is named after
     passed_over: list[Path] = field(default_factory=list)
     detections: list[Path] = field(default_factory=list)
     parts: dict[str, dict[Path, Annotation]] = field(default_factory=dict)  # what each file says of a recording
@@ -99,7 +100,7 @@ class _Pairer:
 
     def seconds(self, recording: str | None) -> float | None:
         if self.measure and recording and recording in self.places.index.things:
-            with suppress(BadAudio):  # it is named when it is heard
+            with suppress(BadAudio):  # bad audio is reported later, when it is processed
                 return self.measure(recording)
         return None
 
@@ -125,7 +126,8 @@ class _Pairer:
         except ModsedError as error:
             if not in_folder or looks_like_labels(file, error, bool(self.places.namesake(path, folder))):
                 raise
-            self.passed_over += [] if isinstance(error, KnownOtherFile) else [path]
+            if not isinstance(error, KnownOtherFile):
+                self.passed_over.append(path)
             return
         if in_folder and not any(annotation.timed or annotation.tags is not None for annotation in annotations):
             self.passed_over.append(path)  # a list of names or durations
@@ -166,15 +168,16 @@ class _Pairer:
                 self.pairing.missing.append("/".join((*folder, path.name)))
 
     def _keep(self, recording: str, annotation: Annotation, path: Path) -> None:
-        """Several files may label one recording, if each marks its own stretches as `_labelled`."""
+        """Repairs an annotation and adds it to the pairing.
+
+        Several files may label one recording, if each has its own `_labelled` spans.
+        """
         dropped, parts = repair(annotation, lambda: self.seconds(recording)), self.parts.setdefault(recording, {})
         if any(known.says_the_same(annotation) for known in parts.values()):
             return
         for other, known in parts.items():
-            if (
-                not (known.labelled and annotation.labelled)
-                or length(shared(known.labelled, annotation.labelled)) > SLACK
-            ):
+            both_partial = known.labelled and annotation.labelled
+            if not both_partial or length(shared(known.labelled, annotation.labelled)) > SLACK:
                 raise ModsedError(
                     f"{recording} has labels in both {other} and {path}. Keep one, or mark in each its own "
                     "stretches as `_labelled`, with no overlap."
@@ -218,6 +221,7 @@ class _Pairer:
 
 
 def looks_like_labels(file: LabelFile, error: ModsedError, has_namesake: bool) -> bool:
+    """Whether a file that failed to read seems meant as labels, so that its error must be shown."""
     if isinstance(error, KnownOtherFile) or outputs.is_untouched(file.path):
         return False
     if has_namesake or (is_only_called_labels(file.path) and not isinstance(error, NotLabels)):

@@ -23,10 +23,10 @@ def label_files(paths: Iterable[Path]) -> list[Path]:
 
 
 def read_labels(path: Path, columns: Columns = NO_COLUMNS, soft: bool | None = False) -> list[Annotation]:
-    """One file by itself, before events are joined. If it names no recordings, its one listing has no name.
+    """Returns one file's annotations, before events are joined. If it names no recordings, there is one with no name.
 
-    Values are required if `soft`, and read where there are any if it is None. Otherwise they are passed over:
-    a corrected detection's confidence is no part of its label.
+    Values are required if `soft`, and read where there are any if it is None. Otherwise they are skipped, because
+    a corrected detection's confidence is not part of its label.
     """
     reading = ReadOptions(columns, soft)
     annotations = read_file(LabelFile(path, reading))
@@ -52,14 +52,19 @@ def read_file(file: LabelFile) -> list[Annotation]:
         )
     labelled = {"label", "given label"} & table.columns.keys()
     timed = sum(any(map(is_time, table.filled(at))) for at in range(len(table.header))) > 1
-    raise (ModsedError if labelled and timed and not set(table.keys) & {"count", "events"} else NotLabels)(
+    has_counts = set(table.keys) & {"count", "events"}
+    error_type = ModsedError if labelled and timed and not has_counts else NotLabels
+    raise error_type(
         f"{file.path}: expected the columns filename, onset, offset and event_label; found {some(table.header, 20)}. "
         f"Name them with {column_options('onset', 'offset')}, {option('file_column')} and {option('label_column')}."
     )
 
 
 def _read_workbook(file: LabelFile) -> list[Annotation]:
-    """Sheets of notes are passed over. Of several sheets that name no recordings, each is for that of its title."""
+    """Returns the annotations in a workbook, skipping sheets that hold no labels.
+
+    If several sheets hold labels, one that names no recordings is for the recording that its title names.
+    """
     sheets, found = read_sheets(file.path), {}
     for title, rows in sheets.items():
         with suppress(NotLabels):
@@ -82,7 +87,7 @@ def _table(path: Path, aliases: Aliases) -> LabelTable:
 
 
 def read_names(path: Path) -> dict[str, str]:
-    """The recordings in a list, each with its place there."""
+    """Returns the recording names in a list file, each with the place where it stands."""
     table = _table(path, {"file": FILE})
     width = max((len(row.cells) for row in table.rows), default=0)
     named = [at for at in range(width) if any(map(has_audio_ending, table.filled(at)))]

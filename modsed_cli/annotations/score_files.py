@@ -1,4 +1,4 @@
-"""DCASE score files: for each clip, a TSV of onset, offset and a column for each class."""
+"""Reads and writes DCASE score files: for each clip, a TSV of onset, offset and a column for each class."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
@@ -20,7 +20,7 @@ class ScoreFile(NamedTuple):
 
 
 def score_text(classes: Sequence[str], edges: np.ndarray, blocks: Iterable[np.ndarray]) -> Iterator[str]:
-    """Nine digits keep every float32."""
+    """Yields a score file's text, block by block. Scores get nine digits, which keep every float32 exact."""
     yield tsv_text([["onset", "offset", *classes]])
     line, start = "\t".join(["%.6f"] * 2 + ["%.9g"] * len(classes)) + "\n", 0
     for block in blocks:
@@ -29,8 +29,8 @@ def score_text(classes: Sequence[str], edges: np.ndarray, blocks: Iterable[np.nd
         start += len(block)
 
 
-def _as_programs_write_it(path: Path) -> tuple[list[str], np.ndarray] | None:
-    """The quick way, for a clean file."""
+def _read_clean(path: Path) -> tuple[list[str], np.ndarray] | None:
+    """Returns the classes and rows of a clean TSV file quickly, or None for any other file."""
     first, *lines = read_limited(path).strip().split("\n")
     header = [clean(cell) for cell in first.split("\t")]
     if header[:2] != ["onset", "offset"] or not lines or '"' in first:
@@ -43,17 +43,17 @@ def _as_programs_write_it(path: Path) -> tuple[list[str], np.ndarray] | None:
 
 
 def _is_a_score(text: str) -> bool:
-    """NaN is a faulty one, which must be named."""
+    """Whether a cell holds a score. NaN and infinity count, so that they are reported as errors."""
     return to_number(text) is not None or text.lower().lstrip("-") in ("nan", "inf")
 
 
-def _as_people_save_it(path: Path) -> tuple[list[str], np.ndarray]:
+def _read_tolerantly(path: Path) -> tuple[list[str], np.ndarray]:
     table = read_table(path, {"onset": ("onset",), "offset": ("offset",)})
     times = list(table.columns.values())
     if len(times) < 2 or not table.rows or not all(unit_of(table.header[at]) for at in times):
         raise ModsedError(f"{path}: expected onset and offset in seconds, a column for each class, and rows below.")
     named = [column for column, name in enumerate(table.header) if name and column not in times]
-    # A column with no number in it, such as notes, is no class.
+    # A column with no number in it, such as notes, is not a class.
     named = [column for column in named if any(map(_is_a_score, table.filled(column)))]
     table.require_plain_numbers(*times)
     values = [
@@ -65,7 +65,7 @@ def _as_people_save_it(path: Path) -> tuple[list[str], np.ndarray]:
 
 
 def read_score_file(path: Path) -> ScoreFile:
-    classes, values = _as_programs_write_it(path) or _as_people_save_it(path)
+    classes, values = _read_clean(path) or _read_tolerantly(path)
     if not 0 < len(set(classes)) == len(classes) <= limits.CLASSES:
         raise ModsedError(f"{path}: expected 1 to {limits.CLASSES} class columns, each named once.")
     values = values[np.argsort(values[:, 0], kind="stable")]

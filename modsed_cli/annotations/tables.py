@@ -37,13 +37,19 @@ WORKBOOK_ENDINGS = (".xlsx", ".xlsm")
 
 
 def _swallows_rows(cell: str, delimiter: str) -> bool:
-    """A note may run over several lines. Lines that are events mean that a quotation mark was left open."""
+    """Whether a quoted cell holds lines that look like events, which means that its quotation mark was left open.
+
+    A note may run over several lines, so line breaks alone do not show this.
+    """
     lines = [line.split(delimiter) for line in cell.split("\n")[1:]]
     return any(len(cells) > 2 and first_times(cells) is not None for cells in lines)
 
 
 def _tab_rows(text: str) -> Iterator[list[str]]:
-    """Audacity and Raven never quote, so a stray quotation mark is text; other programs quote whole cells."""
+    """Yields the rows of tab-separated text.
+
+    Audacity and Raven never quote, so a stray quotation mark is text. Other programs quote whole cells.
+    """
     if '"' not in text:
         yield from (line.split("\t") for line in text.split("\n"))
         return
@@ -78,7 +84,7 @@ def trimmed(where: str, raw: list[str]) -> Row:
 
 
 def split_rows(path: Path, text: str, delimiter: str) -> Iterator[Row]:
-    """Without empty rows, and without empty cells at a row's end."""
+    """Yields the rows of a text table, without empty rows and without empty cells at a row's end."""
     line, name = 1, str(path)
     try:
         for raw in _split(text, delimiter):
@@ -105,10 +111,11 @@ class LabelTable:
         return [heading_key(heading) for heading in self.header]
 
     def column(self, *keys: str) -> int | None:
-        """That of the first of these headings that the table has."""
+        """Returns the column of the first of these headings that the table has, or None."""
         return next((self.keys.index(key) for key in keys if key in self.keys), None)
 
     def filled(self, column: int | None) -> list[str]:
+        """Returns the cells of a column that are not empty."""
         return [text for row in self.rows if (text := row.text(column))]
 
     def data_rows(self, last_is_list: bool = False) -> Iterator[Row]:
@@ -119,15 +126,18 @@ class LabelTable:
             yield row
 
     def require_plain_numbers(self, *columns: int | None) -> None:
-        """1,200 is 1.2 among decimal commas. Among decimal points or whole numbers it may be 1200."""
+        """Raises an error if a comma or a point in these columns could be a thousands separator.
+
+        1,200 is 1.2 among decimal commas. Among decimal points or whole numbers it may be 1200.
+        """
         cells = [(row, text) for row in self.rows for column in columns if (text := row.text(column))]
-        for mark, other in (",.", ".,"):
-            marked = [(row, text) for row, text in cells if mark in text and other not in text]
-            if marked and all(_THOUSANDS.fullmatch(text) for _, text in marked):
-                row, text = marked[0]
-                if any(other in rest or (mark == "," and rest.isdigit() and rest != "0") for _, rest in cells):
+        for separator, other in (",.", ".,"):
+            separated = [(row, text) for row, text in cells if separator in text and other not in text]
+            if separated and all(_THOUSANDS.fullmatch(text) for _, text in separated):
+                row, text = separated[0]
+                if any(other in rest or (separator == "," and rest.isdigit() and rest != "0") for _, rest in cells):
                     raise ModsedError(
-                        f"{row.where}: is the '{mark}' in {text} a decimal mark or a thousands separator? "
+                        f"{row.where}: is the '{separator}' in {text} a decimal mark or a thousands separator? "
                         "Write the numbers with a decimal point, and without thousands separators."
                     )
 
@@ -145,7 +155,10 @@ def read_limited(path: Path) -> str:
 
 
 def _header(rows: list[Row], aliases: Aliases, least: int = 1) -> tuple[int, int]:
-    """How many known headings the best early row has, and its place. One is enough only above all numbers."""
+    """Returns how many known headings the likeliest header row has, and that row's index.
+
+    A single known heading is enough only in a row that has no times and comes before all events.
+    """
     best, place, events_began = 0, 0, False
     for index, row in enumerate(rows[:HEADER_WITHIN]):
         known = len(set(named_columns(row.cells, aliases).values()))
@@ -165,7 +178,7 @@ def _without_totals(rows: list[Row]) -> list[Row]:
 
 
 def _is_units(row: Row, times: list[int]) -> bool:
-    """A row of units may stand under the header. In a list of names, 's' is a name."""
+    """Whether a row gives the units of the header above it. In a list of names, a lone 's' is a name."""
     units = all(word in UNITS for cell in row.cells for word in words(cell))
     return units and len(row.cells) > 1 and (any(map(row.text, times)) or not row.cells[0])
 
@@ -178,7 +191,7 @@ def table_of(rows: list[Row], aliases: Aliases, delimiter: str = "") -> LabelTab
     header = rows[place].cells
     columns = named_columns(header, aliases)
     times = [columns[meaning] for meaning in ("onset", "offset") if meaning in columns]
-    # Titles are passed over, but sorting can put rows above their header, and joining files repeats it.
+    # Titles are skipped. However, sorting can put events above their header, and joining files repeats the header.
     above = [row for row in rows[:place] if len(times) > 1 and all(is_time(row.text(at)) for at in times)]
     below = [row for row in rows[place:] if row.cells != header]
     if below and _is_units(below[0], times):
@@ -188,15 +201,20 @@ def table_of(rows: list[Row], aliases: Aliases, delimiter: str = "") -> LabelTab
 
 
 def read_table(path: Path, aliases: Aliases, spaces: bool = True) -> LabelTable:
-    """The delimiter is the one that gives the most known headings, or else times."""
+    """Reads a text table. Its delimiter is the one that gives the most known headings or, failing that, times."""
     text = read_limited(path)
     head = "\n".join(text[: 2**16].split("\n")[: 2 * HEADER_WITHIN]).replace('"', "")
     starts = {each: list(islice(split_rows(path, head, each), HEADER_WITHIN)) for each in DELIMITERS}
     known = {each: _header(rows, aliases)[0] for each, rows in starts.items()}
     timed = [each for each, rows in starts.items() if any(first_times(row.cells) is not None for row in rows)]
-    if timed[:1] == ["\t"]:  # commas in a track's label do not make a header of it
+    if timed[:1] == ["\t"]:  # a track's label with commas in it must not be taken for a header
         known |= {each: _header([row for row in starts[each] if "\t" not in row.text(0)], aliases)[0] for each in ";,"}
-    delimiter = max(DELIMITERS[:-1], key=lambda each: (known[each] * (known[each] > 1), each in timed, known[each]))
+
+    def rank(candidate: str) -> tuple[int, bool, int]:
+        headings = known[candidate]
+        return headings if headings > 1 else 0, candidate in timed, headings
+
+    delimiter = max(DELIMITERS[:-1], key=rank)
     if known[delimiter] < 2 and not timed:  # one column, which a spreadsheet may end with a delimiter
         lines = head.strip().split("\n")[:-1] or [head.strip()]
         delimiter = next((each for each in ";," if all(line.strip()[-1:] in each for line in lines)), delimiter)
@@ -209,11 +227,13 @@ def _text(value: object) -> str:
     if isinstance(value, datetime.timedelta):
         minutes, seconds = divmod(value.total_seconds(), 60)
         return f"{minutes:.0f}:{seconds:09.6f}"
-    return "" if value is None else f"{value:.15g}" if isinstance(value, float) else str(value)
+    if value is None:
+        return ""
+    return f"{value:.15g}" if isinstance(value, float) else str(value)
 
 
 def read_sheets(path: Path) -> dict[str, list[Row]]:
-    """The visible sheets that are not empty, by name."""
+    """Returns the rows of each visible sheet that is not empty, by the sheet's title."""
     import openpyxl
 
     require_small(path)

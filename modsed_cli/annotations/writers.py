@@ -26,7 +26,10 @@ class AnnotatedRecording(NamedTuple):
     start: datetime | None = None
 
     def clock_time(self, seconds: float = 0) -> str:
-        """In ISO 8601, or empty. Seconds are added in UTC, since a zone's clocks may change meanwhile."""
+        """Returns the clock time `seconds` into the recording in ISO 8601, or '' if its start is unknown.
+
+        The seconds are added in UTC, since a zone's clocks may change during the recording.
+        """
         if not self.start:
             return ""
         zone, elapsed = self.start.tzinfo, timedelta(seconds=round(seconds, 3))
@@ -65,7 +68,7 @@ def csv_text(rows: Iterable[Sequence[object]]) -> str:
 
 
 def tsv_text(rows: Iterable[Sequence[object]], quoting: bool = True) -> str:
-    """A cell with a tab or a line break is quoted. Without `quoting`, signs take their place."""
+    """Returns rows as TSV. Tabs and line breaks in a cell are quoted or, without `quoting`, replaced by symbols."""
 
     def cell(text: str) -> str:
         text = text.replace("\r", "\r".translate(AS_SIGNS)) if quoting else text.translate(AS_SIGNS)
@@ -77,8 +80,8 @@ def tsv_text(rows: Iterable[Sequence[object]], quoting: bool = True) -> str:
 class Writer:
     """Makes one file's text piece by piece: its header, each recording in turn, and its footer."""
 
-    ENDING: ClassVar[str]  # of a file that is named after its recording
-    ONE_RECORDING: ClassVar[bool] = False  # whether a file can hold only one
+    ENDING: ClassVar[str]  # the ending of a file that is named after its recording
+    ONE_RECORDING: ClassVar[bool] = False  # whether a file can hold only one recording
 
     def __init__(self, layout: TableLayout) -> None:
         self.layout = layout
@@ -97,7 +100,7 @@ class Writer:
 
 
 class TsvWriter(Writer):
-    """DCASE's table. A recording with no events has one row with its name."""
+    """Writes DCASE's table. A recording with no events has one row with its name."""
 
     ENDING = ".tsv"
 
@@ -147,7 +150,10 @@ class AudacityWriter(Writer):
 
 
 class RavenWriter(Writer):
-    """A selection table. Raven opens several recordings as a sequence, in which times run on from one to the next."""
+    """Writes a Raven selection table.
+
+    Raven opens several recordings as a sequence, in which times run on from one to the next.
+    """
 
     ENDING = ".Table.1.selections.txt"
 

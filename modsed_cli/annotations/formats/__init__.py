@@ -9,12 +9,12 @@ from modsed_cli.core.registry import Registry
 
 
 class LabelFormat(NamedTuple):
-    """How to tell and read one kind of label file."""
+    """How to recognise and read one kind of label file."""
 
     recognises: Callable[[LabelFile], bool]
     read: Callable[[LabelFile], list[Annotation]]
-    endings: tuple[str, ...] = ()  # in lower case: what its files' names end in, for finding them in a folder
-    order: int = 0  # the lowest that recognises a file reads it, so particular formats come before general ones
+    endings: tuple[str, ...] = ()  # the lower-case endings by which its files are found in a folder
+    order: int = 0  # formats are tried from the lowest up, so specific ones must come before general ones
 
 
 LABEL_FORMATS: Registry[LabelFormat] = Registry("label format", __name__)

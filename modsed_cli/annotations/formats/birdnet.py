@@ -1,10 +1,10 @@
-"""BirdNET's results, in any of its layouts. Each row is a window of a few seconds in which a species was found."""
+"""Reads BirdNET's results in any layout. Each row is a window of a few seconds in which a species was found."""
 
 from modsed_cli.annotations.events import Annotation, merged
 from modsed_cli.annotations.formats import LABEL_FORMATS, LabelFormat, event_table, kaleidoscope, raven, track
 from modsed_cli.annotations.label_file import KnownOtherFile, LabelFile
 
-NO_CALL = "nocall"  # the one row that stands for a recording with no detections
+NO_CALL = "nocall"  # the label of the single row for a recording with no detections
 
 
 def _is_settings(file: LabelFile) -> bool:
@@ -28,8 +28,9 @@ def read(file: LabelFile) -> list[Annotation]:
         annotations = next(each.read(file) for each in (kaleidoscope, event_table, track) if each.recognises(file))
     for annotation in annotations:
         annotation.events = [event for event in annotation.events if event.label.casefold() != NO_CALL]
+        # Windows have at most two lengths, because only the last may be shorter.
         if not annotation.soft and len({round(event.offset - event.onset, 3) for event in annotation.events}) <= 2:
-            windows, annotation.events = annotation.events, merged(annotation.events)  # the last may be shorter
+            windows, annotation.events = annotation.events, merged(annotation.events)
             annotation.merges = len(windows) - len(annotation.events)
     return annotations
 

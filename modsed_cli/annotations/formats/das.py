@@ -1,4 +1,4 @@
-"""DAS's annotations. A name without times is a class that this recording does not have."""
+"""Reads DAS's annotations. A name without times is a class that this recording does not have."""
 
 from modsed_cli.annotations.columns import find_columns
 from modsed_cli.annotations.events import Annotation

@@ -1,4 +1,4 @@
-"""A header, and a row for each event: DCASE's strong labels, and tables that people make themselves."""
+"""Reads tables with a header and a row for each event: DCASE's strong labels, and tables that people make."""
 
 from modsed_cli.annotations.cells import is_time
 from modsed_cli.annotations.columns import find_columns, label_column
@@ -10,7 +10,10 @@ from modsed_cli.annotations.tables import WORKBOOK_ENDINGS
 
 
 def recognises(file: LabelFile) -> bool:
-    """A list of recordings may have a start and an end too, but those are dates."""
+    """Whether the table has a column of event times.
+
+    A list of recordings may have a start and an end too, but those are dates.
+    """
     table = file.table
     times = [table.columns[key] for key in ("onset", "offset", "given onset", "given offset") if key in table.columns]
     labelled = not {"label", "given label"}.isdisjoint(table.columns)
@@ -25,7 +28,7 @@ def event_rows(file: LabelFile) -> EventRows:
 
 
 def read(file: LabelFile) -> list[Annotation]:
-    """Beside the labels of events, a column of tags holds those of recordings that have no times."""
+    """Returns the table's annotations. An extra column of tags gives weak labels for recordings without times."""
     rows, timed, weak = event_rows(file), [], []
     tags = rows.columns.get("tags") if file.table.column("eventlabels") != rows.columns["label"] else None
     for row in file.table.data_rows():

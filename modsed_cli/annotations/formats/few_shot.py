@@ -1,4 +1,4 @@
-"""DCASE's few-shot tables: a column for each class, which says POS, NEG or UNK of each stretch."""
+"""Reads DCASE's few-shot tables, in which a column for each class says POS, NEG or UNK for each segment."""
 
 from modsed_cli.annotations.columns import find_columns
 from modsed_cli.annotations.events import IGNORE, Annotation
@@ -15,7 +15,10 @@ def _class_columns(file: LabelFile) -> list[int]:
 
 
 def recognises(file: LabelFile) -> bool:
-    """A usual column of labels, in which UNK may be one class among others, makes it a plain table."""
+    """Whether the table has onsets and a column of POS, NEG or UNK.
+
+    A table with a usual label column is a plain event table, in which UNK may be one class among others.
+    """
     table = file.table
     if "onset" not in table.columns or "label" in table.columns:
         return False
@@ -25,7 +28,10 @@ def recognises(file: LabelFile) -> bool:
 
 
 def read(file: LabelFile) -> list[Annotation]:
-    """A row that is POS for one class is often UNK for all the others, and is still an event."""
+    """Returns annotations with an event for each POS. A row with no POS is ignored time, unless it is all NEG.
+
+    A row that is POS for one class is often UNK for all the others, and is still an event.
+    """
     header, rows = file.table.header, EventRows(file, find_columns(file))
     classes = [file.given["label"]] if "label" in file.given else _class_columns(file)
     for row, name, event in rows.events(file.table.data_rows()):
@@ -33,8 +39,10 @@ def read(file: LabelFile) -> list[Annotation]:
         for at in classes:
             if row.text(at).upper() not in {*ANSWERS, ""}:
                 raise ModsedError(f"{row.where}: '{row.text(at):.40}' under {header[at]} must be POS, NEG or UNK.")
-        heard = [label for label, answer in answers.items() if answer == "POS"]
-        for label in heard or ([] if set(answers.values()) == {"NEG"} else [IGNORE]):
+        labels = [label for label, answer in answers.items() if answer == "POS"]
+        if not labels and set(answers.values()) != {"NEG"}:
+            labels = [IGNORE]
+        for label in labels:
             rows.annotations.add(name, event._replace(label=label))
     return rows.annotations.done()
 

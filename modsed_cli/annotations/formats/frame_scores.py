@@ -1,4 +1,4 @@
-"""DCASE score files. They are named after recordings and have times, and must not pass for labels."""
+"""Recognises DCASE score files, which would pass for labels since they have times and are named after recordings."""
 
 from itertools import pairwise
 

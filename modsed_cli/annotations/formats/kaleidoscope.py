@@ -1,4 +1,4 @@
-"""Kaleidoscope's id.csv and cluster.csv, where OFFSET is the time at which an event starts."""
+"""Reads Kaleidoscope's id.csv and cluster.csv, where OFFSET is the time at which an event starts."""
 
 from modsed_cli.annotations.columns import find_columns, label_column
 from modsed_cli.annotations.events import Annotation
@@ -14,7 +14,10 @@ def recognises(file: LabelFile) -> bool:
 
 
 def read(file: LabelFile) -> list[Annotation]:
-    """A person's identifications come first. Rows that they have not reached are then ignored time."""
+    """Returns annotations from the manual IDs if there are any, and otherwise from the automatic ones.
+
+    Among manual IDs, a row that has none is ignored time.
+    """
     table, columns = file.table, find_columns(file)
     if "onset" not in columns and "offset" in columns:
         columns["onset"] = columns.pop("offset")

@@ -1,4 +1,4 @@
-"""JSON as modsed writes it."""
+"""Reads the JSON that modsed writes."""
 
 import json
 import re
@@ -26,9 +26,8 @@ def _row(where: str, fields: dict[str, object]) -> Row:
 
 def read(file: LabelFile) -> list[Annotation]:
     path, text = file.path, read_limited(file.path)
-    if not re.search(r"""["']?recordings["']?\s*:.*\bevents\b""", text, re.DOTALL) and not TIME_OF_AN_EVENT.search(
-        text
-    ):
+    has_own_keys = re.search(r"""["']?recordings["']?\s*:.*\bevents\b""", text, re.DOTALL)
+    if not has_own_keys and not TIME_OF_AN_EVENT.search(text):
         raise KnownOtherFile(f"{path} is not JSON as `modsed detect --format json` writes it.")
     rows, weak = [], []
     try:

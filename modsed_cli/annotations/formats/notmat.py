@@ -1,4 +1,4 @@
-"""The `.not.mat` files of evsonganaly: onsets and offsets in milliseconds, and a letter for each syllable."""
+"""Reads evsonganaly's `.not.mat` files: onsets and offsets in milliseconds, and a letter for each syllable."""
 
 import math
 

@@ -1,4 +1,4 @@
-"""Raven's selection tables. Over a sequence of files, their begin and end times run on from file to file."""
+"""Reads Raven's selection tables. Over a sequence of files, their begin and end times run on from file to file."""
 
 import re
 from collections.abc import Iterator
@@ -28,7 +28,7 @@ def recognises(file: LabelFile) -> bool:
 
 
 def read(file: LabelFile, crossing: bool = True) -> list[Annotation]:
-    """With `crossing`, a selection may go on into the next files."""
+    """Returns the annotations in a selection table. With `crossing`, a selection may run on into the next files."""
     table, rows = file.table, event_rows(file)
     number, within, end = table.column("selection"), table.column("fileoffset"), table.column("endpath", "endfile")
     if within is not None and within == rows.columns["onset"]:
@@ -58,7 +58,10 @@ def read(file: LabelFile, crossing: bool = True) -> list[Annotation]:
 
 
 def _require_one_recording(file: LabelFile, found: list[RavenSelection]) -> None:
-    """Without File Offset, times are a recording's own only if it was opened first. Raven names the table after it."""
+    """Raises an error unless a table without File Offset is clearly for a single recording.
+
+    Its times are a recording's own only if that was opened first, and Raven names the table after that recording.
+    """
     stems = {split_name(name)[0][-1] for each in found for name in (each.name, each.end_name) if name}
     several = len({each.name for each in found}) > 1 or len(stems) > 1
     own = all(re.search(rf"(?<![^\W_]){re.escape(stem)}(?![^\W_])", file.path.stem) for stem in stems)
@@ -71,7 +74,7 @@ def _require_one_recording(file: LabelFile, found: list[RavenSelection]) -> None
 
 
 def _starts(file: LabelFile, found: list[RavenSelection]) -> dict[str, float]:
-    """Where in the sequence each recording starts. Nothing for tables that were joined, whose times start anew."""
+    """Returns where each recording starts in the sequence, or nothing for joined tables, whose times start anew."""
     starts: dict[str, float] = {}
     for each in found:
         if abs(starts.setdefault(each.name, each.file_start) - each.file_start) > ROUNDING:
@@ -80,7 +83,7 @@ def _starts(file: LabelFile, found: list[RavenSelection]) -> dict[str, float]:
 
 
 def _end_name(selection: RavenSelection, starts: dict[str, float]) -> str:
-    """The recording that a selection ends in, named as the table names those that selections begin in."""
+    """Returns the recording that a selection ends in, named as the table names those that selections begin in."""
     last = split_name(selection.end_name)[0]
     if not selection.end_name or split_name(selection.name)[0][-len(last) :] == last:
         return selection.name
@@ -90,6 +93,7 @@ def _end_name(selection: RavenSelection, starts: dict[str, float]) -> str:
 
 
 def _pieces(file: LabelFile, selection: RavenSelection, starts: dict[str, float]) -> Iterator[tuple[str, Event]]:
+    """Yields the part of a selection that lies in each recording, in that recording's own time."""
     name, event, start, _ = selection
     crossed = [(at, other) for other, at in starts.items() if event.onset < at < event.offset - ROUNDING]
     parts = [(start, name), *sorted(part for part in crossed if part[1] != name)]
@@ -101,8 +105,10 @@ def _pieces(file: LabelFile, selection: RavenSelection, starts: dict[str, float]
                 f"{event.where}: the selection runs from {name} into {last}, and it is not known where that starts. "
                 "Put the recordings beside the table, or make a selection in each of them."
             )
-        parts += [(parts[-1][0] + length, last)] if rest > ROUNDING else []
-    for (at, part), stop in zip(parts, [*(at for at, _ in parts[1:]), event.offset], strict=True):
+        if rest > ROUNDING:
+            parts.append((parts[-1][0] + length, last))
+    stops = [*(at for at, _ in parts[1:]), event.offset]
+    for (at, part), stop in zip(parts, stops, strict=True):
         yield part, event._replace(onset=round(max(event.onset, at) - at, 9), offset=round(stop - at, 9))
 
 

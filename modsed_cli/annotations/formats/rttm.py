@@ -1,4 +1,4 @@
-"""RTTM, as used for who spoke when: type, file, channel, onset, duration, word, subtype, speaker."""
+"""Reads RTTM, the format for who spoke when: type, file, channel, onset, duration, word, subtype, speaker."""
 
 from modsed_cli.annotations.events import IGNORE, Annotation, Event
 from modsed_cli.annotations.formats import LABEL_FORMATS, LabelFormat

@@ -1,4 +1,4 @@
-"""A row for each recording, with tags but no times: DCASE's weak labels, and lists of names."""
+"""Reads tables with a row for each recording and no times: DCASE's weak labels, and lists of names."""
 
 import re
 from collections.abc import Iterable
@@ -21,7 +21,7 @@ def recognises(file: LabelFile) -> bool:
 
 
 def tagged(name: str, where: str, cells: Iterable[str]) -> list[Annotation]:
-    """Nothing for a recording that is to be ignored."""
+    """Returns a list of one annotation with these tags, or an empty list if a tag is `_ignore`."""
     tags = [clean(tag) for cell in cells for tag in re.split("[,;]", cell) if tag.strip()]
     if IGNORE in map(reserved, tags):
         return []
@@ -29,7 +29,7 @@ def tagged(name: str, where: str, cells: Iterable[str]) -> list[Annotation]:
 
 
 def _time_columns(table: LabelTable, free: list[int], labelled: bool) -> list[int]:
-    """Those that may hold times under headings that are not known."""
+    """Returns the columns that may hold event times under headings that are not known."""
     numbers = [
         at
         for at in free

@@ -1,4 +1,4 @@
-"""Praat's TextGrids, long and short."""
+"""Reads Praat's TextGrids, in the long and the short text format."""
 
 import codecs
 
@@ -39,7 +39,7 @@ def _tiers(file: LabelFile) -> list[tuple[str, list[Event]]]:
 
 
 def read(file: LabelFile) -> list[Annotation]:
-    """The label column is a tier, or several with commas between them."""
+    """Returns the annotation in a TextGrid. The label column option names a tier, or several separated by commas."""
     tiers, annotations = _tiers(file), AnnotationBuilder(file)
     names, asked = [name for name, _ in tiers], file.reading.columns.given().get("label", "")
     wanted = {asked.casefold(), *map(str.strip, asked.casefold().split(","))} if asked else set()

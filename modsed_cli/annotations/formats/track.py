@@ -1,4 +1,4 @@
-"""Rows of [file,] onset, offset, label[, value] with no header: Audacity's tracks, `.lab` and `.ann` files."""
+"""Reads rows of [file,] onset, offset, label[, value] with no header: Audacity's tracks, `.lab` and `.ann` files."""
 
 import re
 from collections import defaultdict
@@ -45,7 +45,7 @@ def _columns(file: LabelFile, rows: list[Row]) -> dict[str, int]:
 
 
 def _is_title(row: Row, columns: dict[str, int], spaces: bool) -> bool:
-    """Anything that could be an event with a fault, or a recording with no events, is not."""
+    """Whether a row is a title or a comment. One that could be a faulty event, or a recording's name, is not."""
     first = row.cells[0]
     if first.startswith(("#", "sep=")) and not has_audio_ending(first) and (spaces or not is_time(row.text(1))):
         return True
@@ -72,7 +72,10 @@ def _require_labels(file: LabelFile, rows: list[Row], columns: dict[str, int]) -
 
 
 def _require_offsets(file: LabelFile, events: list[tuple[str, Event]]) -> None:
-    """Only Audacity's tabs, and `.lab` and `.ann`, promise an offset. Elsewhere it may be a duration."""
+    """Raises an error if the second times look like durations rather than offsets.
+
+    Only Audacity's tab-separated tracks, `.lab` and `.ann` are known to give offsets.
+    """
     settle = (
         f"Say which with {column_options('offset')} or {option('duration_column')}, followed by the column's number."
     )
@@ -127,9 +130,10 @@ def read(file: LabelFile) -> list[Annotation]:
 
 
 def _label_joined(row: Row, at: int) -> Row:
-    """Where spaces separate the fields, a label may still have several words. A last fraction is its value."""
+    """Returns a space-separated row with its label's words joined. A fraction at the end stays apart, as the value."""
     last = row.cells[-1]
-    end = len(row.cells) - (len(row.cells) > at + 1 and is_time(last) and not last.isdigit())
+    has_value = len(row.cells) > at + 1 and is_time(last) and not last.isdigit()
+    end = len(row.cells) - 1 if has_value else len(row.cells)
     return Row(row.where, [*row.cells[:at], " ".join(row.cells[at:end]), *row.cells[max(end, at) :]])
 
 
