@@ -1,1 +1,1 @@
-"""From a checkpoint and audio to frame scores and events."""
+"""Runs trained detectors on audio to get frame scores and events, and exports them to ONNX."""

@@ -1,4 +1,4 @@
-"""Thresholds at which a wanted share of the detections were right on validation."""
+"""Chooses the thresholds that reached a wanted precision on the validation split."""
 
 import numpy as np
 
@@ -8,12 +8,15 @@ from modsed_cli.core.errors import ModsedError, some
 from modsed_cli.core.logs import log
 from modsed_cli.inference.run import Run
 
-FEWEST_DETECTIONS = 5  # fewer above a threshold show nothing about its precision
-FEWEST_TO_JUDGE = 10  # a class with fewer at any threshold cannot be said to fall short
+FEWEST_DETECTIONS = 5  # a threshold's precision cannot be estimated from fewer
+FEWEST_TO_ASSESS = 10  # a class with fewer detections at every threshold may use the threshold of all classes pooled
 
 
 def threshold_for(tally: Tally, precision: float, usual: float) -> float | None:
-    """Of those that are precise enough: the most events, then the fewest false alarms, then the nearest to `usual`."""
+    """Return the best threshold that reaches `precision`, or None if none does.
+
+    The best finds the most events. Ties go to the fewest false alarms, and then to the nearest to `usual`.
+    """
     enough = [
         (-right, detected, abs(threshold - usual), threshold)
         for threshold, right, detected in zip(TALLIED.tolist(), tally.right, tally.detected, strict=True)
@@ -23,7 +26,7 @@ def threshold_for(tally: Tally, precision: float, usual: float) -> float | None:
 
 
 def thresholds_for(run: Run, method: Method, precision: float, labels: list[str]) -> dict[str, float]:
-    """A class that cannot reach the precision is left out, and a note says so."""
+    """Return each class's threshold for `precision`. A class that cannot reach it is left out, with a warning."""
     usual = dict(zip(run.classes, run.post_processor(method).thresholds(run.decoding), strict=True))
     tallies = {label: each.tallies for label, each in zip(run.classes, run.decoding.classes, strict=True)}
     if not (measured := sorted(set().union(*tallies.values()))):
@@ -39,7 +42,7 @@ def thresholds_for(run: Run, method: Method, precision: float, labels: list[str]
     for label in labels:
         if label in own and (threshold := threshold_for(own[label], precision, usual[label])):
             chosen[label] = threshold
-        elif common and (label not in own or max(own[label].detected) < FEWEST_TO_JUDGE):
+        elif common and (label not in own or max(own[label].detected) < FEWEST_TO_ASSESS):
             chosen[label] = common
             borrowed.append(label)
     if short := [label for label in labels if label not in chosen]:

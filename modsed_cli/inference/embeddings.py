@@ -24,13 +24,15 @@ from modsed_cli.runtime.devices import true_float32
 from modsed_cli.runtime.runtime import Runtime
 
 PIECE_SECONDS = 10
-LEVEL = 0.1  # every piece is brought to this RMS, so that gain does not matter
-LARGEST = 6e4  # what float16 holds
+LEVEL = 0.1  # every piece is scaled to this RMS, so that gain does not matter
+LARGEST = 6e4  # keeps embeddings within the range of float16
 AST_SECONDS = 10
 WHISPER_SECONDS, WHISPER_FRAME_RATE, WHISPER_POOL = 30, 50, 4
 
 
 class Embedder(nn.Module):
+    """Extracts the states of a pretrained model's layers, each averaged over the time of one row."""
+
     def __init__(self, model: AudioModel, embedding: Embedding, runtime: Runtime) -> None:
         super().__init__()
         self.model, self.embedding = model.eval().to(runtime.device), embedding
@@ -40,7 +42,7 @@ class Embedder(nn.Module):
         self.piece_rows = min(PIECE_SECONDS * RATE, model.most_steps * model.hop) // self.row_samples
 
     def forward(self, piece: Tensor) -> Tensor:
-        """From [row, sample] to [row, layer and width]."""
+        """Map a piece of audio, [row, sample], to its embeddings, [row, layer * width of a layer]."""
         wave = piece.flatten() - piece.mean()
         states = self.model(wave * (LEVEL / (wave.square().mean() + 1e-20).sqrt()), self.embedding.layers - 1)
         rows = [
@@ -57,6 +59,8 @@ class Embedder(nn.Module):
 
 
 class LastLayerEmbedder:
+    """Extracts only the last layer's output of an AST or a Whisper model."""
+
     def __init__(self, source: ModelSource, device: torch.device) -> None:
         if (kind := family_of(source)) not in ("whisper", "ast"):
             raise ModsedError(f'embedding_layers = "last" takes an AST or a Whisper model; {source.name} is neither.')
@@ -79,14 +83,14 @@ class LastLayerEmbedder:
 
     @classmethod
     def of(cls, embedding: Embedding, device: torch.device) -> "LastLayerEmbedder":
-        """The one that a run was trained with."""
+        """Load the model that a run was trained with, and check that its weights are unchanged."""
         embedder = cls(find(embedding.source, embedding.revision if embedding.weights else ""), device)
         if embedding.weights:
             same = embedder.embedding.weights == embedding.weights
-        else:  # checkpoint version 1 kept a digest in `revision`, which depends on the order of the weights
+        else:  # a version 1 checkpoint has a digest in `revision`, which depends on the order of the weights
             weights = embedder.model.state_dict().values()
             same = digest([short_hash(weight.cpu().numpy().tobytes()) for weight in weights]) == embedding.revision
-            if not same and embedding.kind == "ast":  # whose order differs between versions of transformers
+            if not same and embedding.kind == "ast":  # AST's order differs between versions of transformers
                 log.warning(f"Cannot confirm that {embedding.source} still has the weights that this run knew.")
                 same = True
         if not same:
@@ -97,14 +101,15 @@ class LastLayerEmbedder:
         whisper = self.embedding.kind == "whisper"
         for index, piece in enumerate(pieces(sound.blocks(RATE), RATE * (WHISPER_SECONDS if whisper else AST_SECONDS))):
             if not whisper and index and len(piece) < RATE:
-                return  # the previous embedding stands for a last scrap
+                return  # the previous embedding also covers a remainder of under 1 s
             padded = np.pad(piece, (0, max(RATE // 10 - len(piece), 0)))
             (inputs,) = self.preprocess(padded, sampling_rate=RATE, return_tensors="pt").values()
             with torch.inference_mode(), true_float32(self.model.device):
                 output = self.model(inputs.to(self.model.device))
             if whisper:
                 pooled = output.last_hidden_state[0].unflatten(0, (-1, WHISPER_POOL)).mean(1)
-                yield pooled[: -(-len(piece) * WHISPER_FRAME_RATE // (RATE * WHISPER_POOL))].cpu().numpy()
+                row_count = -(-len(piece) * WHISPER_FRAME_RATE // (RATE * WHISPER_POOL))  # rounded up
+                yield pooled[:row_count].cpu().numpy()
             else:
                 yield output.pooler_output.cpu().numpy()
 
@@ -121,6 +126,7 @@ def extractor_for(source: Features | Embedding, runtime: Runtime) -> Extractor:
 def rows_of(
     sound: Sound, source: Features | Embedding, runtime: Runtime, cached: FeatureStore | None
 ) -> Iterator[np.ndarray]:
+    """Return blocks of the sound's log-mels or embeddings, from the `cached` store if it has them."""
     if cached and isinstance(sound.source, Path) and (entry := cached.find(sound.source)) and entry.rows:
         return (cached.read(entry, start, start + 1024) for start in range(0, entry.rows, 1024))
     return extractor_for(source, runtime).rows(sound)

@@ -1,4 +1,4 @@
-"""A run as one ONNX graph, from waveform to frame scores, with its decoding in the metadata."""
+"""Exports a run as one ONNX graph, from waveform to frame scores, with its decoding in the metadata."""
 
 import json
 import warnings
@@ -31,7 +31,7 @@ class _Average(nn.Module):
 
 
 def _traced(network: nn.Module, examples: tuple[Tensor, ...], prefix: str) -> Any:
-    """The network as an ONNX model, for any length of its inputs' first axes."""
+    """Return the network as an ONNX model whose inputs may have any length along their first axes."""
     import onnx
 
     with quietened("torch.onnx"), warnings.catch_warnings():
@@ -43,12 +43,12 @@ def _traced(network: nn.Module, examples: tuple[Tensor, ...], prefix: str) -> An
     assert program
     model = onnx.compose.add_prefix(program.model_proto, prefix)
     for node in model.graph.node:
-        del node.metadata_props[:]  # stack traces, with the paths of this installation
+        del node.metadata_props[:]  # they hold stack traces, which reveal this installation's paths
     return model
 
 
 def _splice(graph: Any, inner: Any) -> None:
-    """Puts `inner`'s nodes in the place of the graph's `Network` node."""
+    """Replace the graph's `Network` node with the nodes of `inner`."""
     from onnx.helper import make_node
 
     nodes = list(graph.node)
@@ -63,12 +63,11 @@ def _splice(graph: Any, inner: Any) -> None:
 
 
 def _only_embedding(run: Run) -> Embedding | None:
+    """Return the embedding that the run's members use, if any. Raise an error if they cannot share one graph."""
     architectures = [member.header.architecture for member in run.members]
     found = {architecture.cached_embedding for architecture in architectures if architecture.cached_embedding}
-    if (
-        len({(each.features, each.grid.pool, each.grid.clip_frames, each.sizes.overlap) for each in architectures}) > 1
-        or len(found) > 1
-    ):
+    front_ends = {(each.features, each.grid.pool, each.grid.clip_frames, each.sizes.overlap) for each in architectures}
+    if len(front_ends) > 1 or len(found) > 1:
         raise ModsedError("Runs with different front ends or pretrained models cannot be exported as one graph.")
     if any(not embedding.layers for embedding in found):
         raise ModsedError('A run with embedding_layers = "last" cannot be exported. Train it with "all", the default.')
@@ -91,7 +90,7 @@ def _metadata(run: Run) -> dict[str, str]:
 
 
 def exported(run: Run) -> bytes:
-    """`run` must be on the plain path, on the CPU."""
+    """Return the bytes of the run's ONNX file. `run` must be on the plain path, on the CPU."""
     try:
         import onnx
         import onnxscript  # noqa: F401
@@ -100,19 +99,20 @@ def exported(run: Run) -> bytes:
     grid, classes, embedding = run.grid, len(run.classes), _only_embedding(run)
     inputs, outputs = ["float[samples] waveform"], [f"float[frames, {classes}] scores"]
     body = onnx_graphs.WINDOWS.format(padding="edge" if grid.features.level == "relative" else "constant")
-    examples, constants = (
-        [torch.zeros(2, grid.clip_mel_frames, grid.features.n_mels)],
-        onnx_graphs.constants(grid, classes),
-    )
+    examples = [torch.zeros(2, grid.clip_mel_frames, grid.features.n_mels)]
+    constants = onnx_graphs.constants(grid, classes)
     if embedding:
         embedder, resampled = Embedder(model_of(embedding), embedding, run.runtime), grid.features.sample_rate != RATE
-        inputs += ["float[samples_16k] waveform_16k"] * resampled
+        if resampled:
+            inputs.append("float[samples_16k] waveform_16k")
         body += onnx_graphs.EMBEDDINGS.format(waveform="waveform_16k" if resampled else "waveform")
         examples.append(torch.zeros(2, -(-grid.clip_frames // embedding.stride), embedding.width))
         constants |= onnx_graphs.embedding_constants(grid, embedding, embedder.row_samples, embedder.piece_rows)
-    body += f"window_scores = Network(windows{', embeddings' * bool(embedding)})" + onnx_graphs.SCORES
+    network_inputs = "windows, embeddings" if embedding else "windows"
+    body += f"window_scores = Network({network_inputs})" + onnx_graphs.SCORES
     if run.head.CHANNELS > 1:
-        body, outputs = body + onnx_graphs.ONSETS, [*outputs, f"float[frames, {classes}] onsets"]
+        body += onnx_graphs.ONSETS
+        outputs.append(f"float[frames, {classes}] onsets")
     graph = onnx.parser.parse_graph(f"modsed ({', '.join(inputs)}) => ({', '.join(outputs)}) {{{body}}}")
     networks = [(graph, _traced(_Average(run), tuple(examples), "network/"))]
     if embedding:

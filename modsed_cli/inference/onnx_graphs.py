@@ -1,4 +1,4 @@
-"""What surrounds the networks in an export, in ONNX's own operators, so that it holds for any length.
+"""An export's front end and sliding windows, written in ONNX operators so that they take audio of any length.
 
 It repeats `data.logmel`, `inference.windows` and `Embedder.rows`. A `Network` node stands for one that torch exports.
 """
@@ -77,7 +77,7 @@ ONSETS = """
     onsets = Slice(planes, classes, twice_classes, last_axis)
 """
 
-# Piece by piece, each without padding; then the row under each step of each window.
+# Embeds the audio piece by piece, without padding the pieces, and then picks the row for each step of each window.
 EMBEDDINGS = """
     heard_count = Size({waveform})
     rounded_up = Add(heard_count, row_samples_less_one)
@@ -120,6 +120,7 @@ def _typed(dtype: type, **values: object) -> Constants:
 
 def constants(grid: FrameGrid, classes: int) -> Constants:
     front, length = LogMel(grid.features), grid.features.window_length
+    # The spectrum of a DC offset. It is zero, and so is not subtracted, unless levels are relative.
     leakage = np.fft.rfft(front.window.astype(float)) / front.window.astype(float).sum() * front.relative
     integers = _typed(
         np.int64,
@@ -149,7 +150,7 @@ def constants(grid: FrameGrid, classes: int) -> Constants:
         db_per_neper=20 / np.log(10),
         fade_out=np.pad(1 - fade_in(grid), ((0, grid.stride_frames), (0, 0))),
     )
-    # Runtimes' float32 transforms are too coarse for quiet bands.
+    # The float32 STFT of ONNX runtimes is too imprecise for quiet bands.
     doubles = _typed(np.float64, window=front.window, offset_spectrum=np.stack([leakage.real, leakage.imag], -1))
     return integers | floats | doubles
 

@@ -1,4 +1,4 @@
-"""Trained runs, ready to listen to audio."""
+"""Loads trained runs, and computes their frame scores and events for audio."""
 
 import copy
 from collections import Counter
@@ -33,7 +33,7 @@ from modsed_cli.runtime.runtime import Runtime
 from modsed_cli.storage import workspace
 
 BLOCK_FRAMES = 1024
-CPU_BATCH_VALUES = 2**24  # in the first block's output
+CPU_BATCH_VALUES = 2**24  # the most values in the first convolution block's output for a batch
 MOST_WINDOWS = 32
 Audio = str | Path | np.ndarray
 
@@ -42,11 +42,11 @@ Audio = str | Path | np.ndarray
 class FrameScores:
     classes: tuple[str, ...]
     edges: np.ndarray  # in seconds; frame t spans edges[t] to edges[t + 1]
-    outputs: np.ndarray  # the scores, and beside them whatever else the head gives for each class
+    outputs: np.ndarray  # each class's scores, followed by the head's other output channels
 
     @property
     def values(self) -> np.ndarray:
-        """[frame, class], not smoothed."""
+        """The scores as [frame, class], not smoothed."""
         return self.outputs[:, : len(self.classes)]
 
 
@@ -57,7 +57,7 @@ class Run:
         self.paths, self.runtime = list(paths), runtime
         self.plugins = plugin_files()  # for worker processes, which open the run again
         self.files = [file for path in paths for file in workspace.checkpoints_of(path)]
-        with torch.random.fork_rng([]):  # a network draws random weights before it gets its own
+        with torch.random.fork_rng([]):  # building a network draws random weights, which must not use up the RNG
             self.members = [DetectorCheckpoint.load(file) for file in self.files]
         self.classes = self.members[0].header.architecture.classes
         for file, member in zip(self.files, self.members, strict=True):
@@ -76,14 +76,15 @@ class Run:
         self._agree()
 
     def _agree(self) -> None:
-        """The first member sets the frames and the order of classes."""
+        """Set the frame grid, head and decoding that the members share. The first sets the grid and class order."""
         headers = [member.header for member in self.members]
         self.grid, self.bands = headers[0].architecture.grid, headers[0].bands
-        # Members with different heads have only the simplest one's planes in common, and it decodes them.
+        # Members with different heads share only the simplest head's output channels, so that head decodes them.
         self.head = min((HEADS[header.architecture.head] for header in headers), key=lambda head: head.CHANNELS)
         orders = [[header.architecture.classes.index(label) for label in self.classes] for header in headers]
         self.columns = [
-            [plane * len(order) + column for plane in range(self.head.CHANNELS) for column in order] for order in orders
+            [channel * len(order) + column for channel in range(self.head.CHANNELS) for column in order]
+            for order in orders
         ]
         self.decoding = consensus(
             [
@@ -94,7 +95,7 @@ class Run:
         )
 
     def only(self, keep: Callable[[DetectorCheckpoint], bool]) -> Self | None:
-        """The average of some members, if there are any."""
+        """Return a run that averages only the members that `keep` accepts, or None if it accepts none."""
         part = copy.copy(self)
         part.members = list(filter(keep, self.members))
         if not part.members:
@@ -115,7 +116,7 @@ class Run:
         return self.decoding.detection_method
 
     def scores(self, audio: Audio, rate: int | None = None, *, channel: int | None = None) -> FrameScores:
-        """Takes a path, or an array of [sample] or [sample, channel] with its rate."""
+        """Return the frame scores of a file, or of an array of [sample] or [sample, channel] with its `rate`."""
         sound = _sound(audio, rate, channel)
         values = np.concatenate(list(self.score_blocks(sound)))
         return FrameScores(self.classes, self.grid.edges(len(values), sound.seconds), values)
@@ -123,20 +124,20 @@ class Run:
     def detect(
         self, audio: Audio, rate: int | None = None, *, channel: int | None = None, threshold: float | None = None
     ) -> list[Event]:
-        """The events in order of time. `threshold` replaces the tuned ones."""
+        """Return the detected events in order of time. `threshold` replaces the tuned ones."""
         sound = _sound(audio, rate, channel)
         return self.event_stream(threshold=threshold).decode(self.score_blocks(sound), lambda: sound.seconds)
 
     def smoothed(self, found: FrameScores, method: Method) -> np.ndarray:
-        """[frame, class]: the scores that DCASE's metrics judge."""
+        """Return the post-processed scores, [frame, class], from which DCASE's metrics are computed."""
         return self.post_processor(method).smooth(found.outputs, self.decoding)
 
     def decode(self, found: FrameScores, method: Method | None = None) -> list[Event]:
-        """The events that `detect` gives for these scores."""
+        """Return the events that `detect` gives for these scores."""
         return self.event_stream(method).decode([found.outputs], lambda: float(found.edges[-1]))
 
     def post_processor(self, method: Method | None = None) -> PostProcessor:
-        """Returns this method, by default the one that `detect` uses, if the run's head gives what it reads."""
+        """Return the post-processor of `method`, by default `detect`'s. The head must give the outputs it reads."""
         chosen = post_processor(method or self.detection_method)
         if chosen.CHANNELS > self.head.CHANNELS:
             choices = " or ".join(self.head.METHODS)
@@ -146,17 +147,17 @@ class Run:
     def event_stream(
         self, method: Method | None = None, threshold: float | Sequence[float] | None = None
     ) -> EventStream:
-        """Starts on one recording. `threshold` replaces the tuned ones: one for all classes, or one for each."""
+        """Return a decoder for one recording. `threshold` replaces the tuned ones: one for all classes, or one each."""
         return self.post_processor(method).stream(self.decoding, self.classes, self.grid.rate, threshold)
 
     def with_band(self, event: Event, top_hz: float) -> Event:
-        """Returns the event with its class's frequency range, as far as it is known and lies under `top_hz`."""
+        """Return the event with its class's frequency range, as far as it is known and lies under `top_hz`."""
         low, high = self.bands.get(event.label, (0, 0))
         return event._replace(low_hz=low, high_hz=min(high, top_hz)) if low < min(high, top_hz) else event
 
     @property
     def front_ends(self) -> Counter[Features | Embedding]:
-        """What reads the audio, and how many members each feeds."""
+        """The log-mel settings and embeddings that the members take as input, with how many members use each."""
         architectures = [member.header.architecture for member in self.members]
         return Counter(
             source
@@ -166,7 +167,7 @@ class Run:
         )
 
     def score_blocks(self, sound: Sound) -> Iterator[np.ndarray]:
-        """Blocks of planes. Members run in step, so the audio is decoded once for each front end."""
+        """Yield the members' mean outputs in blocks. They run in step, so audio is decoded once for each front end."""
         architectures = [member.header.architecture for member in self.members]
         inputs = {
             source: _copies(rows_of(sound, source, self.runtime, self.embedding_stores.get(source)), copies)
@@ -186,20 +187,19 @@ class Run:
                 member.network, architecture, mels, embeddings, self._batch(architecture), sound.live
             )
             streams.append(BlockReader(scores))
-        possible, start, least = self._possible_at(sound.rate), 0, 1 if sound.live else BLOCK_FRAMES
+        possible = self._possible_at(sound.rate)
+        start, least = 0, 1 if sound.live else BLOCK_FRAMES
         while len(frames := np.arange(start, min(streams[0].reach(start + least), start + BLOCK_FRAMES))):
             start += len(frames)
             centres = (frames + 0.5) / self.grid.rate
-            yield possible * np.mean(
-                [
-                    stream.take((centres * architecture.grid.rate).astype(int))[:, columns]
-                    for stream, architecture, columns in zip(streams, architectures, self.columns, strict=True)
-                ],
-                axis=0,
-            )
+            member_outputs = [
+                stream.take((centres * architecture.grid.rate).astype(int))[:, columns]
+                for stream, architecture, columns in zip(streams, architectures, self.columns, strict=True)
+            ]
+            yield possible * np.mean(member_outputs, axis=0)
 
     def _possible_at(self, rate: int) -> np.ndarray:
-        """For each column of the planes, whether audio of this sample rate can hold its class."""
+        """Return, for each column of the outputs, whether audio of this sample rate can contain its class."""
         top, beyond = self.grid.features.top_hz, []
         if 0 < rate / 2 < top:
             beyond = out_of_reach(self.bands, rate / 2)
@@ -208,7 +208,7 @@ class Run:
         return np.tile([label not in beyond for label in self.classes], self.head.CHANNELS)
 
     def _batch(self, architecture: Architecture) -> int:
-        """How many windows to score at once."""
+        """Return how many windows to score at once."""
         if self.runtime.plain:
             return 1
         values = architecture.grid.clip_mel_frames * architecture.features.n_mels * architecture.sizes.channels[0]
@@ -216,7 +216,7 @@ class Run:
 
 
 def _copies(blocks: Iterator[np.ndarray], copies: int) -> list[Iterator[np.ndarray]]:
-    return list(tee(blocks, copies)) if copies > 1 else [blocks]  # tee keeps dozens of blocks
+    return list(tee(blocks, copies)) if copies > 1 else [blocks]  # tee would hold dozens of blocks in memory
 
 
 def _sound(audio: Audio, rate: int | None, channel: int | None) -> Sound:

@@ -1,4 +1,4 @@
-"""Which events the user wants: their classes, how sure, how long, and how far apart."""
+"""Selects the events that the user wants by class, threshold and duration, and merges close ones."""
 
 import math
 import unicodedata
@@ -16,7 +16,7 @@ Channel = int | Literal["each"] | None  # from 1; by default the channels are av
 
 
 class Selection(NamedTuple):
-    """Which of a run's events are wanted."""
+    """The options that decide which of a run's events are reported."""
 
     thresholds: list[float]  # for each class; infinite for one that is left out
     method: Method | None = None  # by default the run's own post-processing
@@ -25,7 +25,7 @@ class Selection(NamedTuple):
     min_duration: float = 0  # after merging
 
     def tidied(self, events: Iterable[Event]) -> list[Event]:
-        """Returns a whole recording's events, merged and without the short ones."""
+        """Return a whole recording's events, merged and without the short ones."""
         return EventMerger(self).push(events, lambda label: math.inf)
 
 
@@ -37,7 +37,7 @@ def choose_thresholds(
     precision: float | None,
     common: float | None,
 ) -> list[float]:
-    """Returns each class's threshold: its `own`, one that gives `precision`, the `common` one, or the tuned one."""
+    """Return each class's threshold: its `own`, one that gives `precision`, the `common` one, or the tuned one."""
     thresholds = dict(zip(run.classes, run.post_processor(method).thresholds(run.decoding), strict=True))
     wanted = [_class_named(name, run) for name in classes] or run.classes
     own = {_class_named(name, run): threshold for name, threshold in own.items()}
@@ -62,14 +62,17 @@ def _class_named(name: str, run: Run) -> str:
 
 
 class EventMerger:
-    """Holds an event for as long as a later one could join it. A merged event is as sure as its surest part."""
+    """Merges close events of one class as they stream in, and drops the short ones.
+
+    An event is held back for as long as a later one could join it. A merged event has its parts' highest confidence.
+    """
 
     def __init__(self, selection: Selection) -> None:
         self._gap, self._shortest = selection.merge_gap, selection.min_duration
         self._held: dict[str, list[Event]] = defaultdict(list)
 
     def push(self, events: Iterable[Event], open_from: Callable[[str], float]) -> list[Event]:
-        """`open_from` gives the earliest time at which a class's next event could start."""
+        """Add events and return those that are final. `open_from` gives the earliest onset of a class's next event."""
         final = events if self._gap is None else self._merged(events, open_from, self._gap + TOUCHING)
         return sorted(event for event in final if event.offset - event.onset >= self._shortest - TOUCHING)
 
@@ -82,8 +85,8 @@ class EventMerger:
             for event in sorted(held):
                 if joined and event.onset - joined[-1].offset <= gap:
                     last = joined.pop()
-                    surest = max(last.confidence, event.confidence)
-                    event = last._replace(offset=max(last.offset, event.offset), confidence=surest)
+                    confidence = max(last.confidence, event.confidence)
+                    event = last._replace(offset=max(last.offset, event.offset), confidence=confidence)
                 joined.append(event)
             closed = sum(open_from(label) - event.offset > gap for event in joined)
             final += joined[:closed]

@@ -1,4 +1,4 @@
-"""The one path from features to frame scores: overlapping windows, cross-faded."""
+"""Turns features into frame scores by sliding overlapping windows over them and cross-fading their scores."""
 
 from collections.abc import Iterable, Iterator
 from contextlib import nullcontext
@@ -20,7 +20,7 @@ def fade_in(grid: FrameGrid) -> np.ndarray:
 
 
 def stitch(grid: FrameGrid, windows: Iterable[np.ndarray]) -> Iterator[np.ndarray]:
-    """Joins a recording's windows of scores. The last one comes cut to the recording's end."""
+    """Yield a recording's scores, cross-faded where windows overlap. The last window must end with the recording."""
     tail, fade = None, fade_in(grid)
     for window in windows:
         if tail is not None:
@@ -44,7 +44,10 @@ def stream_scores(
     batch: int,
     live: bool = False,
 ) -> Iterator[np.ndarray]:
-    """Blocks of [frame, class] for a recording of any length, in constant memory. Live sound waits for nothing."""
+    """Return blocks of scores, [frame, class], for a recording of any length, in constant memory.
+
+    Live audio is scored one window at a time, without waiting for a full batch or for other commands.
+    """
     grid, device, batch = architecture.grid, network.front.mean.device, 1 if live else batch
 
     def windows() -> Iterator[np.ndarray]:

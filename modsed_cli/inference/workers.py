@@ -1,4 +1,4 @@
-"""Hears recordings side by side, a process for each core, and gives the results in order."""
+"""Processes recordings in parallel, with a worker process for each core, and gives the results in order."""
 
 import logging
 import multiprocessing
@@ -30,10 +30,11 @@ from modsed_cli.runtime.turns import turn
 
 Job = TypeVar("Job")
 Result = TypeVar("Result")
-TRIAL_SECONDS, WORTHWHILE_SECONDS = 2, 15  # a worker takes some seconds to start, so a small survey does without
-AHEAD = 8  # jobs for each worker, so that one long recording does not leave the others idle
+# Workers take seconds to start, so the first jobs are timed, and workers start only if enough work remains.
+TRIAL_SECONDS, WORTHWHILE_SECONDS = 2, 15
+AHEAD = 8  # jobs queued for each worker, so that one long recording does not leave the others idle
 MOST_WORKERS = 61  # Windows cannot wait for more
-_run: Run  # a worker's own
+_run: Run  # the run that a worker process has loaded
 
 
 def in_order(
@@ -43,14 +44,14 @@ def in_order(
     total: int,
     workers: int | None,
 ) -> Generator[tuple[Job, Result], None, None]:
-    """Yields each job with its result. A job comes with one, if that is known already.
+    """Yield each job with its result, in order. `jobs` pairs each job with its result if that is known, or with None.
 
-    `work` and the jobs must pickle. A program gets workers only if it asks, since each of them imports its script.
+    `work` and the jobs must pickle. A Python caller gets workers only if it asks, since each one imports its script.
     """
     workers = workers or (machine.usable_cores() if caller.is_command_line else 1)
     with turn(run.runtime.device):
         for pair in _in_order(work, run, jobs, total, workers):
-            with turn(run.runtime.device):  # while this waits, the workers run out of jobs
+            with turn(run.runtime.device):  # while this waits for its turn, the workers get no new jobs
                 yield pair
 
 
@@ -83,9 +84,9 @@ def _pooled(
         job, pending = waiting.popleft()
         if not isinstance(pending, Future):
             return job, pending
-        result, notes = pending.result()
-        for note in notes:
-            log.log(note.levelno, note.getMessage())
+        result, records = pending.result()
+        for record in records:
+            log.log(record.levelno, record.getMessage())
         return job, result
 
     try:
@@ -109,7 +110,7 @@ def _pooled(
 
 @contextmanager
 def _interrupts_held() -> Iterator[None]:
-    """A worker that starts meanwhile inherits this, so Ctrl-C cannot break into its imports."""
+    """Block SIGINT. A worker that starts meanwhile inherits the block, so Ctrl-C cannot interrupt its imports."""
     if not hasattr(signal, "pthread_sigmask"):
         yield
         return
@@ -123,6 +124,8 @@ def _interrupts_held() -> Iterator[None]:
 def _start(
     checkpoints: list[Path], plugins: list[Path], runtime: Runtime, lifeline: Connection, is_command_line: bool
 ) -> None:
+    """Initialise a worker process: load the plug-ins and the run, and exit when the parent closes `lifeline`."""
+
     def end_with_the_survey() -> None:
         with suppress(EOFError, OSError):
             lifeline.recv()
@@ -139,7 +142,7 @@ def _start(
 
 
 def _work(work: Callable[[Run, Job], Result], job: Job) -> tuple[Result, list[logging.LogRecord]]:
-    notes: SimpleQueue[logging.LogRecord] = SimpleQueue()
-    log.handlers, log.propagate = [QueueHandler(notes)], False
+    records: SimpleQueue[logging.LogRecord] = SimpleQueue()
+    log.handlers, log.propagate = [QueueHandler(records)], False
     log.setLevel(logging.INFO)
-    return work(_run, job), [notes.get() for _ in range(notes.qsize())]
+    return work(_run, job), [records.get() for _ in range(records.qsize())]
