@@ -1,4 +1,4 @@
-"""What a metric is, and what it is measured from."""
+"""The base class and registry of metrics, and the data that they are computed from."""
 
 from abc import ABC, abstractmethod
 from collections import defaultdict
@@ -19,11 +19,13 @@ Value = float | None  # None where there is nothing to measure, such as the prec
 
 
 class Statistic(NamedTuple):
-    key: str  # in `score --json` and in experiment files
+    """One figure that a metric reports, and how it is shown."""
+
+    key: str  # its name in `score --json` and in experiment files
     title: str
     form: str = ".4f"
     by_class: bool = True
-    in_table: bool = True  # of those by class
+    in_table: bool = True  # whether the table of classes shows it
 
     def text(self, value: Value) -> str:
         return "-" if value is None else format(value, self.form)
@@ -38,8 +40,8 @@ def class_scores(clips: Sequence[ScoredRecording], column: int) -> np.ndarray:
 
 
 def mean(values: Iterable[float]) -> Value:
-    listed = list(values)
-    return fmean(listed) if listed else None
+    collected = list(values)
+    return fmean(collected) if collected else None
 
 
 def ratio(part: float, whole: float) -> Value:
@@ -47,7 +49,7 @@ def ratio(part: float, whole: float) -> Value:
 
 
 class Evidence:
-    """Event metrics read `recordings`. DCASE's read `clips`, which are the recordings' known stretches."""
+    """The data to score: `recordings` for event metrics, and their fully labelled spans as `clips` for DCASE's."""
 
     def __init__(self, recordings: Sequence[Comparison], classes: Sequence[str], plain: bool, drop_empty: bool) -> None:
         self.recordings = [each for each in recordings if each.parts and (each.truth or not drop_empty)]
@@ -58,7 +60,7 @@ class Evidence:
 
     @cached_property
     def matches(self) -> dict[str, list[tuple[Event, Event]]]:
-        """By class, each labelled event that was found, with its detection."""
+        """The matched pairs of a labelled event and its detection, by class."""
         by_class = defaultdict(list)
         for each in self.recordings:
             for true, detected in each.pairs:
@@ -67,7 +69,7 @@ class Evidence:
 
 
 class Metric(ABC):
-    """Does its counting once, when it is made, and then gives its figures for any set of classes."""
+    """A metric, which counts once in its constructor and then gives its statistics for any set of classes."""
 
     statistics: ClassVar[tuple[Statistic, ...]]
     family: ClassVar[Literal["events", "dcase"]] = "events"  # the table that shows it
@@ -78,7 +80,7 @@ class Metric(ABC):
 
     @abstractmethod
     def of(self, labels: Sequence[str]) -> tuple[Value, ...]:
-        """In the order of `figures`."""
+        """Return the values over these classes, in the order of `statistics`."""
 
 
 METRICS: Registry[type[Metric]] = Registry("metric", __package__)

@@ -27,7 +27,7 @@ INTERSECTION = Criteria(0.5, 0.5)
 
 
 def _collar_counts(clips: Sequence[ScoredRecording], label: str, column: int) -> tuple[int, int]:
-    """Matches, and detections plus true events. A match has both ends within their collars."""
+    """Return the number of matches, and of detections plus true events. A match has both ends within their collars."""
     matches = total = 0
     for clip in clips:
         found = clip.edges[true_spans(clip.scores[:, column] > THRESHOLD)]
@@ -85,7 +85,7 @@ class IntersectionF1(Metric):
 
 
 def segment_table(clips: Sequence[ScoredRecording], classes: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
-    """[segment, class]: the highest score in the segment, and whether an event reaches into it."""
+    """Return two arrays of [segment, class]: the highest score in each second, and whether an event reaches into it."""
     columns = {label: column for column, label in enumerate(classes)}
     all_scores, all_truth = [], []
     for clip in clips:
@@ -107,16 +107,17 @@ def segment_f1(detected: np.ndarray, truth: np.ndarray) -> float:
 
 
 def error_rate(detected: np.ndarray, truth: np.ndarray) -> float:
-    """sed_eval's: within a segment, a miss and a false alarm together are one substitution."""
+    """Return sed_eval's error rate, in which a miss and a false alarm in the same segment are one substitution."""
     misses, false_alarms = (truth & ~detected).sum(1), (detected & ~truth).sum(1)
     return float(np.maximum(misses, false_alarms).sum() / max(truth.sum(), 1))
 
 
 def best_f1(scores: np.ndarray, truth: np.ndarray) -> float:
-    """One class's F1 at its best threshold."""
+    """Return one class's F1 at its best threshold."""
     order = np.argsort(-scores)
     last_of_level = np.flatnonzero(np.diff(scores[order], append=-np.inf))
-    return float((2 * truth[order].cumsum()[last_of_level] / (last_of_level + 1 + truth.sum())).max())
+    hits, detections = truth[order].cumsum()[last_of_level], last_of_level + 1
+    return float((2 * hits / (detections + truth.sum())).max())
 
 
 @METRICS.register("segment-f1")

@@ -1,4 +1,4 @@
-"""Measures every registered metric. `score`, `report` and experiments offer all of their statistics."""
+"""Computes every registered metric. `score`, `report` and experiments offer all of their statistics."""
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
@@ -16,7 +16,7 @@ def _registered() -> list[type[Metric]]:
 
 
 def known_statistics() -> dict[str, Statistic]:
-    """Returns every metric's statistics, by their keys."""
+    """Return every metric's statistics, by their keys."""
     known: dict[str, Statistic] = {}
     for statistic in (each for metric in _registered() for each in metric.statistics):
         if known.setdefault(statistic.key, statistic) is not statistic:
@@ -25,7 +25,7 @@ def known_statistics() -> dict[str, Statistic]:
 
 
 class Metrics:
-    """Every figure: over all classes, for each class that has events, and for any other set of classes."""
+    """Every statistic's value: over all classes, for each class that has events, and for any other set of classes."""
 
     def __init__(self, evidence: Evidence) -> None:
         self.evidence, self.clips = evidence, len(evidence.clips)
@@ -35,7 +35,7 @@ class Metrics:
         self.overall = self.of(evidence.classes, self.statistics)
         by_class = [key for key, statistic in self.statistics.items() if statistic.by_class]
         self.classes = {label: self.of([label], by_class) for label in evidence.present}
-        self.absent = [label for label in evidence.classes if label not in evidence.present]  # in no mean
+        self.absent = [label for label in evidence.classes if label not in evidence.present]  # left out of macro means
         self.confusions = Counter(
             (true.label, found.label) for each in evidence.recordings for true, found in each.confused
         )
@@ -53,7 +53,7 @@ class Metrics:
         return [each for metric in self._measured if metric.family == family for each in metric.statistics]
 
     def count(self, key: str, labels: Sequence[str] | None = None) -> int:
-        """A figure that counts events, by default those of all classes."""
+        """Return a statistic that counts events, over `labels` or by default over all classes."""
         return int((self.overall if labels is None else self.of(labels, [key]))[key] or 0)
 
     def as_json(self) -> dict[str, Any]:

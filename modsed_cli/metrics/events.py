@@ -11,7 +11,7 @@ from modsed_cli.metrics.base import METRICS, Evidence, Metric, Statistic, Value,
 from modsed_cli.metrics.matching import overlapping, shared_seconds
 from modsed_cli.metrics.scored import Comparison
 
-ENOUGH_EVENTS = 10  # with fewer, a class's own figures say little
+ENOUGH_EVENTS = 10  # with fewer events, a class's statistics are unreliable
 
 
 @METRICS.register("event-f1")
@@ -61,7 +61,10 @@ class EventF1(Metric):
 def _holding_several(
     wholes: Sequence[Event], pieces: Sequence[Event], unmatched: Collection[Event]
 ) -> dict[int, list[int]]:
-    """The wholes that hold most of several pieces of their class. Pieces that all have a match are no mistake."""
+    """Map the index of each whole that covers several pieces of its class to the indices of those pieces.
+
+    A piece is covered if at least half of it lies in the whole. A whole whose pieces are all matched is left out.
+    """
     held = defaultdict(list)
     for whole, piece in overlapping(wholes, pieces):
         if 2 * shared_seconds(wholes[whole], pieces[piece]) >= pieces[piece].offset - pieces[piece].onset:
@@ -74,11 +77,13 @@ def _holding_several(
 
 
 def fused_events(recording: Comparison) -> list[Event]:
+    """Return the labelled events that were detected as one together with a neighbour."""
     groups = _holding_several(recording.found, recording.truth, set(recording.misses))
     return [recording.truth[at] for at in set().union(*groups.values())]
 
 
 def split_events(recording: Comparison) -> list[Event]:
+    """Return the labelled events that were detected in several pieces."""
     groups = _holding_several(recording.truth, recording.found, set(recording.false_alarms))
     return [recording.truth[at] for at in groups]
 
@@ -126,7 +131,8 @@ class SequenceError(Metric):
     def of(self, labels: Sequence[str]) -> tuple[Value, ...]:
         wanted, edits, events = set(labels), 0, 0
         for each in self.recordings:
-            true, found = ([e.label for e in side if e.label in wanted] for side in (each.truth, each.found))
+            true = [event.label for event in each.truth if event.label in wanted]
+            found = [event.label for event in each.found if event.label in wanted]
             edits += Levenshtein.distance(true, found)
             events += len(true)
         return (ratio(edits, events),)

@@ -16,21 +16,21 @@ def shared_seconds(one: Event, other: Event) -> float:
 
 
 def overlapping(truth: Sequence[Event], found: Sequence[Event], same_class: bool = True) -> Iterator[tuple[int, int]]:
-    """Each index into `truth` and into `found` whose events share time, from one pass in order of onset."""
-    sides = truth, found
-    onsets = sorted((event.onset, side, at) for side, events in enumerate(sides) for at, event in enumerate(events))
+    """Yield the indices into `truth` and `found` of each pair of events that overlap, in one pass by onset."""
+    lists = truth, found
+    onsets = sorted((event.onset, which, at) for which, events in enumerate(lists) for at, event in enumerate(events))
     sounding: dict[tuple[int, str], list[int]] = defaultdict(list)
-    for onset, side, at in onsets:
-        label = sides[side][at].label if same_class else ""
-        others = sounding[1 - side, label]
-        others[:] = [other for other in others if sides[1 - side][other].offset > onset]
-        if sides[side][at].offset > onset:
-            yield from ((other, at) if side else (at, other) for other in others)
-            sounding[side, label].append(at)
+    for onset, which, at in onsets:
+        label = lists[which][at].label if same_class else ""
+        others = sounding[1 - which, label]
+        others[:] = [other for other in others if lists[1 - which][other].offset > onset]
+        if lists[which][at].offset > onset:
+            yield from ((other, at) if which else (at, other) for other in others)
+            sounding[which, label].append(at)
 
 
 def match(truth: Sequence[Event], found: Sequence[Event], same_class: bool = True) -> list[tuple[int, int]]:
-    """Indices into `truth` and `found`, one to one, in the order of `truth`. The best overlaps are paired first."""
+    """Return one-to-one matches as indices into `truth` and `found`, in `truth`'s order. Best overlaps pair first."""
     candidates = []
     for true, detected in overlapping(truth, found, same_class):
         one, other = truth[true], found[detected]
@@ -47,7 +47,7 @@ def match(truth: Sequence[Event], found: Sequence[Event], same_class: bool = Tru
 
 
 def within_known(found: Sequence[Event], known_spans: Sequence[Span]) -> list[Event]:
-    """The events that have at least half of their length in known time. They are not shortened."""
+    """Return the events that have at least half of their length within `known_spans`. They are not shortened."""
     spans = np.array(joined(known_spans), float)
     if not len(found) or not len(spans):
         return []

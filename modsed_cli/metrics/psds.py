@@ -1,4 +1,4 @@
-"""The polyphonic sound detection scores, through sed_scores_eval. No other module imports it."""
+"""Computes the polyphonic sound detection scores with sed_scores_eval, which no other module imports."""
 
 import warnings
 from collections.abc import Mapping, Sequence
@@ -29,7 +29,7 @@ ALPHA_ST, MAX_EFPR = 1, 100
 
 
 class Roc(NamedTuple):
-    """A staircase: the true positive ratio from each effective false positive rate (per hour) on."""
+    """A PSD-ROC as a step function: the true positive ratio from each effective false positive rate (per hour) on."""
 
     ratios: np.ndarray
     rates: np.ndarray
@@ -43,7 +43,7 @@ NEVER_DETECTED = Roc(np.zeros(1), np.zeros(1))
 
 
 def class_roc(counts: Counts, seconds: float, criteria: Criteria) -> Roc:
-    # Thresholds that are off the plot, or that add no hit, leave the curve as it is.
+    # Thresholds that exceed MAX_EFPR, or that give no hit, do not change the curve.
     matter = (counts.false_alarms <= MAX_EFPR * seconds / 3600 + 1) & (counts.hits > 0)
     matter[-1] = True
     statistics = {
@@ -60,12 +60,12 @@ def class_roc(counts: Counts, seconds: float, criteria: Criteria) -> Roc:
 
 
 def overall_roc(curves: Mapping[str, Roc]) -> Roc:
-    """The mean over classes, less their standard deviation."""
+    """Return the mean of the classes' curves, minus their standard deviation."""
     return Roc(*multi_class_psd_roc_from_single_class_psd_rocs(curves, ALPHA_ST, MAX_EFPR))
 
 
 def plain_rocs(clips: Sequence[ScoredRecording], columns: Mapping[str, int], criteria: Criteria) -> dict[str, Roc]:
-    """The reference path, on which sed_scores_eval also does the counting."""
+    """Return each class's curve by the plain path, on which sed_scores_eval also does the counting."""
     names = {label: f"class{column}" for label, column in columns.items()}  # a label could be "onset"
     scores, truth, seconds = {}, {}, {}
     for number, clip in enumerate(clips):
@@ -86,11 +86,12 @@ PLAIN_BYTES = 8 * machine.GB
 def class_rocs(
     clips: Sequence[ScoredRecording], classes: Sequence[str], plain: bool = False
 ) -> dict[str, dict[str, Roc]]:
-    """For both scenarios, the curve of each class that has events."""
+    """Return the curve of each class that has events, by scenario and class."""
     truth, seconds = truth_of(clips, classes), sum(clip.seconds for clip in clips)
     columns = {label: column for column, label in enumerate(classes) if truth.events[column]}
     if plain:
-        if 300 * len(clips) * len(columns) ** 2 > PLAIN_BYTES:  # it keeps an array for each clip and pair of classes
+        # sed_scores_eval keeps an array for each clip and pair of classes.
+        if 300 * len(clips) * len(columns) ** 2 > PLAIN_BYTES:
             raise ModsedError(f"With so many classes, {option('plain', True)} would need more than 8 GB. Leave it out.")
         rocs = {name: plain_rocs(clips, columns, criteria) for name, criteria in SCENARIOS.items()}
     else:
@@ -103,7 +104,7 @@ def class_rocs(
             curves = dict(zip(columns, pool.map(both, columns.values()), strict=True))
         rocs = {name: {label: pair[index] for label, pair in curves.items()} for index, name in enumerate(SCENARIOS)}
     for label, column in columns.items():
-        if not any(clip.scores[:, column].any() for clip in clips):  # a threshold under 0 is no detection
+        if not any(clip.scores[:, column].any() for clip in clips):  # scores that are all 0 detect nothing
             for by_class in rocs.values():
                 by_class[label] = NEVER_DETECTED
     return rocs

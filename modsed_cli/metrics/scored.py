@@ -1,4 +1,4 @@
-"""A recording's frame scores and detections beside its annotation."""
+"""Holds a recording's frame scores and detections together with its annotation."""
 
 import math
 from collections.abc import Sequence
@@ -14,7 +14,7 @@ from modsed_cli.metrics.matching import match, overlapping, within_known
 
 @dataclass(frozen=True, eq=False)
 class ScoredRecording:
-    """Frame scores, with the annotation of the same stretch of sound."""
+    """Frame scores, with the annotation of the same audio."""
 
     name: str
     seconds: float
@@ -24,22 +24,22 @@ class ScoredRecording:
 
     @cached_property
     def events(self) -> list[Event]:
-        """The labelled events as DCASE's metrics count them: those of one class that touch are one."""
+        """The labelled events as DCASE's metrics count them: those of one class that touch are merged."""
         return self.annotation.hard_events()
 
     def labelled_parts(self) -> list["ScoredRecording"]:
-        """Returns each stretch that the labels cover, with times that count from its start."""
+        """Return each span that the labels cover, with times that count from its start."""
         known = self.annotation.known(self.seconds)
         if any(start <= 0 and stop >= self.seconds - TOUCHING for start, stop in known):
             return [self]
         # An event that outlasts the recording keeps its end, as it does in a whole recording.
-        stretches = [Event(start, stop if stop < self.seconds else math.inf, "") for start, stop in known]
-        events: list[list[Event]] = [[] for _ in stretches]
-        for stretch, at in overlapping(stretches, self.events, same_class=False):
-            (start, stop), event = stretches[stretch][:2], self.events[at]
+        spans = [Event(start, stop if stop < self.seconds else math.inf, "") for start, stop in known]
+        events: list[list[Event]] = [[] for _ in spans]
+        for span, at in overlapping(spans, self.events, same_class=False):
+            (start, stop), event = spans[span][:2], self.events[at]
             onset, offset = (round(time - start, 6) for time in (max(event.onset, start), min(event.offset, stop)))
             if offset > onset:
-                events[stretch].append(event._replace(onset=onset, offset=offset))
+                events[span].append(event._replace(onset=onset, offset=offset))
         parts, ending = [], PurePosixPath(self.name).suffix
         for (start, stop), inside in zip(known, events, strict=True):
             first = max(int(np.searchsorted(self.edges, start + TOUCHING, side="right")) - 1, 0)
@@ -55,7 +55,7 @@ class ScoredRecording:
 class Comparison:
     """Matches a recording's detections with its labelled events, in the time that the labels cover.
 
-    `truth` and `found` are in order of time. Labelled repeats that touch stay apart.
+    `truth` and `found` are in order of time. Labelled events of one class that touch are not merged.
     """
 
     def __init__(self, recording: ScoredRecording, found: Sequence[Event]) -> None:
@@ -88,6 +88,6 @@ class Comparison:
 
     @cached_property
     def confused(self) -> list[tuple[Event, Event]]:
-        """Each miss that would match a false alarm if their classes agreed, with that false alarm."""
+        """The pairs of a miss and a false alarm that would match if their classes agreed."""
         pairs = match(self.misses, self.false_alarms, same_class=False)
         return [(self.misses[true], self.false_alarms[detected]) for true, detected in pairs]

@@ -1,8 +1,8 @@
-"""Intersection-based counts at every threshold at once.
+"""Counts intersection-based hits, false alarms and cross-triggers at every threshold at once.
 
 sed_scores_eval builds a table of thresholds by frames for each clip, and keeps cross-triggers for each pair of
 classes. The same counts follow from lowering the threshold one frame at a time: each frame joins the detections
-beside it, and only the detection that results has to be judged. Memory is then linear in the frames.
+beside it, and only the detection that results has to be scored. Memory is then linear in the frames.
 """
 
 from collections.abc import Sequence
@@ -15,14 +15,14 @@ from modsed_cli.annotations.events import Event
 
 
 class Criteria(NamedTuple):
-    dtc: float
-    gtc: float
-    cttc: float | None = None
-    alpha_ct: float = 0
+    dtc: float  # detection tolerance criterion
+    gtc: float  # ground truth intersection criterion
+    cttc: float | None = None  # cross-trigger tolerance criterion
+    alpha_ct: float = 0  # the cost of cross-triggers
 
 
 class Counts(NamedTuple):
-    """At each rising threshold, for scores at or above it. The last threshold is infinite."""
+    """One class's counts for the scores at or above each threshold. Thresholds rise, and the last is infinite."""
 
     thresholds: np.ndarray
     hits: np.ndarray
@@ -36,7 +36,7 @@ class Counts(NamedTuple):
 
 
 class Truth:
-    """Clips' frame edges and merged events, laid end to end."""
+    """The ground truth of many clips: their frame edges and merged events, concatenated."""
 
     def __init__(self, classes: Sequence[str], edges: Sequence[np.ndarray], events: Sequence[Sequence[Event]]) -> None:
         columns = {label: column for column, label in enumerate(classes)}
@@ -52,10 +52,10 @@ class Truth:
         self._cross_weights = 1 / np.maximum(seconds, 1e-12) / others
 
     def count(self, scores: np.ndarray, column: int, criteria: Criteria) -> Counts:
-        """`scores` are one class's, for all clips end to end."""
+        """Return the counts of the class in `column`, from its `scores` for all clips concatenated."""
         layout = self.edges, self.frame_bounds, self.times, self.columns, self.event_bounds
-        limits = float(criteria.dtc), float(criteria.gtc), float(criteria.cttc or 0)
-        changes = _changes(scores.astype(float), *layout, column, self._cross_weights, *limits)
+        tolerances = float(criteria.dtc), float(criteria.gtc), float(criteria.cttc or 0)
+        changes = _changes(scores.astype(float), *layout, column, self._cross_weights, *tolerances)
         changes = changes[np.argsort(-changes[:, 0], kind="stable")]
         last_of_level = np.flatnonzero(np.diff(changes[:, 0], append=-np.inf))[::-1]
         totals = np.vstack([changes[:, 1:].cumsum(0)[last_of_level], np.zeros(3)]).clip(min=0)
@@ -65,7 +65,7 @@ class Truth:
 
 @numba.njit(inline="always")
 def _reaches(amount: float, needed: float) -> bool:
-    """To the microsecond, as in sed_scores_eval."""
+    """Whether `amount` is at least `needed`, compared to the microsecond as in sed_scores_eval."""
     return np.rint(amount * 1e6) >= np.rint(needed * 1e6)
 
 
@@ -83,7 +83,7 @@ def _changes(
     gtc: float,
     cttc: float,
 ) -> np.ndarray:
-    """Rows of a score, and how hits, false alarms and cross-triggers change when the threshold falls to it."""
+    """Return rows of a score and the changes in hits, false alarms and cross-triggers as the threshold falls to it."""
     changes, rows = np.empty((len(all_scores), 4)), 0
     overlap_by_class = np.zeros(len(cross_weights))
     for clip in range(len(frame_bounds) - 1):
@@ -121,7 +121,7 @@ def _changes(
                         crossed += (
                             sign * cross_weights[column] * _reaches(overlap_by_class[column], cttc * (offset - onset))
                         )
-                    overlap_by_class[column] = 0  # which also keeps a class from counting twice
+                    overlap_by_class[column] = 0  # this reset also keeps a class from counting twice
             if hits or false_alarms or crossed:
                 changes[rows, 0], changes[rows, 1], changes[rows, 2], changes[rows, 3] = (
                     scores[frame],
