@@ -1,1 +1,1 @@
-"""Questions about a trained run: its scores, its mistakes, its rate selectivity, and what to label next."""
+"""Analyses a trained run: its scores, its mistakes, its rate selectivity, and what to label next."""

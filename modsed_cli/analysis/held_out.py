@@ -1,4 +1,4 @@
-"""Which recordings a run is scored on, by which of its models, and whether its training data have changed."""
+"""Chooses the recordings and models to score a run with, and checks whether its training data have changed."""
 
 import json
 from collections import defaultdict
@@ -23,7 +23,7 @@ from modsed_cli.storage.file_hashes import FileHashes
 from modsed_cli.storage.identity import Identity, status
 from modsed_cli.training import finetune
 
-Validated = dict[str, set[Path]]  # by the digest of a model's data
+Validated = dict[str, set[Path]]  # a model's validation recordings, by the digest of its data
 
 
 def default_split(project: Project) -> HeldOutSplit:
@@ -34,7 +34,7 @@ def default_split(project: Project) -> HeldOutSplit:
 
 
 def _as_trained(project: Project, checkpoint: Path) -> Project | None:
-    """Returns the project with the settings that are stored beside a checkpoint, if there are any."""
+    """Return the project with the settings that are stored beside a checkpoint, if there are any."""
     path = checkpoint.with_name(workspace.SETTINGS)
     try:
         return replace(project, settings=parse(Settings, json.loads(files.read_text(path)), path))
@@ -43,7 +43,7 @@ def _as_trained(project: Project, checkpoint: Path) -> Project | None:
 
 
 def _test_recordings(project: Project) -> list[tuple[Recording, int | None]]:
-    """Returns each test recording with a fold that holds it out."""
+    """Return each test recording with a fold that holds it out."""
     if not project.file.folds:
         return [(each, None) for each in read_splits(project, ["test"])]
     recordings = read_splits(project, ["test"]) or read_splits(project, ["strong", "soft"])
@@ -52,15 +52,16 @@ def _test_recordings(project: Project) -> list[tuple[Recording, int | None]]:
 
 
 def _validation_recordings(project: Project, run: Run) -> tuple[list[tuple[Recording, int | None]], Validated]:
-    """Returns each validation recording with a fold that holds it out, by the recipes of the run's own models.
+    """Return each validation recording with a fold that holds it out, by the recipes of the run's own models.
 
-    Also returns, for each model whose data are unchanged, the recordings that it surely validated on.
+    Also return, for each model whose data are unchanged, the recordings that it is known to have validated on.
     """
     held: list[tuple[Recording, int | None]] = []
     corpus, validated = Corpus.open(project), {}
     for file, member in zip(run.files, run.members, strict=True):
         own = corpus.under(_as_trained(project, file) or project)
-        for fold in [member.header.fold] if member.header.fold in project.folds else project.folds:
+        folds = [member.header.fold] if member.header.fold in project.folds else project.folds
+        for fold in folds:
             splits = finetune.detector_splits(own, fold)
             held += [(each, fold) for each in splits.validation if each.annotation.timed]
             if member.header.data == finetune.data_digest(splits, member.header.started_from or ()):
@@ -69,8 +70,11 @@ def _validation_recordings(project: Project, run: Run) -> tuple[list[tuple[Recor
 
 
 def held_out(project: Project, run: Run, part: HeldOutSplit) -> dict[Recording, Run]:
-    """Returns each recording to score, with the average of the run's models that did not train on it."""
-    held, validated = _validation_recordings(project, run) if part == "validation" else (_test_recordings(project), {})
+    """Return each recording to score, with the average of the run's models that did not train on it."""
+    if part == "validation":
+        held, validated = _validation_recordings(project, run)
+    else:
+        held, validated = _test_recordings(project), {}
     if not held and part == "test":
         raise ModsedError(
             "The project has no test split with events. "
@@ -93,7 +97,7 @@ def held_out(project: Project, run: Run, part: HeldOutSplit) -> dict[Recording, 
             return False
         if not recording.was_trained_on(hashes.of(recording.path), member.trained_on):
             return True
-        # Encoders that were pretrained under another recipe's hold-out have had this one's audio, but no labels.
+        # Encoders pretrained with another recipe's hold-out have seen this recording's audio, but not its labels.
         if recording.path in validated.get(member.header.data, ()):
             log.warning("The run's encoders were pretrained on the audio of its validation recordings.")
             return True
@@ -109,7 +113,7 @@ def held_out(project: Project, run: Run, part: HeldOutSplit) -> dict[Recording, 
 
 
 def staleness(project: Project, run: Path) -> str | None:
-    """Returns a warning if the data of one of the project's own runs have changed since it was trained."""
+    """Return a warning if the data of one of the project's own runs have changed since it was trained."""
     if not run.is_dir() or run.resolve().parent != (project.work / "runs").resolve():
         return None
     folders = {fold: workspace.in_fold(run, fold) for fold in project.folds}
@@ -123,14 +127,14 @@ def staleness(project: Project, run: Path) -> str | None:
 def _stale_data(project: Project, name: str, folders: Mapping[int | None, Path]) -> str | None:
     corpus, lacking = Corpus.open_in_part(project)
     settings = project.settings.finetune
-    unheard = {"test", "pretrain"} if settings.batch_unlabeled else {"test", "pretrain", "unlabeled"}
-    if lacking := [each for each in lacking if each.role not in unheard]:
+    unused_roles = {"test", "pretrain"} if settings.batch_unlabeled else {"test", "pretrain", "unlabeled"}
+    if lacking := [each for each in lacking if each.role not in unused_roles]:
         if changed := [each.name for each in lacking if corpus.store.status(each.path).state == "stale"]:
             return f"The run {name} is stale: {some(changed, 3)} changed after it was trained. {_remedy()}"
         new = some([each.name for each in lacking], 3)
-        doubt = f"The run {name} may be stale: there are no features for {new}. "
-        doubt += f"Run {command('features')} to find out."
-        return doubt if corpus.recordings else None
+        warning = f"The run {name} may be stale: there are no features for {new}. "
+        warning += f"Run {command('features')} to find out."
+        return warning if corpus.recordings else None
     for fold, folder in folders.items():
         header = checkpoints.header_of(folder / workspace.MODEL)
         stored, recorded = Identity.in_header(header), header.get("started_from")
@@ -145,7 +149,7 @@ def _stale_data(project: Project, name: str, folders: Mapping[int | None, Path])
 
 
 def _own_encoders(project: Project, fold: int | None) -> Sequence[Identity] | None:
-    """A run of version 1 does not name its encoders, which were the project's own. None if one is gone."""
+    """Return the project's encoders, for a version 1 run that does not name its own. None if one is missing."""
     settings = project.settings.finetune
     cutoffs = () if settings.init == "random" else settings.fc or ()
     folders = [workspace.in_fold(workspace.encoder_folder(project, settings.init, fc), fold) for fc in cutoffs]

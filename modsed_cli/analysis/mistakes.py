@@ -1,4 +1,4 @@
-"""A detector's worst misses and false alarms."""
+"""Finds a detector's worst misses and false alarms."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -13,17 +13,18 @@ from modsed_cli.metrics.scored import Comparison, ScoredRecording
 
 class Mistake(NamedTuple):
     recording: Comparison
-    event: Event  # its confidence is the class's mean score there
+    event: Event  # a miss has its class's mean score over the event as its confidence
     cause: str  # empty if the events around it suggest none
 
 
 def _mean_score(clip: ScoredRecording, event: Event, column: int) -> float:
     first = min(int(np.searchsorted(clip.edges, event.onset, side="right")) - 1, len(clip.scores) - 1)
-    return float(clip.scores[first : max(int(np.searchsorted(clip.edges, event.offset)), first + 1), column].mean())
+    stop = max(int(np.searchsorted(clip.edges, event.offset)), first + 1)
+    return float(clip.scores[first:stop, column].mean())
 
 
 def worst(recordings: Sequence[Comparison], classes: Sequence[str], count: int) -> tuple[list[Mistake], list[Mistake]]:
-    """Of the events that have no match, the least noticed labelled ones and the surest detected ones."""
+    """Return up to `count` misses with the lowest scores, and as many false alarms with the highest confidence."""
     misses, alarms = [], []
     for each in recordings:
         causes = dict.fromkeys(fused_events(each), "fused with a neighbour")
@@ -40,7 +41,7 @@ def worst(recordings: Sequence[Comparison], classes: Sequence[str], count: int) 
 
 
 def _varied(mistakes: list[Mistake], count: int) -> list[Mistake]:
-    """Each class's worst before any class's second worst. Of many classes, those with the most mistakes."""
+    """Return `count` mistakes, each class's worst before any second worst. Classes with more mistakes come first."""
     totals = Counter(mistake.event.label for mistake in mistakes)
     seen: Counter[str] = Counter()
     turns = {}

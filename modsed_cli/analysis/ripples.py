@@ -1,4 +1,4 @@
-"""The ripple probe: how strongly each half of an encoder's latent follows each modulation rate."""
+"""The ripple probe, which measures how strongly each half of an encoder's latent follows each modulation rate."""
 
 import copy
 from dataclasses import dataclass
@@ -28,7 +28,11 @@ RATE_SHARES = np.array([0.25, 0.5, 0.75, 1, 1.5, 2, 2.5, 3, 3.5, 4, 4.5, 5, 5.5,
 
 
 class Ripples:
-    """Log-spaced tones with random phases; the one x octaves up has the gain 1 + depth sin(2 pi (rate t + scale x))."""
+    """The probe's moving ripples and their log-mels, for each rate, scale and direction.
+
+    A ripple sums log-spaced tones with random phases. The tone x octaves up has the gain
+    1 + depth sin(2 pi (rate t + scale x)).
+    """
 
     def __init__(self, grid: FrameGrid) -> None:
         features = grid.features
@@ -37,7 +41,7 @@ class Ripples:
         self.time = np.arange(grid.clip_mel_frames * features.hop_length) / features.sample_rate
         hz = np.geomspace(max(features.f_min, features.top_hz / 64), 0.95 * features.top_hz, TONES)
         octaves, phases = np.log2(hz / hz[0]), np.random.default_rng(0).uniform(0, 2 * np.pi, TONES)
-        # sin(a + b) expands, so three sums over the tones serve every rate of a scale.
+        # sin(a + b) = sin a cos b + cos a sin b, so three sums over the tones serve every rate of a scale.
         angles = 2 * np.pi * np.outer(SCALES, octaves)
         weights = np.vstack([np.ones(TONES), np.cos(angles), np.sin(angles)])
         sums = np.zeros((len(weights), len(self.time)))
@@ -77,7 +81,7 @@ class Response:
 
     @property
     def crossover_hz(self) -> float | None:
-        """Where, above the low half's peak, the high half first takes over; each is divided by its own peak."""
+        """The first rate above the low half's peak at which the high half takes over, each relative to its own peak."""
         low, high = self.curves / self.curves.max(1, keepdims=True).clip(min=1e-30)
         lead = low - high
         for index in range(int(low.argmax()), len(lead) - 1):
@@ -103,7 +107,7 @@ class Response:
 def probe(
     name: str, fc: float | None, network: Any, level_db: float, grid: FrameGrid, device: torch.device = CPU
 ) -> Response:
-    """The energy at the ripple's own rate in each half of the unfiltered means.
+    """Return the energy at each ripple's own rate in each half of the unfiltered latent means.
 
     `network` maps log-mels to means. The ripples are brought to `level_db`, the training data's mean.
     """
@@ -136,7 +140,7 @@ class Probed(NamedTuple):
 
 
 def load_pretrained(project: Project) -> dict[str, EncoderCheckpoint]:
-    """With cross-validation, the first fold's."""
+    """Return the project's pretrained encoders by name. With cross-validation, they are the first fold's."""
     folders = [
         workspace.encoder_folder(project, kind, fc)
         for kind in workspace.ENCODER_KINDS.values()
@@ -162,7 +166,7 @@ def probe_all(pretrained: dict[str, EncoderCheckpoint], device: torch.device = C
 
 
 def probe_finetuned(member: DetectorCheckpoint, device: torch.device = CPU) -> list[Response]:
-    """The run's encoders as finetuning left them."""
+    """Return the ripple responses of a detector's encoders after finetuning."""
     network, architecture = copy.deepcopy(member.network).eval().to(device), member.header.architecture
 
     def means(encoder: Encoder, decibels: Tensor) -> Tensor:
@@ -176,7 +180,10 @@ def probe_finetuned(member: DetectorCheckpoint, device: torch.device = CPU) -> l
 
 
 def strf_before_and_after(member: DetectorCheckpoint) -> tuple[StrfConv, StrfConv] | None:
-    """Rates and scales start on a fixed grid, so a new network shows where training began."""
+    """Return the detector's STRF layer before and after training, or None if it has none.
+
+    Rates and scales start on a fixed grid, so a new network shows where training began.
+    """
     layers = [
         layer
         for network in (Detector(member.header.architecture), member.network)

@@ -21,7 +21,7 @@ from modsed_cli.metrics.scored import Comparison, ScoredRecording
 
 
 def events_above_threshold(clip: ScoredRecording, classes: list[str]) -> list[Event]:
-    """Score files bring no thresholds of their own, so DCASE's holds."""
+    """Return the events at DCASE's threshold of 0.5, since score files have no thresholds of their own."""
     active = clip.scores > THRESHOLD
     return [
         Event(onset, offset, classes[column])
@@ -33,7 +33,7 @@ def events_above_threshold(clip: ScoredRecording, classes: list[str]) -> list[Ev
 def read_score_folder(
     folder: Path, ground_truth: Path, durations: Path | None, allow_missing: bool, columns: Columns
 ) -> tuple[list[Comparison], list[str]]:
-    """The recordings and their classes. Without `durations`, a clip lasts as long as its scores."""
+    """Return the scored recordings and their classes. Without `durations`, a clip lasts as long as its scores."""
     if not folder.is_dir():
         raise ModsedError(f"There is no folder {folder}.")
     paths = {
@@ -47,14 +47,15 @@ def read_score_folder(
     if pairing.missing:
         lack = f"{len(pairing.missing)} clip(s) have no score file in {folder}: {some(pairing.missing)}."
         if not allow_missing or not pairing.annotations:
-            raise ModsedError(
-                lack + (f" Pass {option('allow_missing', True)} to score the rest." if pairing.annotations else "")
-            )
+            hint = f" Pass {option('allow_missing', True)} to score the rest." if pairing.annotations else ""
+            raise ModsedError(lack + hint)
         log.warning(f"{lack} Scoring the other {len(pairing.annotations)}.")
     if not pairing.annotations or not all(annotation.timed for annotation in pairing.annotations.values()):
         raise ModsedError(f"{ground_truth}: a ground truth needs rows of filename, onset, offset and event_label.")
-    if unlisted := sorted(paths.keys() - pairing.annotations.keys()):
-        log.warning(f"Left out {len(unlisted)} score file(s) that the ground truth does not list: {some(unlisted)}.")
+    if unannotated := sorted(paths.keys() - pairing.annotations.keys()):
+        log.warning(
+            f"Left out {len(unannotated)} score file(s) that the ground truth does not list: {some(unannotated)}."
+        )
     lengths = NameIndex(read_durations(durations)) if durations else None
     recordings: list[Comparison] = []
     classes: list[str] = []

@@ -30,7 +30,7 @@ LONGEST_STEM_BYTES = 230
 class Scoring:
     classes: list[str]
     recordings: list[Comparison] = field(default_factory=list)
-    paths: dict[Comparison, Path] = field(default_factory=dict)  # each one's audio
+    paths: dict[Comparison, Path] = field(default_factory=dict)  # each recording's audio file
     failed: int = 0
 
     @property
@@ -39,7 +39,7 @@ class Scoring:
 
 
 def score_run(project: Project, run: Run, part: HeldOutSplit = "test", method: Method | None = None) -> Scoring:
-    """The detections are those of `detect`, with `smoothing` as its --postprocess."""
+    """Score a run on a held-out split. The detections are those of `detect`, with `method` as its --postprocess."""
     run.use_cached_embeddings(project.work / "features")
     models = held_out(project, run, part)
     require_known(distinct_labels(each.annotation for each in models), run.classes, "the run's classes")
@@ -82,7 +82,11 @@ def results_folder(project: Project, run: Run, part: HeldOutSplit) -> Path:
 
 
 def _flat_names(names: Sequence[str]) -> list[PurePosixPath]:
-    """sed_scores_eval knows a clip by its stem, and reads no subfolders. Stems that repeat take in their folders."""
+    """Return a file name for each clip, with a unique stem and no folder.
+
+    sed_scores_eval identifies a clip by its stem, and reads no subfolders. If any stems repeat, the folders become
+    part of every stem.
+    """
     paths = [PurePosixPath(name) for name in names]
     repeats = len({path.stem.casefold() for path in paths}) < len(paths)
     flat: dict[str, PurePosixPath] = {}
@@ -96,7 +100,10 @@ def _flat_names(names: Sequence[str]) -> list[PurePosixPath]:
 
 
 def _ground_truth(names: Sequence[PurePosixPath], clips: Sequence[ScoredRecording]) -> str:
-    """Times keep their digits: rounded to milliseconds, they would change the figures, and events could touch."""
+    """Return the text of the ground truth table.
+
+    Times are not rounded to milliseconds, since that would change the metrics and could make events touch.
+    """
     rows: list[Sequence[object]] = [("filename", "onset", "offset", "event_label")]
     for name, clip in zip(names, clips, strict=True):
         for event in clip.events:
@@ -108,7 +115,7 @@ def _ground_truth(names: Sequence[PurePosixPath], clips: Sequence[ScoredRecordin
 
 
 def write_score_files(folder: Path, clips: Sequence[ScoredRecording], classes: Sequence[str]) -> None:
-    """`scores/`, which appears whole or not at all, with the two tables that sed_scores_eval needs beside it."""
+    """Write `scores/`, completely or not at all, and beside it the two tables that sed_scores_eval needs."""
     names = _flat_names([clip.name for clip in clips])
     with files.owning(folder):
         unfinished = folder / ".scores"

@@ -1,4 +1,4 @@
-"""Suggestions as tracks to correct. Each is known as model-labelled until a person changes or accepts it."""
+"""Writes suggestions as label tracks, which count as model-labelled until a person corrects or accepts them."""
 
 import os
 from collections import defaultdict
@@ -21,44 +21,51 @@ MICROSECOND = 1e-6
 
 
 def _inside(events: Iterable[Event], spans: Sequence[Span], frame: float) -> Iterator[Event]:
-    """A sliver that an edge leaves of an event would only have to be deleted."""
+    """Yield the events cut to `spans`. Cut pieces under one `frame` are dropped, as a person would only delete them."""
     for event in events:
         for span in shared([event[:2]], spans):
             if span == event[:2] or span[1] - span[0] >= frame:
                 yield event._replace(onset=span[0], offset=span[1])
 
 
-def _text(run: Run, stretches: Sequence[Suggestion], kind: TrackFormat) -> str:
-    spans, top_hz = joined(each.span for each in stretches), stretches[0].top_hz
-    events = list(_inside(sorted({event for each in stretches for event in each.events}), spans, 1 / run.grid.rate))
+def _text(run: Run, suggested: Sequence[Suggestion], kind: TrackFormat) -> str:
+    spans, top_hz = joined(each.span for each in suggested), suggested[0].top_hz
+    detected = sorted({event for each in suggested for event in each.events})
+    events = list(_inside(detected, spans, 1 / run.grid.rate))
     if kind == "raven":
         events = [run.with_band(event, top_hz) for event in events]
-    # Untouched copies are known by their text, so an empty track must differ from one that a person has emptied.
-    marks = [Event(start, stop - MICROSECOND * (not events), LABELLED) for start, stop in spans]
-    rows = sorted([*marks, *events], key=lambda row: row.onset)
-    return render(kind, [AnnotatedRecording(stretches[0].recording.name, spans[-1][1], top_hz, rows)], exact=True)
+    # Untouched tracks are recognised by their text, so an empty track must differ from one that a person has emptied.
+    shortening = 0.0 if events else MICROSECOND
+    labelled_spans = [Event(start, stop - shortening, LABELLED) for start, stop in spans]
+    rows = sorted([*labelled_spans, *events], key=lambda row: row.onset)
+    return render(kind, [AnnotatedRecording(suggested[0].recording.name, spans[-1][1], top_hz, rows)], exact=True)
 
 
 def _free_path(folder: Path, recording: AudioFile, kind: TrackFormat, taken: set[str]) -> Path:
-    """A later round is numbered as Raven numbers its tables, which leaves the recording's name plain to the readers."""
-    endings = (
-        f".Table.{number}.selections.txt" if kind == "raven" else f".Table.{number}.txt" if number > 1 else ".txt"
-        for number in count(1)
-    )
-    paths = (folder / f"{recording.stem}{ending}" for ending in endings)
+    """Return an unused path for a recording's track.
+
+    Later tracks are numbered as Raven numbers its tables, so that label readers still find the recording's name.
+    """
+
+    def ending(number: int) -> str:
+        if kind == "raven":
+            return f".Table.{number}.selections.txt"
+        return f".Table.{number}.txt" if number > 1 else ".txt"
+
+    paths = (folder / f"{recording.stem}{ending(number)}" for number in count(1))
     return next(path for path in paths if path.name.casefold() not in taken and not os.path.lexists(path))
 
 
 def write_tracks(
     run: Run, suggested: Sequence[Suggestion], folder: Path, kind: TrackFormat, label_names: set[str]
 ) -> dict[AudioFile, Path]:
-    """A new file for each recording, under a name that no label file has yet."""
+    """Write a track for each recording, under a name that no label file has yet, and return their paths."""
     by_recording, written = defaultdict(list), {}
     for each in suggested:
         by_recording[each.recording].append(each)
-    for recording, stretches in by_recording.items():
+    for recording, own in by_recording.items():
         text, path = DetectionText(), _free_path(folder, recording, kind, label_names)
-        content = text.add(_text(run, stretches, kind))
+        content = text.add(_text(run, own, kind))
         text.remember()
         outputs.write(path, content, source=f"suggestions for {recording.name}", detection=True)
         written[recording] = path
