@@ -1,5 +1,6 @@
-"""Augmentations. Each takes a batch on its device and returns what it changes, without waiting for the device.
+"""The augmentations of a detector's training batches.
 
+Each takes a batch on its device and returns the entries that it changes, without waiting for the device.
 A batch's `mels` are [clip, mel frame, band] in dB. Whatever moves or mixes them does the same to the labels.
 """
 
@@ -16,7 +17,7 @@ from modsed_cli.models.front import NEPERS_PER_DB, levelled, magnitudes
 FILTER_KNOTS = 6
 CONTRAST = 0.15
 OVERLAY_DB = 6
-NOISE_DB = -12, 8  # of added noise, against the crop's own background
+NOISE_DB = -12, 8  # the range of the added noise's level, relative to the crop's own background
 NOISE_DEVIATION_DB = 3.5
 
 
@@ -62,12 +63,12 @@ def time_mask(batch: Batch, settings: Finetune) -> Batch:
 
 
 def frequency_warp(batch: Batch, settings: Finetune) -> Batch:
-    """Stretches and shifts the bands."""
+    """Scales and shifts each clip's frequency axis at random."""
     if not settings.frequency_warp:
         return {}
     mels = batch["mels"]
-    stretch, move = (2 * torch.rand(2, len(mels), 1, device=mels.device) - 1) * settings.frequency_warp
-    return {"mels": _interpolated(mels, _bands(mels) * (1 + stretch) + move * mels.shape[-1] / 4)}
+    scale, move = (2 * torch.rand(2, len(mels), 1, device=mels.device) - 1) * settings.frequency_warp
+    return {"mels": _interpolated(mels, _bands(mels) * (1 + scale) + move * mels.shape[-1] / 4)}
 
 
 def frequency_shift(batch: Batch, settings: Finetune) -> Batch:
@@ -99,7 +100,7 @@ def frequency_mask(batch: Batch, settings: Finetune) -> Batch:
 
 
 def normalise_gain(batch: Batch, settings: Finetune) -> Batch:
-    """Puts each clip's `background` at 0 dB, so that clips can be mixed. `restore_gain` undoes it."""
+    """Brings the mean of each clip's `background` to 0 dB, so that clips can be mixed. `restore_gain` undoes it."""
     mels, background = levelled(batch["mels"])
     gain = (batch["mels"].amax((1, 2)) - mels.amax((1, 2)))[:, None, None]
     return {"mels": mels, "background": background, "gain": gain}
@@ -121,8 +122,8 @@ def overlay_and_noise(batch: Batch, settings: Finetune) -> Batch:
     power = _power(mels)
     power = power + power[partner] * (overlaid * _power(_between(-OVERLAY_DB, OVERLAY_DB, mels)))
     if settings.noise:
-        coloured = background.roll(2, 0) + _between(*NOISE_DB, mels)  # as in another clip
-        hiss = background.amin(-1, keepdim=True) * _between(0, 1, mels)  # as a low gain leaves in the quiet bands
+        coloured = background.roll(2, 0) + _between(*NOISE_DB, mels)  # shaped like another clip's background
+        hiss = background.amin(-1, keepdim=True) * _between(0, 1, mels)  # flat, like a noise floor at low gain
         noise = torch.where(_between(0, 1, mels) < 0.5, coloured, hiss) + NOISE_DEVIATION_DB * torch.randn_like(mels)
         power = power + (_between(0, 1, mels) < settings.noise) * _power(noise)
 
@@ -153,14 +154,14 @@ AUGMENTATIONS = {
 
 
 def augmented(batch: Batch, names: Sequence[str], settings: Finetune) -> Batch:
-    """Returns the batch after these augmentations, in turn."""
+    """Returns the batch after the named augmentations, applied in order."""
     for name in names:
         batch = batch | AUGMENTATIONS[name].apply(batch, settings)
     return batch
 
 
 def _spans(like: Tensor, most: float) -> Tensor:
-    """Returns a mask of this [clip, place] shape, with one random span of up to `most` of each row."""
+    """Returns a mask shaped as `like`, with one random span in each row that covers at most the share `most`."""
     from torchaudio.functional import mask_along_axis_iid  # it loads compiled code that no other training needs
 
     return mask_along_axis_iid(torch.zeros_like(like)[:, None], round(most * like.shape[1]), 1, axis=2)[:, 0] > 0
@@ -171,7 +172,7 @@ def _bands(values: Tensor) -> Tensor:
 
 
 def _interpolated(values: Tensor, position: Tensor) -> Tensor:
-    """Reads [clip, row, band] values at each clip's own fractional bands."""
+    """Returns [clip, row, band] values, interpolated linearly at each clip's fractional band positions."""
     distance = position.clamp(0, values.shape[-1] - 1)[:, None] - _bands(values)[:, None]
     return values @ (1 - distance.abs()).clamp(min=0)
 

@@ -1,4 +1,4 @@
-"""Settles what a detector's settings leave open, and refuses those that its training would not use."""
+"""Fills in the settings that a detector's training leaves open, and refuses those that it would not use."""
 
 import inspect
 from collections.abc import Sequence
@@ -30,10 +30,10 @@ Unused = dict[tuple[str, str], str]  # why nothing reads a setting, by its table
 
 
 def configured(project: Project, follow_pretrained: bool = True) -> Project:
-    """Returns the project with its encoders and its post-processing settled.
+    """Returns the project with its encoders and its post-processing method chosen.
 
-    Without `finetune.fc`, the encoders are those of `pretrain.fc` or, if up to three others were pretrained, those.
-    An experiment pretrains what it needs, and so does not `follow_pretrained`.
+    Without `finetune.fc`, the cutoffs are those of `pretrain.fc`. If some of these are not pretrained, and one to three
+    encoders are, `follow_pretrained` takes those instead. An experiment turns it off, as it pretrains what it needs.
     """
     return project.overridden({"finetune": _encoders(project, follow_pretrained), "postprocess": _method(project)})
 
@@ -72,7 +72,7 @@ def _lack_of_encoders(settings: Finetune) -> str:
 
 
 def _method(project: Project) -> Tables:
-    """Chooses the head's own post-processing, unless the user's or the recipe's suits the head."""
+    """Returns the override that selects the head's default post-processing, unless the user's or recipe's suits it."""
     name, method = project.settings.finetune.head, project.settings.postprocess.method
     if "method" not in merge(project.file.overrides, *project.flags).get("postprocess", {}):
         return {} if method in HEADS[name].METHODS else {"method": HEADS[name].METHODS[0]}
@@ -97,7 +97,7 @@ def loss_names(settings: Finetune) -> list[str]:
 def architecture_of(
     settings: Settings, classes: Sequence[str], soft_only: bool = False, embedding: Embedding | None = None
 ) -> Architecture:
-    """Describes the network that configured settings ask for."""
+    """Returns the architecture that the settings ask for. They must have been through `configured`."""
     chosen = settings.finetune
     architecture = Architecture(
         features=settings.features,
@@ -204,8 +204,9 @@ def unused_settings(project: Project, given: Tables) -> Unused:
     unused |= _unused_by_network(settings, architecture) | _unused_by_recipe(project.recipe)
     taken = {(part.name, key) for part in architecture.plugins for key in part.settings}
     for name, table in settings.plugins.items():
-        for key in (key for key in table if (name, key) not in taken):
-            unused[f"plugins.{name}", key] = f"no part named '{name}' in this training takes it"
+        for key in table:
+            if (name, key) not in taken:
+                unused[f"plugins.{name}", key] = f"no part named '{name}' in this training takes it"
 
     tables = given | {f"plugins.{name}": table for name, table in given.get("plugins", {}).items()}
     return {
@@ -216,7 +217,7 @@ def unused_settings(project: Project, given: Tables) -> Unused:
 
 
 def _turns_off(value: object) -> bool:
-    """Returns whether a value asks to do without a part, which any model that lacks the part does."""
+    """Returns whether a value switches a part off. Such a value is valid even for a model that lacks the part."""
     return value is False or value in ([], (), "random", "both")
 
 
@@ -228,7 +229,7 @@ def refusal(unused: Unused) -> str:
 def refuse_unused(project: Project, flags: Tables) -> None:
     """Refuses a flag that the training of this configured project would not use.
 
-    The project file's keys need only suit its recipe. It may hold, say, the weights of a loss that a flag turns on.
+    The project file's keys need only suit its recipe, since it may hold the weights of a loss that a flag turns on.
     """
     if unused := unused_settings(project, flags):
         raise UsageError(refusal(unused))

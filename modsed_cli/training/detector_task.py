@@ -30,7 +30,7 @@ from modsed_cli.training.validation import Validator
 
 
 class DetectorTask(Task):
-    """Puts together the parts that a `Recipe` names."""
+    """The task that trains a detector, built from the parts that a `Recipe` names."""
 
     def __init__(
         self,
@@ -102,7 +102,7 @@ class DetectorTask(Task):
         return (self.teacher, self.student) if self.teacher else None
 
     def validate(self, step: int) -> Validation:
-        """Returns the better of student and teacher. With nothing to validate on, the student wins."""
+        """Returns the validation of the better of student and teacher. Without validation data, that is the student."""
         networks = {"student": self.student}
         if self.teacher and self.teaching.may_be_kept:
             networks["teacher"] = self.teacher

@@ -1,4 +1,4 @@
-"""Readies the pretrained model that `--embeddings` names: checks that it fits the project, and caches its rows."""
+"""Checks that the pretrained model named by `--embeddings` fits the project, and caches its embeddings."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -20,7 +20,7 @@ from modsed_cli.models.pretrained import AUDIO_FAMILIES, family_of, image, sourc
 from modsed_cli.models.pretrained.base import RATE, AudioModel
 from modsed_cli.runtime.runtime import Runtime
 
-ROW_SECONDS = 0.04, 0.08  # the shortest and the longest: finer rows only fill the disk
+ROW_SECONDS = 0.04, 0.08  # the range of the time step of cached embeddings; finer ones only fill the disk
 
 
 def prepare_embedding(corpus: Corpus, recordings: Sequence[StoredRecording], runtime: Runtime) -> Embedding | None:
@@ -30,7 +30,7 @@ def prepare_embedding(corpus: Corpus, recordings: Sequence[StoredRecording], run
     source = sources.find(settings.embeddings)
     if (family := family_of(source)) == "timm" and settings.embedding_layers == "all":
         return image.describe(source, settings.tune_layers)
-    _require_within_hearing(source.name, corpus, recordings)
+    _check_frequency_range(source.name, corpus, recordings)
     if settings.embedding_layers == "last":
         embedder: Embedder | LastLayerEmbedder = LastLayerEmbedder(source, runtime.device)
     else:
@@ -45,7 +45,9 @@ def _fitted(named: Embedding, model: AudioModel, grid: FrameGrid, tuned: int) ->
     if tuned > model.depth:
         raise ModsedError(f"{named.source} has {model.depth} layers, so {tuned} cannot be finetuned.")
     wanted = min(max(4 / grid.rate, ROW_SECONDS[0]), ROW_SECONDS[1])
-    row_seconds, layers = max(round(wanted * RATE / model.hop), 1) * model.hop / RATE, model.depth - tuned + 1
+    hops_per_row = max(round(wanted * RATE / model.hop), 1)
+    row_seconds = hops_per_row * model.hop / RATE
+    layers = model.depth - tuned + 1
     return named.model_copy(
         update={
             "width": layers * model.width,
@@ -58,7 +60,8 @@ def _fitted(named: Embedding, model: AudioModel, grid: FrameGrid, tuned: int) ->
     )
 
 
-def _require_within_hearing(name: str, corpus: Corpus, recordings: Sequence[StoredRecording]) -> None:
+def _check_frequency_range(name: str, corpus: Corpus, recordings: Sequence[StoredRecording]) -> None:
+    """Warns if the project's frequency range exceeds the model's, and raises if most events lie above the model's."""
     features, top = corpus.project.settings.features, RATE / 2
     if features.top_hz <= top:
         return
@@ -68,12 +71,12 @@ def _require_within_hearing(name: str, corpus: Corpus, recordings: Sequence[Stor
     remedy = "An image network such as timm/resnet18.a1_in1k hears any range."
     if features.f_min >= top or 2 * sum(counts[label] for label in above) > counts.total():
         raise ModsedError(f"{name} hears nothing above {top:g} Hz, where this project's sounds lie. {remedy}")
-    deaf_to = f", where {some(above, 10)} mostly lie" if above else f"; the project reaches {features.top_hz:g} Hz"
-    log.warning(f"{name} hears nothing above {top:g} Hz{deaf_to}. {remedy}")
+    detail = f", where {some(above, 10)} mostly lie" if above else f"; the project reaches {features.top_hz:g} Hz"
+    log.warning(f"{name} hears nothing above {top:g} Hz{detail}. {remedy}")
 
 
 def _cache(corpus: Corpus, embedder: Extractor, recordings: Sequence[StoredRecording], runtime: Runtime) -> None:
-    """On a CPU, a recording for each core is faster than all cores on one."""
+    """Computes and stores the embeddings. On a CPU each core takes its own recording, which is faster than sharing."""
     threads = torch.get_num_threads()
     workers = threads if runtime.device.type == "cpu" else 1
     torch.set_num_threads(threads // workers)

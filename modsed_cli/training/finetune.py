@@ -42,7 +42,7 @@ from modsed_cli.training.validation import Validator
 
 @dataclass(frozen=True)
 class FoldTraining:
-    """One fold's training, or a run's only one."""
+    """The recordings and pretrained encoders of one fold. `fold` is None in a project without folds."""
 
     fold: int | None
     splits: Splits
@@ -54,9 +54,9 @@ class FoldTraining:
 
 
 def settings_digest(settings: Settings, architecture: Architecture, as_released: bool = False) -> str:
-    """Returns the digest of all that decides a training but its data.
+    """Returns the digest of everything that determines a training, except its data.
 
-    `[pretrain]` counts through the encoders, which are data. A plug-in counts by its code and settings.
+    `[pretrain]` is left out, since the encoders count as data. A plug-in counts by its code and settings.
     """
     parts: list[object] = [
         distinguishing(settings, exclude={"pretrain", "plugins"}),
@@ -74,9 +74,9 @@ def data_digest(splits: Splits, encoders: Sequence[Identity]) -> str:
 def train_run(
     project: Project, options: JobOptions, name: str | None = None, encoders: Mapping[float, Path] | None = None
 ) -> Path:
-    """Trains what is missing of a configured project's run, and returns its folder.
+    """Trains the unfinished folds of a configured project's run, and returns the run's folder.
 
-    `encoders` are folders that replace the project's own, by cutoff.
+    `encoders` maps cutoffs to encoder folders, which are used in place of the project's own.
     """
     settings, is_main = project.settings, options.distributed.is_main
     folder = workspace.run_folder(project, name) if name else None
@@ -91,7 +91,7 @@ def train_run(
 
     job_digest, released_digest = (settings_digest(settings, architecture, released) for released in (False, True))
     data = [data_digest(fold.splits, fold.started_from) for fold in folds]
-    # A default name stands for its settings and data: the same command finds its run, and any other gets a new one.
+    # The default name is a digest of settings and data, so the same command finds its run and any other gets a new one.
     kind = settings.finetune.init if architecture.encoders else architecture.model
     folder = folder or workspace.run_folder(project, f"{kind}-{digest([job_digest, data])[:6]}")
     if (leftovers := workspace.other_folds(folder, project.folds)) and not options.force:
@@ -178,7 +178,7 @@ def _load_encoders(project: Project, fold: int | None, folders: Mapping[float, P
 
 
 def _take_pretrained_weights(detector: Detector, encoders: list[EncoderCheckpoint]) -> None:
-    """Loads the pretrained parts. Encoders also bring the log-mel statistics that they are used to."""
+    """Loads the pretrained parts. Encoders also bring the log-mel statistics that they were trained with."""
     for encoder, pretrained in zip(detector.encoders, encoders, strict=False):
         encoder.adopt(pretrained.network.encoder)
     for branch in detector.each_branch():
@@ -239,7 +239,7 @@ def _train_fold(corpus: Corpus, fold: FoldTraining, architecture: Architecture, 
     if not fold.splits.validation:
         log.warning("Nothing is held out for validation, so the last weights are kept, with default thresholds.")
 
-    trained_on = {mark for each in training for mark in each.marks(each.entry.file_hash)}
+    trained_on = {key for each in training for key in each.marks(each.entry.file_hash)}
     trained_on = trained_on.union(*(encoder.trained_on for encoder in fold.encoders))
     kept, bands = Detector(architecture), class_bands(corpus.store, architecture.features, training)
 

@@ -1,4 +1,4 @@
-"""A training's folder: who may write to it, and whether to start, carry on or leave it alone."""
+"""Manages a training's folder: locks it, and decides whether to start, resume or keep the training in it."""
 
 import json
 import logging
@@ -41,7 +41,7 @@ STEP_BYTES = 0.7 * machine.GB  # set aside for a step's own tensors and the libr
 
 @contextmanager
 def restoring_globals() -> Iterator[None]:
-    """Training seeds torch and turns its switches. The program that called gets them back as they were."""
+    """Restores, for a Python caller, what training changes: torch's random state and options, and the log level."""
     if caller.is_command_line:
         yield
         return
@@ -58,7 +58,7 @@ def restoring_globals() -> Iterator[None]:
 
 @dataclass(frozen=True)
 class JobOptions:
-    """How to train. None of this changes what is learned."""
+    """The options for where and how a training runs. None of them changes what is learned."""
 
     runtime: Runtime
     distributed: Distributed = field(default_factory=Distributed)
@@ -87,7 +87,7 @@ class JobOptions:
         return replace(self, runtime=Runtime(fast.device, plain=True))
 
     def place(self, reader: ClipReader) -> None:
-        """Features stay on the device if they take at most half of what is spare there."""
+        """Loads the features onto the device if they take at most half of its spare memory, or else streams them."""
         device = self.runtime.device
         if device.type == "cuda":
             spare = float(torch.cuda.mem_get_info(device)[0])
@@ -99,12 +99,12 @@ class JobOptions:
 
 
 def stored_identity(folder: Path) -> Identity | None:
-    """That of a folder's model or, if it has none yet, of its unfinished training."""
+    """Returns the identity of a folder's model or, if it has none yet, of its unfinished training."""
     return checkpoints.identity_of(folder / MODEL) or checkpoints.identity_of(folder / STATE)
 
 
 def status_of(folder: Path, wanted: Mapping[int | None, Identity]) -> Status:
-    """For an encoder or a run, with an identity for each fold. One that can be carried on is still missing."""
+    """Returns the status of an encoder or run, given each fold's wanted identity. An unfinished one is "missing"."""
     places = {in_fold(folder, fold): identity for fold, identity in wanted.items()}
     for place, identity in places.items():
         if (found := status(stored_identity(place), identity)).state == "stale":
@@ -113,10 +113,10 @@ def status_of(folder: Path, wanted: Mapping[int | None, Identity]) -> Status:
 
 
 class Superseded(NamedTuple):
-    """The identity under which an earlier release stored a training that today's does differently."""
+    """The identity under which an earlier release stored a training that this release does differently."""
 
     identity: Identity
-    flaw: str  # what that release did
+    flaw: str  # what that release did wrong, for the warning
 
 
 @dataclass
@@ -135,7 +135,7 @@ class Job:
     def claimed(self, kind: str, settings: Settings) -> Iterator[bool]:
         """Yields whether there is training to do. The body saves the model in `folder`; then the state is cleared.
 
-        While a finished training is being replaced, `folder` is a subfolder of it, so that it stays whole.
+        While a finished training is being replaced, `folder` is a subfolder, so that the old model stays usable.
         """
         distributed, place = self.options.distributed, self.folder
         with ExitStack() as held:
@@ -151,10 +151,10 @@ class Job:
             yield needed
             if needed and distributed.is_main:
                 self._finish(place)
-            distributed.from_main(lambda: None)  # nobody goes on before the model is there
+            distributed.from_main(lambda: None)  # the other processes wait here until the model is saved
 
     def _stored_as(self) -> Identity:
-        """Returns the identity to go by. A training that an earlier release stored stays usable, with a warning."""
+        """Returns the identity to use. A training that an earlier release stored stays usable, with a warning."""
         earlier = self.superseded
         if not earlier or earlier.identity == self.identity or self.options.force:
             return self.identity
@@ -170,7 +170,7 @@ class Job:
             shutil.rmtree(place / TENSORBOARD, ignore_errors=True)
             (place / LEARNED_NOTHING).unlink(missing_ok=True)
             for name in (TENSORBOARD, SETTINGS, HISTORY, LEARNED_NOTHING, MODEL):
-                if (self.folder / name).exists():  # some have moved already if a kill fell here
+                if (self.folder / name).exists():  # some have moved already if the process was killed in this loop
                     (self.folder / name).replace(place / name)
             shutil.rmtree(self.folder)
         for name in (BEST_SO_FAR, STATE):
@@ -181,11 +181,10 @@ class Job:
         return status(Identity.in_header(header), self.identity).difference
 
     def _inspect(self, kind: str) -> tuple[bool, bool]:
-        """Whether to train, and whether from a saved state."""
+        """Returns whether to train, and whether to resume from a saved state."""
         force = self.options.force
-        remedy = f"Pass {option('force', True)} to train it anew" + (
-            f", or choose another {option('name')}." if kind == "detector" else "."
-        )
+        alternative = f", or choose another {option('name')}" if kind == "detector" else ""
+        remedy = f"Pass {option('force', True)} to train it anew{alternative}."
         if (self.folder / MODEL).exists() and not force:
             if difference := self._difference(MODEL, kind):
                 raise ModsedError(f"{self.folder} holds a finished {kind}, trained with {difference}. {remedy}")

@@ -22,15 +22,15 @@ LOSSES: Registry[Callable[..., Tensor | None]] = Registry("loss term")
 
 @dataclass(frozen=True)
 class Step:
-    """What a loss term may look at in one training step."""
+    """The inputs of a loss term in one training step."""
 
     batch: Batch  # after augmentation: `mels`, `targets`, `tags`, and `valid`, which is 1 for the frames that count
     rows: dict[Role, slice]  # the clips of each role that this batch has
-    prediction: Prediction  # the student's
+    prediction: Prediction  # the student's prediction
     run_teacher: Callable[[], Prediction] | None  # runs the teacher on the batch, if there is one
     head: Head
     settings: Finetune
-    localises_tags: bool  # whether tags must also teach when a sound is on
+    localises_tags: bool  # whether weak labels must also teach when a sound is active
 
     def head_loss(self, role: Role) -> Tensor | None:
         """Returns the head's own loss on the clips of one role, if the batch has any."""
@@ -42,13 +42,13 @@ class Step:
 
 @LOSSES.register("strong")
 def strong(step: Step) -> Tensor | None:
-    """The loss on each frame of clips with timed labels."""
+    """The loss on each frame of clips with strong labels."""
     return step.head_loss("strong")
 
 
 @LOSSES.register("soft")
 def soft(step: Step) -> Tensor | None:
-    """The loss on each frame of clips whose labels have values."""
+    """The loss on each frame of clips with soft labels."""
     return step.head_loss("soft")
 
 

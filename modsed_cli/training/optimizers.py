@@ -28,7 +28,7 @@ def orthogonalised(matrix: Tensor) -> Tensor:
 
 
 class Muon(torch.optim.Optimizer):
-    """Momentum whose singular values are evened out (Jordan et al., 2024). torch's own takes no convolutions."""
+    """An optimiser that orthogonalises the momentum (Jordan et al., 2024). torch's own takes no convolutions."""
 
     def __init__(self, groups: Iterable[dict[str, Any]], weight_decay: float, dtype: torch.dtype) -> None:
         super().__init__(groups, {"lr": 0.0, "weight_decay": weight_decay})
@@ -67,7 +67,7 @@ OPTIMIZERS = {"adam": adam, "muon": muon}
 
 
 def _groups(network: nn.Module, tune_rate: float, leave_out: Container[Tensor] = frozenset()) -> list[dict[str, Any]]:
-    """Returns the trained parameters: the new ones, and those of a pretrained model, which learn more slowly."""
+    """Returns the groups of trained parameters: the new ones, and a pretrained model's, which learn more slowly."""
     branches = [module for module in network.modules() if isinstance(module, Branch)]
     pretrained = {each for branch in branches for each in branch.pretrained_parameters()}
     trained = [each for each in network.parameters() if each.requires_grad and each not in leave_out]

@@ -47,11 +47,11 @@ class ModVaeTask(Task):
         self.steps = settings.steps or settings.epochs * self.sampler.steps_per_pass
         self.validate_every = -(-self.steps // settings.epochs)
         clips = reader.tiles(validation)
-        most = max(self.validate_every * settings.batch // 9, settings.batch)  # keeps the 9:1 when epochs are short
+        most = max(self.validate_every * settings.batch // 9, settings.batch)  # keeps the 9:1 ratio in short epochs
         self.validation_clips = clips[:: max(len(clips) // most, 1)]
 
     def learning_rate(self, validation_scores: Sequence[float]) -> float:
-        """Halves every `halve_epochs`, and after each epoch that did not improve on the best."""
+        """Returns the learning rate, which halves every `halve_epochs` and after each epoch without a new best."""
         halvings = sum(
             epoch % self.settings.halve_epochs == 0 or (epoch > 1 and score <= max(validation_scores[: epoch - 1]))
             for epoch, score in enumerate(validation_scores, 1)
@@ -74,7 +74,7 @@ class ModVaeTask(Task):
         return self.vae.average, self.vae.online
 
     def validate(self, step: int) -> Validation:
-        """At the full KL weight, so that epochs compare while it is annealed."""
+        """Returns the validation loss at the full KL weight, so that epochs are comparable while it is annealed."""
         random = torch.Generator().manual_seed(0)
         totals = torch.zeros(3, device=self.runtime.device)
         for batch in self.reader.batches(self.validation_clips, self.settings.batch, self.runtime.device):
@@ -111,7 +111,10 @@ def build_task(corpus: Corpus, splits: Splits, fc: float, job: Job) -> ModVaeTas
 
 
 def identity_of(project: Project, splits: Splits, fc: float, as_first_released: bool = False) -> Identity:
-    """The first release saved plain VAEs with untrained batch norms, so today's have another identity."""
+    """Returns the identity of the encoder with cutoff `fc`.
+
+    The first release saved plain VAEs with untrained batch norms. `as_first_released` gives the identity of those.
+    """
     settings, grid = project.settings.pretrain.model_copy(update={"fc": (fc,)}), project.grid
     sizes, chosen = grid.sizes.chosen(include={*ENCODER_SIZES, "clip_seconds"}), settings.chosen()
     if settings.prior == "standard" and not as_first_released:
@@ -144,8 +147,8 @@ def _pretrain_one(corpus: Corpus, splits: Splits, fc: float, folder: Path, optio
             header = EncoderHeader(
                 **identity.as_header(), features=grid.features, sizes=grid.sizes, pretrain=settings, fc=fc
             )
-            heard = {mark for each in splits.training for mark in each.marks(each.entry.file_hash)}
-            EncoderCheckpoint(header, network, heard).save(job.folder / workspace.MODEL)
+            trained_on = {key for each in splits.training for key in each.marks(each.entry.file_hash)}
+            EncoderCheckpoint(header, network, trained_on).save(job.folder / workspace.MODEL)
 
 
 def pretrain_encoders(project: Project, options: JobOptions, into: Mapping[float, Path] | None = None) -> list[Path]:

@@ -22,12 +22,12 @@ from modsed_cli.models.heads import Head
 from modsed_cli.runtime.distributed import Distributed
 
 MIXUP_BETA = 0.2
-ANYWHERE = 0.15  # the least share of crops that are not placed by an event
+ANYWHERE = 0.15  # the least share of crops that are placed at random, not around an event
 OVERLAY = 0.2  # the share of crops that have another laid over them
 
 
 class Tiles:
-    """Recordings cut end to end into clips, and shuffled anew in every epoch. Ranks get different ones."""
+    """Recordings cut end to end into clips, and shuffled anew in every epoch. Each process gets different clips."""
 
     def __init__(
         self, reader: ClipReader, recordings: Sequence[StoredRecording], batch: int, seed: list[int], ranks: Distributed
@@ -49,7 +49,7 @@ class Tiles:
     def clips(self, step: int, steps_per_epoch: int) -> list[Clip]:
         epoch, within = divmod(step, steps_per_epoch)
         first, length = within * self.stride + self.rank * self.size, self.reader.grid.clip_frames
-        # In a long recording a clip slides about its tile, so that no event is always cut at the same place.
+        # In a long recording a clip is shifted from its tile, so that no event is always cut at the same place.
         slides = np.random.default_rng([*self.seed, step, self.rank, 1]).integers(-length // 2, length // 2, self.size)
         clips = []
         for position, slide in enumerate(slides, first):
@@ -65,14 +65,14 @@ class Crop(NamedTuple):
 
 
 class Crops:
-    """Clips placed around events and stretched in time. A class is drawn as the square root of its count."""
+    """Time-stretched clips around events. A class is drawn in proportion to the square root of its event count."""
 
     def __init__(
         self, reader: ClipReader, recordings: Sequence[StoredRecording], classes: Sequence[str], time_stretch: float
     ) -> None:
         self.grid, self.time_stretch, self.tiles = reader.grid, time_stretch, reader.tiles(recordings)
         self.segments = [segment for recording in recordings for segment in reader.segments(recording)]
-        rows = []  # of onset and offset in frames, class, value, and the segment's number
+        rows = []  # one for each event: onset and offset in frames, class, value, and the segment's number
         for number, (recording, first, stop, _) in enumerate(self.segments):
             events = reader.events(recording, classes, first, stop)
             frames = (events[:, :2] * self.grid.rate).clip(first, stop)
@@ -140,14 +140,14 @@ class Sampler:
 
 
 class TileSampler(Sampler):
-    """The papers' sampler: every recording end to end, with partners for mix-up."""
+    """The papers' sampler, which draws tiles of every recording and pairs them for mix-up."""
 
     FIXED_SHAPES = True
 
     def _prepare(self, splits: Splits) -> None:
         settings, sizes = self.settings, _batch_sizes(self.settings, splits)
         labelled = [role for role in sizes if role != "unlabeled"]
-        if labelled in (["strong"], ["weak"]):  # alone, either takes the other's share too
+        if labelled in (["strong"], ["weak"]):  # the only labelled role also takes the other's share of the batch
             sizes[labelled[0]] = settings.batch_strong + settings.batch_weak
         self.pools = {
             role: Tiles(self.reader, splits.of(role), size, [settings.seed, number], self.ranks)
@@ -174,7 +174,7 @@ class TileSampler(Sampler):
 
 
 class CropSampler(Sampler):
-    """Crops that balance the classes, with partners to lay over them."""
+    """A sampler that draws class-balanced crops, and pairs some of them for overlaying."""
 
     USES = ("time_stretch",)
     FIXED_SHAPES = False
@@ -217,7 +217,7 @@ class CropSampler(Sampler):
         return batch | {"mels": torch.lerp(mels[clips, before], mels[clips, before + 1], (places - before)[..., None])}
 
     def _request(self, crops: Sequence[Crop]) -> Batch:
-        """Requests whole mel frames that cover each crop, and the `places` among them at which `fill` reads it."""
+        """Requests the mel frames that cover each crop. `places` are the positions where `fill` interpolates them."""
         grid, wanted, places = self.reader.grid, [], []
         rows = np.arange(math.ceil(grid.clip_mel_frames * math.exp(self.settings.time_stretch)) + 2)
         for segment, start, speed in crops:
@@ -251,7 +251,10 @@ def _tensors(**arrays: np.ndarray) -> Batch:
 
 
 def _overlay_for(annotations: Sequence[Annotation], seconds: float) -> float:
-    """Returns 0 for sounds that follow closely and never overlap, as syllables do. Overlays would mislead there."""
+    """Returns the default share of crops to overlay.
+
+    It is 0 for sounds that follow closely and hardly ever overlap, as syllables do, since overlays would mislead there.
+    """
     neighbours = [pair for each in annotations for pair in pairwise(sorted(each.events))]
     overlaps = sum(
         one.label != other.label and one.offset - other.onset > (other.offset - other.onset) / 4

@@ -20,7 +20,7 @@ from modsed_cli.training.detector_task import DetectorTask
 from modsed_cli.training.validation import Validator
 
 LEAST_F1, LEAST_AUC = 0.05, 0.62  # AUC is 0.5 by chance
-TELLING_EVENTS = 10
+TELLING_EVENTS = 10  # fewer validation events than this say little about a run
 FEW_STEPS = 200
 FEW_EXAMPLES = 5
 MOST_FRAMES = 20_000
@@ -30,7 +30,7 @@ class Performance(NamedTuple):
     true: Counter[str]
     detected: Counter[str]
     f1: float
-    auc: float  # how often a frame of a class outscores one without it
+    auc: float  # the chance that a frame with a class scores higher than one without it
     soft: bool
 
     @property
@@ -71,7 +71,10 @@ def performance(validation: ValidationSet, decoding: Decoding) -> Performance:
 def failure_of(
     task: DetectorTask, splits: Splits, scored: ValidationSet, decoding: Decoding, stands_out: bool
 ) -> str | None:
-    """Logs how the run does on `scored`, its validation recordings. If it learned nothing, returns why."""
+    """Returns why the run learned nothing, or else logs its results on `scored`, the validation set, and returns None.
+
+    `stands_out` says whether a frequency band was found for the events of any class.
+    """
     network, classes = task.student, task.classes
     if task.steps < task.recipe.checked_from_steps:
         return None
@@ -112,7 +115,7 @@ def _cause(task: DetectorTask, splits: Splits, own: Performance, stands_out: boo
 def _describe(held_out: Performance, splits: Splits) -> None:
     examples = Counter(label for each in splits.training for label in each.annotation.examples())
     if held_out.true:
-        rough = " With so few, that is rough." * (held_out.true.total() < 5 * TELLING_EVENTS)
+        rough = " With so few, that is rough." if held_out.true.total() < 5 * TELLING_EVENTS else ""
         log.info(f"Event F1 is {held_out.f1:.2f} on {held_out.true.total()} validation events.{rough}")
     if few := sorted(label for label, count in examples.items() if count < FEW_EXAMPLES):
         log.warning(f"{len(few)} class(es) have fewer than {FEW_EXAMPLES} training examples: {some(few, 20)}.")

@@ -14,7 +14,7 @@ class Rates(NamedTuple):
 
 
 def exponential_ramp(step: int, steps: int, settings: Finetune, has_teacher: bool) -> Rates:
-    """The DCASE baseline's ramp for both rates, then a cosine decay. Without a teacher there is no ramp."""
+    """Returns the rates under the DCASE baseline's ramp-up, which applies only with a teacher, and a cosine decay."""
     warmup = settings.warmup * steps if has_teacher else 0
     ramp = math.exp(-5 * (1 - step / warmup) ** 2) if step < warmup else 1
     left = (steps - step) / (settings.decay * steps) if settings.decay else 1
@@ -22,7 +22,7 @@ def exponential_ramp(step: int, steps: int, settings: Finetune, has_teacher: boo
 
 
 def trapezoid(step: int, steps: int, settings: Finetune, has_teacher: bool) -> Rates:
-    """A learning rate that rises and falls in straight lines."""
+    """Returns a learning rate that rises and falls linearly, and a constant consistency weight."""
     rising = (step + 1) / max(settings.warmup * steps, 1)
     falling = (steps - step) / max(settings.decay * steps, 1)
     return Rates(settings.learning_rate * min(rising, 1, falling), settings.consistency)
@@ -35,12 +35,12 @@ SCHEDULES: dict[str, Callable[[int, int, Finetune, bool], Rates]] = {
 
 
 def total_steps(settings: Finetune, annotations: Sequence[Annotation], classes: int, steps_per_epoch: int) -> int:
-    """Returns the steps or epochs that are set. Without either, more examples and more classes get more steps."""
+    """Returns the number of training steps. If neither steps nor epochs is set, it grows with examples and classes."""
     if settings.steps:
         return settings.steps
     if settings.epochs:
         return settings.epochs * steps_per_epoch
     examples = sum(len(each.examples()) for each in annotations)
     by_examples = 300 + 7 * math.sqrt(examples * classes)
-    by_background = min(steps_per_epoch, 10 * by_examples)  # for hours of it around a few events
+    by_background = min(steps_per_epoch, 10 * by_examples)  # for hours of background around a few events
     return int(round(max(by_examples, by_background), -1))

@@ -31,12 +31,12 @@ from modsed_cli.training.train_step import EAGER_STEPS, TrainStep
 
 VERSION = 1
 FLOAT32_ERROR, BFLOAT16_ERROR = 0.005, 0.25  # as shares of a tensor's norm
-SMALL_GRADIENT = 0.05  # of the largest: a bias before a batch norm has a gradient that is all rounding
+SMALL_GRADIENT = 0.05  # as a share of the largest; the gradient of a bias before a batch norm is only rounding error
 CLIPS, FRAMES, BANDS, WIDTH = 4, 32, 8, 16
 
 
 class FastKernels(NamedTuple):
-    """What of the fast path a network uses. Nothing else is compiled for its trial."""
+    """The fast kernels that a network uses. Only these are compiled for its self-test."""
 
     gated: bool
     cells: tuple[int, ...]
@@ -79,7 +79,7 @@ class _Miniature(Task):
 
 
 def _step(miniature: _Miniature, runtime: Runtime) -> tuple[Tensor, list[Tensor]]:
-    """Outputs and gradients. The rate is zero, so a CUDA graph's first replay still has the same weights."""
+    """Returns a step's outputs and gradients. The learning rate is 0, so a CUDA graph's warm-up changes no weights."""
     task = copy.deepcopy(miniature)
     task.runtime = runtime
     train_step = TrainStep(task, runtime, Distributed())
@@ -90,7 +90,7 @@ def _step(miniature: _Miniature, runtime: Runtime) -> tuple[Tensor, list[Tensor]
 
 @if_slow("Compiling the fast path and trying it against the plain one. This is done once.")
 def errors_of(runtime: Runtime, parts: FastKernels) -> dict[str, float]:
-    """How far the fast path's outputs and worst gradient lie from the plain path's."""
+    """Returns the relative errors of the fast path's outputs and worst gradient, against the plain path."""
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(0)
         miniature = _Miniature(parts)
@@ -123,7 +123,7 @@ def _result_path(runtime: Runtime, parts: FastKernels) -> Path:
 def fast_path_fault(runtime: Runtime, parts: FastKernels, remember: bool = True) -> str | None:
     """Returns why the fast path must not be used, or None.
 
-    A comparison is remembered. An error is not, since it may pass or be mended.
+    The result of a comparison is cached. An exception is not, since its cause may be temporary or get fixed.
     """
     if runtime.bf16 != "off":  # the miniature has no wide layers
         runtime = replace(runtime, bf16="network")

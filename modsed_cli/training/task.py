@@ -1,4 +1,4 @@
-"""What the training loop asks of a task."""
+"""The interface between the training loop and the task that it runs."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
@@ -19,7 +19,10 @@ class Validation(NamedTuple):
 
 
 class Task(nn.Module, ABC):
-    """Its state dict is all that resuming needs. Its trained parameters are those that require gradients."""
+    """A network to train, with its batches, its loss and its validation.
+
+    Its state dict is all that resuming needs of it. Its trained parameters are those that require gradients.
+    """
 
     steps: int
     validate_every: int
@@ -28,14 +31,17 @@ class Task(nn.Module, ABC):
 
     @abstractmethod
     def batch(self, step: int, validation_scores: Sequence[float]) -> Batch:
-        """The host's part of a step: tensors of fixed shapes, with the scalars `learning_rate` and `ema`."""
+        """Returns a step's batch, made on the host, with the scalars `learning_rate` and `ema`.
+
+        If the task is `capturable`, its tensors must have the same shapes at every step.
+        """
 
     @abstractmethod
     def forward(self, batch: Batch) -> dict[str, Tensor]:
-        """The device's part: `loss` and its terms. It must not wait for the device."""
+        """Returns `loss` and its terms, computed on the device. It must not wait for the device."""
 
     def averaged(self) -> tuple[nn.Module, nn.Module] | None:
-        """A moving average and the network that it follows."""
+        """Returns the moving-average network and the network that it follows, or None."""
         return None
 
     def optimizers(self, runtime: Runtime, capturable: bool) -> list[torch.optim.Optimizer]:
@@ -46,6 +52,6 @@ class Task(nn.Module, ABC):
 
 
 def step_scalars(step: int, learning_rate: float, ema: float, **more: float) -> Batch:
-    """The moving average is a plain one in the first steps."""
+    """Returns a step's scalars as tensors. In the first steps, `ema` is lowered to give a plain mean of the weights."""
     scalars = {"learning_rate": learning_rate, "ema": min(1 - 1 / (step + 1), ema), **more}
     return {name: torch.tensor(value, dtype=torch.float32) for name, value in scalars.items()}

@@ -1,4 +1,4 @@
-"""The two ways in which a moving average of the network teaches it, also on unlabelled audio."""
+"""Mean teacher and self-training: the two ways in which a network learns from its own moving average."""
 
 from collections import Counter
 from collections.abc import Sequence, Set
@@ -16,7 +16,7 @@ EXAMPLES_PER_CLASS = 20
 
 
 class Teaching:
-    """How a recipe uses its teacher."""
+    """A way for a recipe to use its teacher, on labelled or unlabelled audio."""
 
     start = 0.0  # the share of the run after which batches hold unlabelled clips
     may_be_kept = False  # whether validation may choose the teacher's weights over the student's
@@ -35,17 +35,17 @@ class Teaching:
 
 
 class MeanTeacher(Teaching):
-    """The DCASE baseline's way: the loss term `consistency` draws the student towards the teacher on every clip."""
+    """The DCASE baseline's method: the loss term `consistency` draws the student towards the teacher on every clip."""
 
     may_be_kept = True
 
     def needs_teacher(self, roles: Set[Role]) -> bool:
-        """Soft labels alone are Min, Nam and Park's recipe, which has no teacher."""
+        """Returns False for soft labels alone, since Min, Nam and Park's recipe for those has no teacher."""
         return not roles.isdisjoint({"strong", "weak", "unlabeled"})
 
 
 class SelfTraining(Teaching):
-    """The teacher labels unlabelled clips as they are, and the term `model_labels` teaches those after augmentation."""
+    """Pseudo-labelling: the teacher labels unlabelled clips before augmentation, for the loss term `model_labels`."""
 
     start = 0.25  # before that, the teacher's labels are not worth learning
 
@@ -55,7 +55,7 @@ class SelfTraining(Teaching):
     def objection_to_unlabelled(self, training: Sequence[StoredRecording]) -> str | None:
         unlabelled = sum(each.entry.seconds for each in training if each.role == "unlabeled")
         examples = Counter(label for each in training for label in each.annotation.examples())
-        if 2 * unlabelled < sum(each.entry.seconds for each in training):  # it would not repay steps twice as long
+        if 2 * unlabelled < sum(each.entry.seconds for each in training):  # too little to be worth doubling a step
             return "there is less of it than of labelled audio"
         if examples.total() < EXAMPLES_PER_CLASS * len(examples):  # the teacher would miss most events, and teach that
             return f"there are under {EXAMPLES_PER_CLASS} examples for each class"

@@ -1,4 +1,4 @@
-"""TensorBoard scalars, written at once: torch's own writer hangs when its thread meets a full disk."""
+"""Writes TensorBoard scalars without a background thread, since torch's own writer hangs on a full disk."""
 
 import time
 from collections.abc import Iterable, Mapping

@@ -18,7 +18,8 @@ EAGER_STEPS = 3  # compilation, cuDNN's search and Adam's state must all be done
 
 
 def _in_parallel(task: Task) -> nn.Module:
-    """Each process keeps its own batch-norm statistics. Newer torch has another name for that option."""
+    """Returns the task wrapped for distributed training, in which each process keeps its own batch-norm statistics."""
+    # The option's name depends on the version of torch.
     newer = "forward_sync_buffers" in inspect.signature(DistributedDataParallel).parameters
     option: dict[str, Any] = {"forward_sync_buffers" if newer else "broadcast_buffers": False}
     return DistributedDataParallel(task, **option)
@@ -30,8 +31,9 @@ class TrainStep:
         self.graphed = runtime.fast_gpu and distributed.size == 1 and task.capturable
         self.optimizers = task.optimizers(runtime, self.graphed)
         self.groups = [group for optimizer in self.optimizers for group in optimizer.param_groups]
-        for group in self.groups if self.graphed else ():
-            group["lr"] = torch.tensor(0.0, device=runtime.device)
+        if self.graphed:
+            for group in self.groups:
+                group["lr"] = torch.tensor(0.0, device=runtime.device)
         self.losses: nn.Module = _in_parallel(task) if distributed.size > 1 else task
         pair = task.averaged()
         self.average: list[Tensor] = list(pair[0].parameters()) if pair else []
@@ -42,7 +44,7 @@ class TrainStep:
         self.outputs: dict[str, Tensor] = {}
 
     def __call__(self, batch: Batch) -> dict[str, Tensor]:
-        """The losses stay on the device, and hold until the next call."""
+        """Takes one step and returns its losses. They stay on the device, and are valid until the next call."""
         self._upload(batch)
         if not self.graphed:
             self.outputs = self._update()
@@ -67,7 +69,7 @@ class TrainStep:
                 group["lr"] = float(batch["learning_rate"]) * group.get("scale", 1)
             self.inputs = {name: value.to(self.runtime.device) for name, value in batch.items()}
             return
-        # A graph reads fixed addresses.
+        # A CUDA graph reads fixed addresses, so each batch is copied into the same tensors.
         self.inputs = self.inputs or {name: value.to(self.runtime.device) for name, value in batch.items()}
         for name, value in batch.items():
             self.inputs[name].copy_(value.pin_memory(), non_blocking=True)
@@ -83,14 +85,14 @@ class TrainStep:
             optimizer.step()
         if self.average:
             with torch.no_grad():
-                # A list of tensors times a tensor, unlike lerp by a number, can change between replays.
+                # The weight is a tensor so that it can change between replays; lerp's number would be fixed at capture.
                 moves = torch._foreach_sub(self.followed, self.average)
                 torch._foreach_mul_(moves, 1 - self.inputs["ema"])
                 torch._foreach_add_(self.average, moves)
         return {name: value.detach() for name, value in losses.items()}
 
     def _states(self) -> Iterator[tuple[str, Tensor, dict[str, Tensor]]]:
-        """Each trained parameter with its name and what its optimiser remembers of it."""
+        """Returns the name, the tensor and the optimiser state of each trained parameter."""
         owners = {p: each for each in self.optimizers for group in each.param_groups for p in group["params"]}
         return ((name, p, owners[p].state[p]) for name, p in self.task.named_parameters() if p in owners)
 
@@ -105,5 +107,6 @@ class TrainStep:
         for name, parameter, state in self._states():
             for key, value in under(f"adam.{name}", tensors).items():
                 # Fused Adam needs its moments in the parameter's own memory layout.
-                home = value.to(self.runtime.device if self.runtime.fuses else "cpu") if key == "step" else parameter
-                state[key] = torch.empty_like(home).copy_(value)
+                step_device = self.runtime.device if self.runtime.fuses else "cpu"
+                template = value.to(step_device) if key == "step" else parameter
+                state[key] = torch.empty_like(template).copy_(value)

@@ -33,7 +33,7 @@ CHECK_STEPS = {"cpu": 5, "mps": 10, "cuda": 50}  # looking at the loss makes the
 
 @dataclass
 class History:
-    """What has happened so far."""
+    """The progress of a training so far: its step, validation scores, curves and timings."""
 
     step: int = 0
     validation_scores: list[float] = field(default_factory=list)
@@ -71,7 +71,7 @@ class Trainer:
         self.saved_at = self.clock = time.monotonic()
 
     def run(self) -> Tensors:
-        """Returns, on the leader, the weights that did best on validation."""
+        """Trains to the last step. In the main process, returns the weights that did best on validation."""
         task, record, every = self.task, self.record, CHECK_STEPS[self.device.type]
         torch.manual_seed(self._seed())
         with _stop_requests() as stop, progress(self.job.title, task.steps, record.step) as advance, turn(self.device):

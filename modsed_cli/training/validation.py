@@ -1,4 +1,4 @@
-"""Scores a detector on held-out recordings, by the windows that `detect` uses."""
+"""Scores a detector on held-out recordings, with the same sliding windows as `detect`."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -38,7 +38,7 @@ class Validator:
         self.soft = all(segment.recording.annotation.soft for segment in self.timed)
 
     def scored(self, network: Detector) -> ValidationSet:
-        """Runs the network on the recordings whose labels have times."""
+        """Returns the network's frame scores for the recordings whose labels have times."""
         grid = self.reader.grid
         starts = [grid.window_starts(segment.stop - segment.first) for segment in self.timed]
         clips = [Clip(each, each.first + start) for each, own in zip(self.timed, starts, strict=True) for start in own]
@@ -57,7 +57,7 @@ class Validator:
         return ValidationSet(scored, self.classes, grid.rate)
 
     def _labels_of(self, segment: Segment) -> tuple[float, Annotation]:
-        """Its length, and its labels with times that count from its start."""
+        """Returns a segment's length in seconds, and its annotation with times counted from its start."""
         entry, annotation, rate = segment.recording.entry, segment.recording.annotation, self.reader.grid.rate
         start, stop = segment.first / rate, entry.seconds if segment.mel_stop == entry.rows else segment.stop / rate
         if (start, stop) == (0, entry.seconds):
@@ -70,7 +70,10 @@ class Validator:
         return stop - start, replace(annotation, events=events, labelled=known, ignored=[])
 
     def figures(self, network: Detector) -> dict[str, float]:
-        """Their sum chooses the best weights: the head's own, or less the MSE for soft labels, and F1 for tags."""
+        """Returns the validation figures, whose sum chooses the best weights.
+
+        They are those of the head's post-processing (for soft labels, the negative MSE), and F1 for weak labels.
+        """
         figures = {}
         if self.timed and self.soft:
             figures["negative_mse"] = -self._squared_error(self.scored(network))
