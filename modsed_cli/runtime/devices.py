@@ -1,4 +1,4 @@
-"""Which device a network runs on, and what float32 means there."""
+"""Chooses the device that a network runs on, and controls the precision of float32 there."""
 
 import os
 import re
@@ -16,7 +16,7 @@ CPU = torch.device("cpu")
 
 
 def choose_device(name: str | None = None) -> torch.device:
-    """By default a CUDA GPU that works, or else the CPU. A device that is named must work."""
+    """Returns the named device, which must work. Without a name, returns a CUDA GPU that works, or else the CPU."""
     if name is None:
         if not torch.cuda.is_available():
             return CPU
@@ -26,9 +26,12 @@ def choose_device(name: str | None = None) -> torch.device:
     elif not (parts := re.fullmatch(r"cpu|mps|cuda(?::([0-9]{1,2}))?", name := name.strip().lower())):
         raise UsageError(f"A device is cpu, cuda, cuda:N or mps; not '{name}'.")
     else:
-        device = (
-            torch.device("cuda", int(parts[1])) if parts[1] else _own_gpu() if name == "cuda" else torch.device(name)
-        )
+        if parts[1]:
+            device = torch.device("cuda", int(parts[1]))
+        elif name == "cuda":
+            device = _own_gpu()
+        else:
+            device = torch.device(name)
         if fault := fault_of(device):
             raise ModsedError(f"Cannot run on {name}, since {fault}.")
     if device.type == "cuda":
@@ -37,12 +40,12 @@ def choose_device(name: str | None = None) -> torch.device:
 
 
 def _own_gpu() -> torch.device:
-    """Under torchrun, each process has its own."""
+    """Returns this process's GPU. Under torchrun, each process has its own."""
     return torch.device("cuda", int(os.environ.get("LOCAL_RANK", 0)))
 
 
 def fault_of(device: torch.device) -> str | None:
-    """Why nothing can run there, as a clause."""
+    """Returns why the device cannot be used, worded to follow "since" in a message, or None if it works."""
     if device.type == "cpu":
         return None
     if device.type == "mps":
@@ -71,7 +74,7 @@ def _run_a_kernel(device: torch.device) -> None:
 
 @contextmanager
 def true_float32(device: torch.device) -> Iterator[None]:
-    """Left alone, cuDNN rounds float32 to TF32, which has 10 bits. The caller's own choice comes back afterwards."""
+    """Turns TF32 off inside the block. By default, cuDNN rounds float32 to TF32, which has a 10-bit mantissa."""
     backends: Any = torch.backends
     switches = [backends.cuda.matmul, backends.cudnn.conv, backends.cudnn.rnn] if device.type == "cuda" else []
     before = [switch.fp32_precision for switch in switches]

@@ -1,4 +1,4 @@
-"""The processes that torchrun started, or just this one."""
+"""Coordinates the processes that torchrun started, and works unchanged in a single process."""
 
 import os
 from collections.abc import Callable
@@ -22,17 +22,17 @@ class Distributed:
         if int(os.environ.get("WORLD_SIZE", 1)) == 1:
             return cls()
         if not dist.is_initialized():
-            # The others wait while the leader validates, computes embeddings or waits for a lock.
+            # The others wait while the main process validates, computes embeddings or waits for a lock.
             dist.init_process_group("nccl" if device.type == "cuda" else "gloo", timeout=timedelta(hours=12))
         return cls(dist.get_rank(), dist.get_world_size())
 
     @property
     def is_main(self) -> bool:
-        """Only the leader writes."""
+        """Whether this is the main process, the only one that writes files."""
         return self.rank == 0
 
     def from_main(self, work: Callable[[], T]) -> T:
-        """Runs `work` on the leader, and gives all its result."""
+        """Runs `work` in the main process, and returns its result in every process."""
         result: list = [work() if self.is_main else None]
         if self.size > 1:
             dist.broadcast_object_list(result)

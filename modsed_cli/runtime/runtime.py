@@ -28,7 +28,7 @@ M = TypeVar("M", bound=nn.Module)
 
 @cache
 def what_triton_lacks() -> str | None:
-    """It builds its launchers as Python extensions."""
+    """Returns why Triton cannot run here, or None. It needs the tools to build its launchers as Python extensions."""
     if not importlib.util.find_spec("triton"):
         return "Triton is not installed"
     if not any(map(shutil.which, [os.environ["CC"]] if "CC" in os.environ else ["gcc", "clang"])):
@@ -40,7 +40,7 @@ def what_triton_lacks() -> str | None:
 
 
 def _cpu_multiplies_bf16() -> bool:
-    """An Arm processor has no such capability, and an older torch does not tell: both train in float32."""
+    """Whether the CPU multiplies bfloat16 itself. False on Arm, and with an older torch that does not report it."""
     capabilities: Mapping[str, object] = getattr(torch.cpu, "get_capabilities", dict)()
     return bool(capabilities.get("avx512_bf16")) and torch.backends.mkldnn.is_available()
 
@@ -68,7 +68,7 @@ class Runtime:
 
     @property
     def triton(self) -> bool:
-        """Triton needs a recent card, which bfloat16 implies."""
+        """Whether Triton's kernels are used. They need a recent GPU, which support for bfloat16 implies."""
         return self.fast_gpu and self.supports_bf16 and not what_triton_lacks()
 
     @property
@@ -103,7 +103,7 @@ class Runtime:
 
     def _place(self, model: M) -> M:
         model.to(self.device)
-        if self.plain or self.device.type == "mps":  # whose convolutions have layouts of their own
+        if self.plain or self.device.type == "mps":  # MPS convolutions have memory layouts of their own
             return model
         reuse_freed_memory()
         bf16 = self.bf16 == "wide layers"
@@ -134,9 +134,10 @@ class Runtime:
         return model
 
     def for_inference(self, model: M, trained_in_bf16: bool = False) -> M:
-        """The fast path folds batch norm into the convolutions, so the model cannot train on.
+        """Returns the model, changed in place for inference on this device.
 
-        It stays in float32, but for a wide network on a CPU, if that was trained in bfloat16.
+        The fast path folds batch norm into the convolutions, so the model cannot be trained further.
+        It runs in float32, except for a wide network on a CPU that was trained in bfloat16.
         """
         model.eval().requires_grad_(False)
         for block in list(model.modules()):

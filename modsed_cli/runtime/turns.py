@@ -1,4 +1,4 @@
-"""Commands that each use every core take turns.
+"""Makes commands that each use every CPU core take turns.
 
 Threads that wait for one another spin, so two such commands at once would each be ten times slower. Sharing out
 the cores would cure that too, but a training's rounding, and so its result, would then depend on what else runs.
@@ -31,7 +31,7 @@ class Turns:
 
     @contextmanager
     def taken(self) -> Iterator[None]:
-        """Within another, it first lets others go if the turn is over."""
+        """Holds the cores inside the block. A nested call first lets other commands go, if this turn is over."""
         if not self.depth or time.monotonic() - self.since > TURN_SECONDS:
             self.cores.release()
             self._wait()
@@ -44,8 +44,8 @@ class Turns:
                 self.cores.release()
 
     def _wait(self) -> None:
-        """Having waited in vain, it goes ahead, and waits no more until it finds the cores free."""
-        seconds = PATIENCE_SECONDS * self.patient
+        """Waits for the cores. After a timeout it goes ahead, and does not wait again until it has found them free."""
+        seconds = PATIENCE_SECONDS if self.patient else 0
         try:
             with self.queue.acquire(seconds, POLL_SECONDS):
                 self.cores.acquire(seconds, POLL_SECONDS)
@@ -59,12 +59,12 @@ _shared = cache(Turns)
 
 @cache
 def _these_cores() -> str:
-    """Machines may share a home folder, and a cluster gives each job its own cores."""
+    """Returns a digest of this machine and the usable cores. Machines may share a home folder, and jobs a machine."""
     return digest([platform.node(), machine.core_numbers()])
 
 
 def turn(device: torch.device) -> AbstractContextManager[None]:
-    """For work on all cores. Nobody waits where the user has shared the cores out."""
+    """Returns a context that waits for a turn on all cores. It does not wait if the user has divided the cores up."""
     shared_out = torch.get_num_threads() == 1 or {"OMP_NUM_THREADS", "WORLD_SIZE"} & os.environ.keys()
     if device.type != "cpu" or shared_out or not caller.is_command_line:
         return nullcontext()
