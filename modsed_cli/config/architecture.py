@@ -18,15 +18,15 @@ Compression = Literal["log", "linear", "pcen"]
 
 @dataclass(frozen=True)
 class ModelSpec:
-    """What `--model` names: a detector's branches and their join."""
+    """A detector's branches and their join, under a name that `--model` takes."""
 
     branches: tuple[str, ...]
     join: str = "gru"
     losses: tuple[str, ...] = ()  # loss terms that it adds to any recipe's
     join_needs: tuple[str, ...] = ()  # branches that stay when a pretrained model replaces the others
-    cells: str | int = "cells"  # of the GRU join, each way: a key of [model], or a number
+    cells: str | int = "cells"  # the GRU join's cells in each direction: a key of [model], or a number
     layers: int = 1  # of the GRU join
-    takes_encoders: bool = False  # ModVAE encoders, and STRF as one more
+    takes_encoders: bool = False  # whether it takes ModVAE encoders, and an STRF encoder beside them
     linear_mels: bool = False
     attention: bool = False  # DCASE's output layers, in place of the soft-label systems'
     linear_on_soft_labels: bool = False  # with soft labels alone, its scores have no sigmoid
@@ -65,17 +65,17 @@ class LayerShape(StrictModel):
 
 
 class Embedding(StrictModel):
-    """A pretrained model that is a branch."""
+    """A pretrained model that a detector uses as a branch."""
 
     source: str
     kind: Family
     revision: str = ""  # the hub's commit
-    weights: str = ""  # their digest
-    tuned: int = Field(0, ge=0, le=128)  # how many of its top layers learn too
+    weights: str = ""  # the digest of the weights
+    tuned: int = Field(0, ge=0, le=128)  # how many of its top layers are finetuned
     network: str = Field("", pattern=r"^\w*$")  # timm's name for an image network
-    # An audio model's cached rows:
+    # These describe an audio model's cached embeddings, which have one row for each time step.
     width: int = Field(0, ge=0, le=2**17)
-    layers: int = Field(0, ge=0, le=128)  # how many lie side by side in a row; 0 for the last layer alone
+    layers: int = Field(0, ge=0, le=128)  # how many layers a row holds; 0 for the last layer alone
     row_seconds: Positive = 1
     stride: Literal[1, 4, 16] = 1  # the output frames for which the branch reads one row
     layer_shape: LayerShape | None = None  # of the tuned layers
@@ -86,12 +86,12 @@ class Embedding(StrictModel):
 
     @property
     def identity(self) -> dict[str, Any]:
-        """The weights identify a cache, whatever name or folder they came by."""
-        keys = {"layers", "weights"} if self.weights else {"revision"}  # the digest's place in version 1
+        """The key of the cached embeddings. It depends on the weights, and not on their name or folder."""
+        keys = {"layers", "weights"} if self.weights else {"revision"}  # version 1 kept the digest in `revision`
         return self.model_dump(mode="json", include={"kind", "width", "row_seconds", *keys})
 
     def rows_at(self, frames: np.ndarray, frame_rate: float) -> np.ndarray:
-        """The row under the centre of each stride of a clip's output frames."""
+        """Returns the index of the cached row at the centre of each `stride` of a clip's output frames."""
         return ((frames[..., :: self.stride] + self.stride / 2) / frame_rate / self.row_seconds).astype(np.int64)
 
 
@@ -133,7 +133,7 @@ class Architecture(StrictModel):
 
     @property
     def cached_embedding(self) -> Embedding | None:
-        """A pretrained model that hears the audio itself, and not our log-mels."""
+        """The pretrained model if its input is the audio itself, not the log-mels. Its embeddings are then cached."""
         return self.embedding if self.embedding and self.embedding.width else None
 
     @property

@@ -1,4 +1,4 @@
-"""How a run turns frame scores into events: what is tuned on validation and kept in its checkpoint."""
+"""A run's post-processing values, which are tuned on validation data and kept in its checkpoint."""
 
 from collections.abc import Sequence
 from statistics import fmean, median_low
@@ -15,7 +15,7 @@ PerThreshold = Annotated[tuple[NonNegativeInt, ...], Field(min_length=len(TALLIE
 
 
 class Tally(StrictModel):
-    """A class's detections on validation above each threshold, and how many of them were right."""
+    """The number of a class's validation detections above each threshold, and how many of them were right."""
 
     right: PerThreshold
     detected: PerThreshold
@@ -32,7 +32,7 @@ class Tally(StrictModel):
 class ClassDecoding(StrictModel):
     median_frames: int = Field(7, ge=1, le=1001)
     median_threshold: Share = 0.5
-    step_frames: int = Field(4, ge=1, le=1001)  # each side of the change detector's step filter
+    step_frames: int = Field(4, ge=1, le=1001)  # the length of each half of the change detector's step filter
     merge_difference: Amount = 0
     merge_ratio: Amount = 3
     box_threshold: Share = 0.5
@@ -49,7 +49,7 @@ class Decoding(StrictModel):
 
     @property
     def detection_method(self) -> Method:
-        """Detection always uses what was tuned for each class."""
+        """The post-processing method for detection. "median" becomes "tuned", so that each class's own values apply."""
         return "tuned" if self.postprocess.method == "median" else self.postprocess.method
 
     def with_all(self, **changes: float) -> "Decoding":
@@ -57,7 +57,7 @@ class Decoding(StrictModel):
 
 
 def untuned(lengths: Sequence[Sequence[float]], postprocess: Postprocess) -> Decoding:
-    """What is safe without validation, from the lengths of each class's training events, in frames."""
+    """Returns a decoding that needs no validation, from the lengths in frames of each class's training events."""
 
     def default(own: Sequence[float]) -> ClassDecoding:
         short, usual = np.percentile(own, [10, 50]).tolist() if own else (4, 4)
@@ -68,7 +68,7 @@ def untuned(lengths: Sequence[Sequence[float]], postprocess: Postprocess) -> Dec
 
 
 def consensus(decodings: Sequence[Decoding]) -> Decoding:
-    """For an ensemble: each class's mean thresholds, pooled tallies, and the middle one of its other settings."""
+    """Returns an ensemble's decoding: each class's mean thresholds, pooled tallies, and the median of other values."""
 
     def agreed(tuned: Sequence[ClassDecoding]) -> ClassDecoding:
         values = {name: [getattr(each, name) for each in tuned] for name in ClassDecoding.model_fields}

@@ -1,4 +1,4 @@
-"""The one owner of seconds, mel frames, output frames and clips."""
+"""Converts between seconds, mel frames, output frames and clips, for every other module."""
 
 import math
 from collections.abc import Iterable
@@ -18,7 +18,10 @@ DECIBEL_RANGES = {"absolute": (-50, 80), "relative": (-160, 200)}
 
 @dataclass(frozen=True)
 class FrameGrid:
-    """Output frame t spans [t, t + 1) frame lengths; the last one ends where the recording does."""
+    """The time axis of a network's input and output.
+
+    Output frame t spans [t, t + 1) frame lengths; the last one ends where the recording does.
+    """
 
     features: Features
     sizes: Sizes
@@ -49,7 +52,7 @@ class FrameGrid:
 
     @property
     def overlap_frames(self) -> int:
-        """What neighbouring windows share in detection."""
+        """The number of output frames that neighbouring windows share in detection."""
         return int(self.clip_frames * self.sizes.overlap + 1e-9)
 
     @property
@@ -57,14 +60,14 @@ class FrameGrid:
         return self.clip_frames - self.overlap_frames
 
     def frames(self, mel_frames: int) -> int:
-        """Output frames of a recording: its whole hops, pooled and rounded."""
+        """Returns the number of output frames of a recording: its whole hops, divided by `pool` and rounded."""
         return max(1, (mel_frames - 1 + self.pool // 2) // self.pool)
 
     def window_starts(self, frames: int) -> range:
         return range(0, max(frames - self.overlap_frames, 1), self.stride_frames)
 
     def window_rows(self, start: int, mel_frames: int) -> np.ndarray:
-        """The mel frames of the clip at output frame `start`, in a recording that has `mel_frames`."""
+        """Returns the mel frame indices of the clip at output frame `start`, in a recording that has `mel_frames`."""
         first = start * self.pool
         return first + mirrored(np.arange(self.clip_mel_frames), mel_frames - first)
 
@@ -72,7 +75,7 @@ class FrameGrid:
         return np.append(np.arange(frames) / self.rate, seconds)
 
     def paint(self, events: Iterable[tuple[float, float, int, float]], start: int, classes: int) -> np.ndarray:
-        """Targets for the clip at frame `start`, from (onset, offset, class, value).
+        """Returns the [frame, class] targets of the clip at frame `start`, from (onset, offset, class, value) events.
 
         An event has the frames whose centres it covers; one that covers none has the frame of its midpoint.
         """
@@ -97,13 +100,13 @@ def mirrored(index: Any, length: Any) -> Any:
 
 
 def band_edges_hz(features: Features) -> np.ndarray:
-    """n_mels + 2 frequencies: band b rises from edge b, peaks at b + 1 and ends at b + 2."""
+    """Returns the n_mels + 2 edges of the mel bands: band b rises from edge b, peaks at b + 1 and ends at b + 2."""
     htk = features.mel_scale == "htk"
     return librosa.mel_frequencies(features.n_mels + 2, fmin=features.f_min, fmax=features.top_hz, htk=htk)
 
 
 def bands_per_octave(features: Features) -> float:
-    """Mel bands are not even in octaves; this is their density at the middle band."""
+    """Returns the number of mel bands per octave at the middle band. It varies along the mel scale."""
     middle = features.n_mels // 2
     below, above = band_edges_hz(features)[middle : middle + 2]
     return float(1 / np.log2(above / below))

@@ -1,4 +1,4 @@
-"""What modsed refuses outright, far above what real projects bring."""
+"""The sizes above which modsed refuses an input. They are far above those of real projects."""
 
 CLASSES = 2_000
 SAMPLE_RATE = 768_000

@@ -1,4 +1,4 @@
-"""A project: a folder with `modsed.toml`."""
+"""Reads a project, which is a folder with a `modsed.toml`."""
 
 import re
 from dataclasses import dataclass, replace
@@ -32,7 +32,7 @@ class Split(StrictModel):
     audio: str
     labels: Texts = ()
     recordings: Texts | None = None
-    within: dict[str, tuple[tuple[Amount, Amount], ...]] = Field(default_factory=dict)  # of recordings split in time
+    within: dict[str, tuple[tuple[Amount, Amount], ...]] = Field(default_factory=dict)  # spans to use, by recording
     label_column: Column = None
     onset_column: Column = None
     offset_column: Column = None
@@ -66,7 +66,7 @@ class ProjectFile(StrictModel):
     classes: Texts = ()
     scored_classes: Texts = ()
     root: str = "."
-    group: str | None = None  # `init --from` keeps paths with one match on one side; "" for no groups
+    group: str | None = None  # a regex; `init --from` keeps paths with the same match in one split; "" for no groups
     splits: dict[str, Split] = Field(default_factory=dict)
     folds: Folds | None = None
     features: Tables = Field(default_factory=dict)
@@ -140,5 +140,5 @@ class Project:
 
     @property
     def folds(self) -> list[int | None]:
-        """Fold numbers; a project without folds has the single fold None."""
+        """The fold numbers. A project without folds has the single fold None."""
         return [*range(1, self.file.folds.count + 1)] if self.file.folds else [None]

@@ -69,10 +69,10 @@ class Recipe:
     schedule: str  # schedules.py
     holdout: float  # the share of labelled recordings that validates, in a project with no validation split
     lateness_bonus: float = 0  # by how much the first weights must outscore the last to be kept instead
-    checked_from_steps: int = 0  # a shorter training counts as a try, and cannot fail for learning nothing
+    checked_from_steps: int = 0  # a shorter training skips the sanity check, so it cannot fail for learning nothing
     localises_tags: bool = False  # whether classes that only tags teach get `localised_tag_loss`
-    whole_in_bf16: bool = False  # on a CPU that supports it
-    defaults: Tables = field(default_factory=dict)  # over the preset's
+    whole_in_bf16: bool = False  # whether the whole network trains in bfloat16 on a CPU that supports it
+    defaults: Tables = field(default_factory=dict)  # these override the preset's settings
     defaults_by_preset: dict[str, Tables] = field(default_factory=dict)
     defaults_with_embeddings: Tables = field(default_factory=dict)
 
@@ -80,7 +80,7 @@ class Recipe:
         layers = [self.defaults, self.defaults_by_preset.get(preset, {})]
         if given.embeddings:
             layers.append(self.defaults_with_embeddings)
-        if given.lags or given.fc:  # these ask for the paper's method, whatever the recipe starts from otherwise
+        if given.lags or given.fc:  # these ask for the paper's ModVAE encoders, whatever the recipe's own `init`
             layers.append({"finetune": {"init": "modvae"}})
         return merge(*layers)
 
@@ -120,7 +120,7 @@ AUTO = Recipe(
     optimizer="muon",
     schedule="trapezoid",
     holdout=0,  # `init --from` has held out what the labels can spare
-    # In F1. While the rate is high, weights swing between classes, and a small validation set can flatter them.
+    # In units of F1. At a high rate, weights swing between classes, and a small validation set can overrate them.
     lateness_bonus=0.15,
     localises_tags=True,
     whole_in_bf16=True,

@@ -1,4 +1,4 @@
-"""Strict TOML tables, with errors that name the key and the nearest known one."""
+"""Parses TOML tables strictly, with errors that name the key and, for an unknown one, the nearest known key."""
 
 import tomllib
 from pathlib import Path
@@ -25,7 +25,7 @@ class StrictModel(BaseModel):
         return given
 
     def chosen(self, **selection: Any) -> Tables:
-        """What differs from the defaults. Digests are made of this, so that a new setting leaves them as they are."""
+        """Returns the values that differ from the defaults. Digests use these, so that a new setting changes none."""
         return self.model_dump(mode="json", exclude_defaults=True, **selection)
 
 

@@ -1,4 +1,4 @@
-"""Every setting. The defaults are the `paper` preset."""
+"""Defines every setting, with its type and range. The defaults are the `paper` preset."""
 
 from typing import Annotated, Literal, Self
 
