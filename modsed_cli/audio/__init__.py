@@ -1,1 +1,1 @@
-"""Audio files and arrays as streams of mono blocks at any rate. A recording is read whole, or it is an error."""
+"""Reads audio files and arrays as mono blocks at any rate. A recording that cannot be read whole is an error."""

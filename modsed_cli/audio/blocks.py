@@ -1,4 +1,4 @@
-"""Streams of blocks: regrouping them, reading them by row, and cutting excerpts."""
+"""Regroups streams of blocks, reads them by row, and cuts excerpts from them."""
 
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
@@ -14,7 +14,7 @@ class Block(NamedTuple):
 
 
 def pieces(blocks: Iterable[np.ndarray], size: int, overlap: int = 0) -> Iterator[np.ndarray]:
-    """Regroups a stream into pieces of `size`, each repeating `overlap` of the one before; then what is left."""
+    """Yields a stream in pieces of `size` rows that overlap by `overlap`, and then the remaining rows."""
     held: list[np.ndarray] = []
     count = 0
     for block in blocks:
@@ -38,7 +38,7 @@ class BlockReader:
         self._held = next(self._blocks)
 
     def reach(self, stop: int) -> int:
-        """Reads on to row `stop`, and returns how many rows have come; fewer than `stop` means that is all."""
+        """Reads up to row `stop`, and returns the number of rows read so far. Fewer means that the stream has ended."""
         parts, count = [self._held], self._first + len(self._held)
         while count < stop and (block := next(self._blocks, None)) is not None:
             parts.append(block)
@@ -47,14 +47,14 @@ class BlockReader:
         return count
 
     def take(self, rows: np.ndarray) -> np.ndarray:
-        """Rows past the end repeat the last. Later calls cannot go back before this one's first row."""
+        """Returns these rows, repeating the last for any past the end. Later calls cannot ask for earlier rows."""
         rows = rows.clip(max=self.reach(rows.max() + 1) - 1)
         self._held, self._first = self._held[rows.min() - self._first :], rows.min()
         return self._held[rows - self._first]
 
 
 def excerpts(blocks: Iterable[Block], spans: Iterable[Span]) -> Iterator[tuple[int, list[Block]]]:
-    """Yields the number and the parts of each span of seconds that starts before the stream ends.
+    """Yields the index and the blocks of each span, in seconds, that starts before the stream ends.
 
     The spans must be in order of their starts. Reading stops after the last of them.
     """
@@ -77,6 +77,6 @@ def excerpts(blocks: Iterable[Block], spans: Iterable[Span]) -> Iterator[tuple[i
 
 
 def row_excerpts(blocks: Iterable[np.ndarray], spans: Iterable[tuple[int, int]]) -> Iterator[tuple[int, np.ndarray]]:
-    """Does the same for arrays and spans of their rows, and joins the parts."""
+    """Yields the index and the rows of each span, like `excerpts` but with spans counted in rows."""
     for number, parts in excerpts((Block(block, 1) for block in blocks), spans):
         yield number, np.concatenate([part.samples for part in parts])

@@ -1,11 +1,11 @@
-"""Several channels as one."""
+"""Mixes several channels down to mono."""
 
 import numpy as np
 
 WINDOW_SECONDS = 0.25
-PROBES = np.sort(np.random.default_rng(0).random(512))  # places in a window; uneven, so that no tone falls between
+PROBES = np.sort(np.random.default_rng(0).random(512))  # positions in a window; irregular, so that no tone is missed
 FEWEST_SAMPLES = 128
-# The power of the channels' sum over the sum of their powers. It is 1 for unrelated channels.
+# Thresholds on the power of the channels' sum divided by the sum of their powers, which is 1 for unrelated channels.
 CANCELLING, AGREEING = 0.35, 1.3
 MAJORITY = 4
 CONVINCING_SECONDS = 8
@@ -13,38 +13,40 @@ FADE_SECONDS = 0.05
 
 
 class Downmix:
-    """The mean of the channels or, where they are of opposite phase, the loudest one.
+    """Mixes a stream to mono: the mean of the channels or, where they are of opposite phase, the loudest one.
 
-    Two microphones can be out of phase for one call. So the channels count as opposed only if they cancel far
-    more often than they agree, or have done nothing else for a while. Silence and unrelated noise have no say.
+    Two microphones can be out of phase for a single call. So the channels count as opposed only if they cancel far more
+    often than they agree, or have cancelled for a while without agreeing. Silence and unrelated noise are ignored.
     """
 
     def __init__(self, live: bool = False) -> None:
-        """A live stream's blocks are too short to judge one by one."""
+        """Set `live` to collect blocks before measuring their phase, since a live stream's blocks are too short."""
         self._live = live
-        self._unweighed: list[np.ndarray] = []
-        self.alone: int | None = None  # the index of the channel that is heard in place of the mean
+        self._pending: list[np.ndarray] = []
+        self.alone: int | None = None  # the index of the channel that is used in place of the mean
         self._cancelling = self._agreeing = self._streak = 0.0  # seconds
         self._started = False
 
     def __call__(self, block: np.ndarray, rate: int) -> np.ndarray:
-        """Takes a stream's next [sample, channel] block, of any length."""
+        """Returns the stream's next [sample, channel] block, of any length, as mono."""
         before = self.alone
         if block.shape[1] > 1:
-            self._unweighed = [*(each for each in self._unweighed if each.shape[1] == block.shape[1]), block]
-            if (samples := sum(map(len, self._unweighed))) >= self._live * WINDOW_SECONDS * rate:
+            self._pending = [*(each for each in self._pending if each.shape[1] == block.shape[1]), block]
+            samples = sum(map(len, self._pending))
+            if not self._live or samples >= WINDOW_SECONDS * rate:
                 if samples >= FEWEST_SAMPLES:
-                    self._weigh(np.concatenate(self._unweighed) if self._live else block, rate)
-                self._unweighed = []
-        mono = _heard(block, self.alone)
+                    self._measure_phase(np.concatenate(self._pending) if self._live else block, rate)
+                self._pending = []
+        mono = _to_mono(block, self.alone)
         if self.alone != before and self._started:
             fade = np.linspace(0, 1, min(round(FADE_SECONDS * rate), len(block)), dtype=np.float32)
             mono = mono.copy()
-            mono[: len(fade)] = fade * mono[: len(fade)] + (1 - fade) * _heard(block[: len(fade)], before)
+            mono[: len(fade)] = fade * mono[: len(fade)] + (1 - fade) * _to_mono(block[: len(fade)], before)
         self._started = True
         return mono
 
-    def _weigh(self, block: np.ndarray, rate: int) -> None:
+    def _measure_phase(self, block: np.ndarray, rate: int) -> None:
+        """Adds up the seconds in which the channels cancel or agree, and updates `alone`."""
         windows = max(int(len(block) / max(rate * WINDOW_SECONDS, FEWEST_SAMPLES)), 1)
         places = ((np.arange(windows)[:, None] + PROBES) * (len(block) / windows)).astype(int)
         probed = np.ascontiguousarray(block.take(places, axis=0).transpose(2, 0, 1), float)  # [channel, window, probe]
@@ -59,10 +61,11 @@ class Downmix:
             self.alone = None
         elif self.alone is None:
             levels = powers.sum(1)
-            self.alone = int(np.argmax(levels >= levels.max() / 2))  # the first of those that are about as loud
+            self.alone = int(np.argmax(levels >= levels.max() / 2))  # the first that is about as loud as the loudest
 
 
-def _heard(block: np.ndarray, alone: int | None) -> np.ndarray:
+def _to_mono(block: np.ndarray, alone: int | None) -> np.ndarray:
+    """Returns the channel with the index `alone` if the block has it, and otherwise the mean of the channels."""
     if block.shape[1] == 1 or (alone is not None and alone < block.shape[1]):
         return np.ascontiguousarray(block[:, alone if alone and block.shape[1] > 1 else 0])
     return sum(block.T[1:], block[:, 0]) / np.float32(block.shape[1])

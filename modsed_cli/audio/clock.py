@@ -1,4 +1,4 @@
-"""When a recording began, from its name or metadata, in the time zone that the user wants."""
+"""Finds when a recording began from its name or metadata, and gives that time in the user's time zone."""
 
 import re
 from contextlib import suppress
@@ -28,20 +28,22 @@ CODES |= dict.fromkeys("ymdHIMS", r"\d\d?") | dict.fromkeys("bBp", r"[^\W\d_]+")
 
 
 def offset_zone(text: str) -> timezone | None:
-    """From UTC, UTC+2 or -03:30."""
+    """Returns the time zone for an offset such as UTC, UTC+2 or -03:30, or None for any other text."""
     if not text or not (match := OFFSET.fullmatch(text)) or int(match[2] or 0) > 14:
         return None
     return timezone(timedelta(hours=int(match[2] or 0), minutes=int(match[3] or 0)) * (-1 if match[1] == "-" else 1))
 
 
 def pattern_regex(pattern: str) -> re.Pattern[str]:
-    """Finds where in a path a `strptime` pattern applies."""
+    """Returns a regular expression that finds the text of a `strptime` pattern in a path."""
     parts, codes = re.split("%(.?)", pattern), re.findall("%(.?)", pattern.replace("%%", ""))
     if set(codes) - CODES.keys() or len(set(codes)) < len(codes) or not {"Y", "y"} & set(codes):
         known = " ".join(f"%{code}" for code in CODES if code != "%")
         raise UsageError(f"The time pattern '{pattern}' needs a year, and each code once at most, from {known}.")
     body = "".join(CODES[part] if at % 2 else re.escape(part) for at, part in enumerate(parts))
-    return re.compile(r"(?<!\d)" * pattern.startswith("%") + body)
+    if pattern.startswith("%"):
+        body = r"(?<!\d)" + body
+    return re.compile(body)
 
 
 def by_pattern(path: str, pattern: str) -> datetime | None:
@@ -73,7 +75,7 @@ def _chunks(path: Path) -> dict[bytes, bytes]:
 
 
 def by_metadata(path: Path) -> dict[str, datetime]:
-    """The times in a WAV, under the keys guano, audiomoth and bwf."""
+    """Returns the start times in a WAV's metadata, under the keys guano, audiomoth and bwf."""
     chunks, found = _chunks(path), {}
     with suppress(ValueError):
         if match := GUANO_TIME.search(chunks.get(b"guan", b"")):
@@ -91,7 +93,7 @@ def by_metadata(path: Path) -> dict[str, datetime]:
 
 
 def zone_named(name: str) -> tzinfo:
-    """From a name such as Europe/Paris, or an offset such as UTC+2."""
+    """Returns the time zone for a name such as Europe/Paris, or an offset such as UTC+2."""
     if zone := offset_zone(name.strip()):
         return zone
     known = {each.casefold(): each for each in available_timezones()}
@@ -103,15 +105,19 @@ def zone_named(name: str) -> tzinfo:
 @dataclass(frozen=True)
 class Clock:
     pattern: str | None = None  # `strptime` codes for the time in a path, in place of the usual ones
-    zone: tzinfo | None = None  # in which times are given; by default each recording's own
-    recorder_zone: tzinfo | None = None  # of the times that name none; by default `zone`
+    zone: tzinfo | None = None  # the zone in which times are reported; by default each recording's own
+    recorder_zone: tzinfo | None = None  # the zone of times that state none; by default `zone`
 
     def __post_init__(self) -> None:
         if self.pattern:
             pattern_regex(self.pattern)
 
     def start(self, name: str, audio: Path | None = None) -> datetime | None:
-        """GUANO is written for this purpose. A name comes next, since other metadata outlives a file's splitting."""
+        """Returns when a recording began, or None if that is unknown.
+
+        The user's pattern is tried first, and then GUANO, which is written for this purpose. The file's name comes
+        before other metadata, which stays unchanged when a file is cut into parts.
+        """
         path = audio.absolute().as_posix() if audio else name.replace("\\", "/")
         stated = by_metadata(audio) if audio and audio.is_file() else {}
         own = by_pattern(path, self.pattern) if self.pattern else None
@@ -121,6 +127,7 @@ class Clock:
         return self.shown(found) if found and 1900 < found.year < 3000 else None
 
     def shown(self, time: datetime) -> datetime:
+        """Returns a time in `zone`. One without a zone is taken to be in `recorder_zone`."""
         time = time if time.tzinfo else time.replace(tzinfo=self.recorder_zone or self.zone)
         return time.astimezone(self.zone) if self.zone else time
 

@@ -1,4 +1,4 @@
-"""What a file's bytes say about its extent. Decoders stop where a header tells them to, and headers can be wrong."""
+"""Finds the byte ranges of a file that hold audio, since decoders trust headers and headers can be wrong."""
 
 import re
 import sys
@@ -22,15 +22,15 @@ OGG_START = re.compile(rb"OggS\0\x02")
 
 
 class ByteRange(NamedTuple):
-    """A whole file, or one of several that were joined end to end."""
+    """The bytes of a whole file, or of one of several files that were joined end to end."""
 
     start: int
     stop: int
     is_mp3: bool = False
     mp3_seconds: float = 0  # the length that its first frame states, if it does
-    unfinished: bool = False  # its header was never completed, so no length in it counts
-    samples_from: int | None = None  # where the header is wrong: samples fill the bytes from here on
-    cut: bool = False
+    unfinished: bool = False  # its header was never completed, so the lengths in it are ignored
+    samples_from: int | None = None  # if the header is wrong, the offset from which all bytes are samples
+    cut: bool = False  # whether it is truncated
 
     @property
     def is_plain(self) -> bool:
@@ -57,7 +57,7 @@ def _find(content: mmap, pattern: re.Pattern[bytes]) -> Iterator[int]:
     for start in range(0, len(content), SCAN_BYTES):
         found = pattern.finditer(content, start, start + SCAN_BYTES + 32)
         yield from [match.start() for match in found if match.start() < start + SCAN_BYTES]
-        if sys.platform != "win32":  # or a long file's pages would all count as this command's memory
+        if sys.platform != "win32":  # release the pages, or a long file would count as this command's memory
             content.madvise(MADV_DONTNEED, start, SCAN_BYTES)
 
 
@@ -78,25 +78,25 @@ def _after_tags(content: mmap, at: int) -> int:
 
 
 def _links(ogg: mmap) -> list[int]:
-    """A link begins with a first page for each of its streams."""
+    """Returns the offset of each link of a chained Ogg file. A link begins with a first page for each stream."""
     firsts = list(_find(ogg, OGG_START))
     return [at for at in firsts if ogg.rfind(b"OggS", 0, at) not in firsts]
 
 
 def _ends_within_a_page(ogg: mmap, stop: int) -> bool:
-    """The flag for a stream's end cannot tell, since live streams never set it."""
+    """Whether the last Ogg page before `stop` is truncated. The end flag cannot tell, as live streams never set it."""
     page = ogg[ogg.rfind(b"OggS", 0, stop) : stop]
     return len(page) < 27 or len(page) < 27 + page[26] + sum(page[27 : 27 + page[26]])  # header, sizes, segments
 
 
 def _mp3_parts(content: mmap, start: int) -> Iterator[ByteRange]:
-    """A tag, or a frame that states a length, opens each file that was joined on."""
-    marks = {*_find(content, ID3), *_find(content, APE)}
+    """Yields the range of each of the MP3s in a file. Each begins with a tag, or with a frame that states a length."""
+    boundaries = {*_find(content, ID3), *_find(content, APE)}
     for name in (b"Xing", b"Info", b"VBRI"):
         for at in _find(content, re.compile(name)):
             if frame := LENGTH_FRAME.search(content, max(at - 38, 0), at + 4):
-                marks.add(frame.start())
-    for stop in [*sorted(marks), len(content)]:
+                boundaries.add(frame.start())
+    for stop in [*sorted(boundaries), len(content)]:
         if stop > start:
             if MPEG_FRAME.search(content, start, min(start + 2**12, stop)):
                 yield ByteRange(start, stop, is_mp3=True, mp3_seconds=_stated_seconds(content, start))
@@ -107,7 +107,12 @@ def _stated_seconds(mp3: mmap, at: int) -> float:
     if not (frame := LENGTH_FRAME.match(mp3, at)):
         return 0
     fields = mp3[frame.end() : frame.end() + 14]
-    count = fields[10:] if frame[0].endswith(b"VBRI") else fields[4:8] * (int.from_bytes(fields[:4]) & 1)
+    if frame[0].endswith(b"VBRI"):
+        count = fields[10:]
+    elif int.from_bytes(fields[:4]) & 1:  # the flag which says that a frame count follows
+        count = fields[4:8]
+    else:
+        count = b""
     version, rate = frame[0][1] >> 3 & 3, (44100, 48000, 32000, 48000)[frame[0][2] >> 2 & 3]
     return int.from_bytes(count) * (1152 if version else 2304) / rate  # MPEG 2.5's frames last twice as long
 

@@ -1,4 +1,4 @@
-"""Files as [sample, channel] blocks. libsndfile reads sound files whose header is right, and FFmpeg all the rest."""
+"""Decodes files to [sample, channel] blocks: with libsndfile where the header is right, and otherwise with FFmpeg."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -14,11 +14,11 @@ BLOCK_VALUES = 2**22
 
 
 class Undecodable(Exception):
-    """The reason, worded to follow the file's name."""
+    """A file cannot be decoded. The message gives the reason, worded to follow the file's name."""
 
 
 class Truncated(Exception):
-    """The blocks so far are all that is left of a longer recording."""
+    """A file ends early: the blocks yielded so far are all that is left of a longer recording."""
 
 
 def block_length(rate: int, channels: int) -> int:
@@ -27,16 +27,16 @@ def block_length(rate: int, channels: int) -> int:
 
 class _Sequential(soundfile.SoundFile):
     def seekable(self) -> bool:
-        """soundfile seeks after each read if it can, which is slow in a compressed file."""
+        """Returns False, since soundfile otherwise seeks after each read, which is slow in a compressed file."""
         return False
 
 
 def decode(path: Path) -> Iterator[Block]:
-    """The content decides how, never the name's ending."""
+    """Yields a file's blocks. The format is recognised from the content, never from the extension."""
     if not path.is_file():
         raise Undecodable("there is no such file")
     try:
-        str(path).encode()  # no table could name it
+        str(path).encode()  # a name that is not UTF-8 could not be written to a table
         parts = parts_of(path) if path.stat().st_size else []
     except UnicodeEncodeError as error:
         raise Undecodable("its name is not UTF-8; rename it") from error
@@ -54,11 +54,11 @@ def decode(path: Path) -> Iterator[Block]:
 
 
 def _open(path: Path) -> soundfile.SoundFile | None:
-    if path.suffix.lower() == ".mp3":  # libsndfile would try it as one, and complain on stderr
+    if path.suffix.lower() == ".mp3":  # libsndfile would try it as an MP3, and complain on stderr
         return None
     try:
         file = _Sequential(path)
-    except (soundfile.LibsndfileError, TypeError):  # the latter for a name that ends in .raw
+    except (soundfile.LibsndfileError, TypeError):  # a name that ends in .raw gives a TypeError
         return None
     if file.subtype.startswith("MPEG"):  # libsndfile would stop at a length that it guesses from the first frame
         file.close()
@@ -68,7 +68,7 @@ def _open(path: Path) -> soundfile.SoundFile | None:
 
 def _read(file: soundfile.SoundFile) -> Iterator[Block]:
     size, samples = block_length(file.samplerate, file.channels), 0
-    as_stored = file.subtype == "PCM_16"  # numpy converts these faster than libsndfile does
+    as_stored = file.subtype == "PCM_16"  # numpy converts these to floats faster than libsndfile does
     with file:
         try:
             while len(block := file.read(size, "int16" if as_stored else "float32", always_2d=True)):

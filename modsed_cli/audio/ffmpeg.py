@@ -1,4 +1,4 @@
-"""Decoding by FFmpeg, which reads on to the last byte."""
+"""Decodes files with FFmpeg, which reads to the last byte."""
 
 from collections.abc import Iterator
 from itertools import groupby
@@ -12,12 +12,12 @@ from modsed_cli.audio.blocks import Block
 from modsed_cli.audio.containers import ByteRange
 from modsed_cli.audio.decoding import Truncated, Undecodable, block_length
 
-# Formats that hold their own sound. Others, such as playlists, would have FFmpeg open further files.
+# Formats that contain their audio. Others, such as playlists, would have FFmpeg open further files.
 FORMATS = (
     "wav,w64,aiff,caf,au,nistsphere,flac,wv,ape,tta,ogg,mp3,aac,loas,ac3,eac3,dts,amr,asf,mov,matroska,avi,flv,"
     "mpeg,mpegts,mxf,nut,rm,dss,dsf,voc"
 )
-WITH_A_TRUE_LENGTH = {"mov", "matroska", "avi", "asf", "wv", "ape", "tta", "flac"}  # others guess theirs
+WITH_A_TRUE_LENGTH = {"mov", "matroska", "avi", "asf", "wv", "ape", "tta", "flac"}  # others only estimate it
 MISSING_SECONDS = 0.5
 LONGEST_MP3_FRAME = 2881  # bytes
 
@@ -38,28 +38,31 @@ def read(path: Path, part: ByteRange) -> Iterator[Block]:
 
 
 def _open(path: Path, part: ByteRange) -> InputContainer:
-    def stretch(start: int, kind: str | None, **options: str) -> InputContainer:
-        # Naming the protocol also keeps FFmpeg from taking a file's name with a colon for one.
+    def open_from(start: int, kind: str | None, **options: str) -> InputContainer:
+        # Naming the protocol also keeps FFmpeg from reading a file name with a colon as a protocol.
         address = f"subfile,,start,{start},end,{part.stop},,:file:{path}"
         options["protocol_whitelist"] = "subfile,file"
         return av.open(address, "r", kind, container_options=options, metadata_errors="replace")
 
-    container = stretch(part.start, "mp3" if part.is_mp3 else None, format_whitelist=FORMATS)
+    container = open_from(part.start, "mp3" if part.is_mp3 else None, format_whitelist=FORMATS)
     if part.samples_from is None or not container.streams.audio:
         return container
-    with container:  # the header still says what the samples are
+    with container:  # the header still gives the format of the samples
         codec = container.streams.audio[0].codec_context
         if not codec or not codec.name.startswith("pcm_"):
             raise Undecodable("the length in its header is wrong, and its samples are compressed")
         about = {"sample_rate": str(codec.sample_rate), "ch_layout": f"{codec.layout.nb_channels}C"}
-        return stretch(part.samples_from, codec.name.removeprefix("pcm_"), **about)
+        return open_from(part.samples_from, codec.name.removeprefix("pcm_"), **about)
 
 
 def _frames(container: InputContainer) -> Iterator[av.AudioFrame]:
-    """Bytes that are no audio may follow the last frame: a tag, or half a sample. Anywhere else they are damage."""
+    """Yields the decoded frames, and raises `Undecodable` if the file is damaged.
+
+    Bytes that are not audio, such as a tag or half a sample, are allowed only after the last frame.
+    """
     stream, seconds, lost_bytes = container.streams.audio[0], 0.0, 0
     is_mp3 = container.format.name == "mp3"
-    tolerated = 2 * LONGEST_MP3_FRAME if is_mp3 else 0  # MP3s are often cut between frames that lean on each other
+    tolerated = 2 * LONGEST_MP3_FRAME if is_mp3 else 0  # MP3s are often cut between frames that depend on each other
     for packet in container.demux(stream):
         try:
             frames = stream.decode(packet)
@@ -78,7 +81,7 @@ def _frames(container: InputContainer) -> Iterator[av.AudioFrame]:
 
 
 def on_the_clock(container: InputContainer) -> Iterator[np.ndarray]:
-    """A sound track may start late or have gaps; silence keeps its times on the video's clock."""
+    """Yields [sample, channel] arrays, with silence for a late start or a gap so that times match the video's."""
     rate, samples, origin = container.streams.audio[0].rate, 0, (container.start_time or 0) / av.time_base
     for _, frames in groupby(_frames(container), lambda f: (f.format.name, f.layout.name, f.sample_rate)):
         to_float = av.AudioResampler("flt", rate=rate)  # keeps the channels: FFmpeg's downmix is louder

@@ -12,7 +12,7 @@ from modsed_cli.core.files import walk
 from modsed_cli.core.logs import log
 
 NEVER_AUDIO_NAMES = {"readme", "license", "licence", "makefile"}
-CLIPS_MARKER = ".modsed-clips"  # in a folder of clips, which are not to be counted again as recordings
+CLIPS_MARKER = ".modsed-clips"  # marks a folder of clips, so that they are not taken for recordings
 
 
 def _endings(names: str) -> set[str]:
@@ -25,7 +25,7 @@ AUDIO_ENDINGS = _endings(
 )
 
 
-# Labels, notes, pictures and modsed's results: nobody expects these to be heard.
+# Labels, notes, pictures and modsed's results: these are skipped without a warning.
 NEVER_AUDIO = _endings(
     "txt tsv csv tab json jsonl jams xml xlsx xls ods lab ann rttm textgrid eaf mat toml yaml yml ini db log md rst "
     "tex pdf doc docx html png jpg jpeg svg py sh ipynb onnx safetensors h5"
@@ -37,7 +37,7 @@ def is_audio(path: Path) -> bool:
 
 
 def find_audio(folder: Path) -> list[Path]:
-    """A note names every other file that could be a recording."""
+    """Returns the audio files below a folder, and warns of skipped files that could be recordings."""
     broken_links: list[Path] = []
     found = walk(folder, broken_links)
     unknown = [path for path in found if not is_audio(path) and _could_be_audio(path)]
@@ -55,7 +55,7 @@ def _could_be_audio(path: Path) -> bool:
 
 
 def _each_kind(folder: Path, paths: list[Path]) -> str:
-    """One name for each ending comes first, so that a thousand files of one kind do not hide another."""
+    """Returns example names for a warning. One of each extension comes first, so that a common one hides no other."""
     examples = {path.suffix.lower(): path for path in reversed(paths)}
     ordered = dict.fromkeys([*sorted(examples.values()), *paths])
     return some((path.relative_to(folder) for path in ordered), 10)
@@ -63,12 +63,16 @@ def _each_kind(folder: Path, paths: list[Path]) -> str:
 
 class AudioFile(NamedTuple):
     name: str
-    stem: str  # names its own files
+    stem: str  # used to name its output files
     path: Path
 
 
 def find_recordings(inputs: Sequence[Path]) -> list[AudioFile]:
-    """A file goes by its name, and one in a folder by its path below that. Names that clash get more folders."""
+    """Returns the recordings in these files and folders, each with a distinct name.
+
+    A file that is given directly is named by its file name, and one in a folder by its path below that folder. If names
+    clash, all of them get more of their parent folders.
+    """
     found: dict[Path, str] = {}
     for given in inputs:
         inside = _without_clips(given) if given.is_dir() else None
@@ -83,7 +87,7 @@ def find_recordings(inputs: Sequence[Path]) -> list[AudioFile]:
 
 
 def distinct_names(paths: Sequence[tuple[str, ...]]) -> list[str]:
-    """Absolute paths without the folders that all share. Where drives differ, each becomes a folder."""
+    """Returns absolute paths as names, without the folders that all share. Drives that differ become folders."""
     shared = len(os.path.commonprefix([parts[:-1] for parts in paths]))  # noqa: RUF071
     return [
         "/".join(
@@ -104,7 +108,7 @@ def _without_clips(folder: Path) -> list[Path]:
 
 
 def stems(names: Sequence[str]) -> list[str]:
-    """Recordings' names without endings, for files that are named after them. `a.wav` beside `a.mp3` keeps its own."""
+    """Returns the names without extensions, to name output files. `a.wav` beside `a.mp3` keeps its extension."""
     bare = [str(PurePosixPath(name).with_suffix("")) for name in names]
     uses = Counter(stem.casefold() for stem in bare)
     return [stem if uses[stem.casefold()] == 1 else name for name, stem in zip(names, bare, strict=True)]

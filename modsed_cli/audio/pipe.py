@@ -1,4 +1,4 @@
-"""Bytes from a pipe, which can be read only once and may never end."""
+"""Reads bytes from a pipe, which can be read only once and may never end."""
 
 import threading
 import time
@@ -10,11 +10,11 @@ CHUNK_BYTES, MOST_CHUNKS = 2**15, 256
 
 
 class Pipe:
-    """A thread keeps reading, so that a recorder is not held up while a model loads, and `stop` never has to wait."""
+    """A pipe that a thread keeps reading, so a recorder is not blocked while a model loads and `stop` never waits."""
 
     def __init__(self, file: IO[bytes]) -> None:
-        """`file` should be unbuffered, so that a read returns what has come."""
-        self.began: float | None = None  # when the first bytes came
+        """Starts reading `file`, which should be unbuffered so that a read returns whatever has arrived."""
+        self.began: float | None = None  # the Unix time at which the first bytes arrived
         self.stopped = self._ended = False
         self._chunks: Queue[bytes | OSError] = Queue(MOST_CHUNKS)
         self._held = b""
@@ -30,11 +30,11 @@ class Pipe:
             self._chunks.put(error)
 
     def stop(self) -> None:
-        """Ends the stream after what has come. A signal handler or another thread may call it."""
+        """Ends the stream after the bytes that have arrived. A signal handler or another thread may call it."""
         self.stopped = True
 
     def peek(self, size: int) -> bytes:
-        """Waits for `size` bytes; fewer means that is all."""
+        """Waits for the next `size` bytes and returns them without consuming them. Fewer means the stream has ended."""
         while len(self._held) < size and not self._ended:
             with suppress(Empty):
                 chunk = b"" if self.stopped and self._chunks.empty() else self._chunks.get(timeout=0.1)
@@ -45,7 +45,7 @@ class Pipe:
         return self._held[:size]
 
     def read(self, size: int) -> bytes:
-        """Waits only for the first byte."""
+        """Returns up to `size` bytes, and waits only for the first."""
         self.peek(min(size, 1))
         taken, self._held = self._held[:size], self._held[size:]
         return taken

@@ -1,4 +1,4 @@
-"""Holds the length in a WAV, RF64, W64, AIFF, CAF or AU header against the bytes that the file has."""
+"""Checks the length in a WAV, RF64, W64, AIFF, CAF or AU header against the bytes that the file has."""
 
 import re
 import struct
@@ -14,9 +14,11 @@ SLACK_BYTES = 128  # an ID3v1 tag, or padding
 
 
 class Dialect(NamedTuple):
+    """How one file format lays out its chunks."""
+
     first_chunk: int
     header: struct.Struct  # a chunk's name and size
-    samples: bytes  # the name of the chunk that holds them
+    samples: bytes  # the name of the chunk that holds the samples
     preamble: int = 0  # bytes in that chunk before the first sample
     alignment: int = 2
     size_has_header: bool = False
@@ -35,11 +37,11 @@ DIALECTS = {
 
 
 class Samples(NamedTuple):
-    """Where a file's samples begin, and how its header is wrong about their end, if it is."""
+    """The offset of a file's first sample, and how the header is wrong about where the samples end, if it is."""
 
     start: int
     runs_on: bool = False  # they go on to the end of the file
-    cut: bool = False
+    cut: bool = False  # the file is truncated
     next_file: int | None = None  # where another file was joined on
 
 
@@ -70,25 +72,28 @@ def chunks(content: Bytes, at: int, dialect: Dialect = WAV) -> Iterator[Chunk]:
 
 
 def find_samples(content: mmap | bytes, origin: int = 0) -> Samples | None:
-    """None for other formats, and for a header that is past understanding."""
+    """Returns where the samples of the file at `origin` lie, or None for another format or an unreadable header."""
     magic = content[origin : origin + 4]
     if magic == b".snd" and len(content) >= origin + 12:
         start, size = struct.unpack_from(">II", content, origin + 4)
-        return _judge(content, origin, origin + start, origin + start + size, WAV, size >= UNKNOWN_LENGTH)
+        return _check_length(content, origin, origin + start, origin + start + size, WAV, size >= UNKNOWN_LENGTH)
     if not (dialect := DIALECTS.get(magic)):
         return None
     for name, body, stop, _, is_long in chunks(content, origin + dialect.first_chunk, dialect):
         if name == dialect.samples:
             if is_long:
                 unknown = stop >= 2**62 or stop - body in (2**31 - 1, 2**32 - 1)
-            else:  # a finished header gives the whole file a size that holds the samples
+            else:  # in a finished header, the size of the whole file includes the samples
                 whole = next(chunks(content, origin, dialect))
                 unknown = stop - body >= UNKNOWN_LENGTH or whole.stop + SLACK_BYTES < stop
-            return _judge(content, origin, body + dialect.preamble, stop, dialect, unknown)
+            return _check_length(content, origin, body + dialect.preamble, stop, dialect, unknown)
     return None
 
 
-def _judge(content: mmap | bytes, origin: int, start: int, stop: int, dialect: Dialect, unknown: bool) -> Samples:
+def _check_length(
+    content: mmap | bytes, origin: int, start: int, stop: int, dialect: Dialect, unknown: bool
+) -> Samples:
+    """Compares `stop`, the header's end of the samples, with the bytes there. `unknown` says that it is unreliable."""
     if stop > len(content):
         return Samples(start, runs_on=unknown, cut=not unknown and stop > len(content) + 1)
     padded = stop + -(stop - origin) % dialect.alignment
@@ -99,12 +104,12 @@ def _judge(content: mmap | bytes, origin: int, start: int, stop: int, dialect: D
             return Samples(start, next_file=rest)
         if rest > at or len(content) - at <= SLACK_BYTES or content[at : at + 16].startswith(TAGS):
             return Samples(start)
-    # Zeros alone are room that a recorder set aside, unless the header admits to no samples at all.
+    # Trailing zeros are space that a recorder reserved, unless the header states that there are no samples.
     return Samples(start, runs_on=stop <= start or bool(NOT_ZERO.search(content, stop)))
 
 
 def _after_chunks(content: mmap | bytes, at: int, dialect: Dialect, magic: bytes) -> int:
-    """Where the chunks that follow the samples end; `at` itself if what follows is more samples."""
+    """Returns the offset at which the chunks after the samples end, or `at` itself if more samples follow."""
     here = at
     for chunk in chunks(content, at, dialect):
         if chunk.name == magic:
@@ -112,5 +117,5 @@ def _after_chunks(content: mmap | bytes, at: int, dialect: Dialect, magic: bytes
         if not CHUNK_NAME.fullmatch(chunk.name) or chunk.stop > len(content) + SLACK_BYTES:
             break
         here = chunk.end
-    # Samples can look like a chunk by chance, but hardly like one that ends where a file's metadata could.
+    # Samples can look like a chunk by chance, so accept chunks only if they are short or end near the file's end.
     return here if here - at < 2**16 or len(content) - here < 2**16 else at

@@ -1,4 +1,4 @@
-"""A recording, from a file or an array, as mono blocks at any rate."""
+"""Reads a recording, from a file or an array, as mono blocks at any rate."""
 
 from collections.abc import Iterator, Sequence
 from itertools import groupby
@@ -19,7 +19,7 @@ LOUDEST_SAMPLE = 1e12
 
 
 class Resampler:
-    """soxr takes the sound to be zero beyond its ends. `steady_ends` holds the first and last sample there instead."""
+    """Resamples a stream with soxr, which pads it with zeros. `steady_ends` pads with the first and last sample."""
 
     def __init__(self, rate: int, new_rate: int, steady_ends: bool) -> None:
         self._stream = soxr.ResampleStream(rate, new_rate, 1)
@@ -31,7 +31,7 @@ class Resampler:
         if not self._steady or not len(block):
             return self._stream.resample_chunk(block)
         if not self._taken:
-            self._first = block[0]  # measured from here, the zeros before the start are the first sample held
+            self._first = block[0]  # once this is subtracted, soxr's zero padding repeats the first sample
         self._taken, self._last = self._taken + len(block), block[-1]
         resampled = self._stream.resample_chunk(block - self._first)
         self._given += len(resampled)
@@ -52,19 +52,22 @@ class BadAudio(ModsedError):
 
 
 class Sound:
-    """`rate` is known from the first block on; `seconds` and `heard_channel` once the last has been read."""
+    """A recording in a file or an array, which is decoded each time that it is read.
 
-    live = False  # whether each sample is to be heard as soon as it has come
+    `rate` is known from the first block on; `seconds` and `heard_channel` once the last has been read.
+    """
+
+    live = False  # whether each sample is to be processed as soon as it arrives
 
     def __init__(self, source: Path | np.ndarray, rate: int = 0, channel: int | None = None) -> None:
-        """An array is [sample] or [sample, channel]. Channels count from 1, and are averaged by default."""
+        """Takes a path, or a [sample] or [sample, channel] array. Channels count from 1; the default is their mean."""
         self.source, self.rate, self.channel = source, rate, channel
         self.name = str(source) if isinstance(source, Path) else "The array"
         self.seconds = 0.0
-        self.heard_channel = channel  # None for the mean
+        self.heard_channel = channel  # the channel that was used, or None for the mean
 
     def blocks(self, rate: int, steady_ends: bool = False) -> Iterator[np.ndarray]:
-        """With `steady_ends`, resampling holds the first and last sample, so that an offset leaves no click."""
+        """Yields mono blocks at `rate`. `steady_ends` pads with the end samples, so a DC offset leaves no click."""
         downmix = Downmix(self.live)
         for own_rate, blocks in groupby(self.decoded(), lambda block: block.rate):  # joined files may differ
             monos = (self._mono(block, downmix) for block in blocks)
@@ -110,7 +113,7 @@ class Sound:
         return decode(self.source) if isinstance(self.source, Path) else _cut_up(self.source, self.rate)
 
     def decoded(self) -> Iterator[Block]:
-        """The samples as they were recorded, with all their channels."""
+        """Yields the blocks as they were recorded, at their own rate and with all their channels."""
         samples_at: dict[int, int] = {}
         seconds = 0.0
         try:

@@ -1,4 +1,4 @@
-"""Sound from a pipe, decoded as it comes."""
+"""Decodes audio from a pipe as it arrives."""
 
 import math
 from collections.abc import Iterator
@@ -21,7 +21,7 @@ from modsed_cli.audio.sound import BadAudio, Sound
 NAME = "stdin"
 LONGEST_HEADER = 2**22
 PACKETS_A_SECOND = 50
-# By default FFmpeg studies several seconds before it gives the first sample.
+# By default FFmpeg probes several seconds before it returns the first sample.
 OPTIONS = {"format_whitelist": FORMATS, "protocol_whitelist": "", "analyzeduration": "300000", "max_probe_packets": "1"}
 
 
@@ -36,7 +36,7 @@ class _Ahead:
 
 
 class _Wave:
-    """One WAV's header and samples. They go on past the stated length, unless metadata or another WAV is there."""
+    """A reader of one WAV in a pipe. It reads past the stated length, unless metadata or another WAV follows."""
 
     def __init__(self, pipe: Pipe) -> None:
         self._pipe, self.packet_bytes, start, size = pipe, 0, 0, 0
@@ -75,7 +75,11 @@ class _Wave:
 
 
 class Stream:
-    """Damage or a cut ends the sound, so that its events are still closed. `require_whole` then tells of it."""
+    """The audio in a pipe, decoded as it arrives.
+
+    Damage or truncation ends the audio without an error, so that open events are still closed. `require_whole` raises
+    the error afterwards.
+    """
 
     def __init__(self, pipe: Pipe) -> None:
         self._pipe, self._fault = pipe, ""
@@ -83,7 +87,7 @@ class Stream:
         if not (first := next(blocks, None)):
             raise BadAudio(NAME, self._fault or "it holds no audio")
         self.rate, self.channels = first.rate, first.samples.shape[1]
-        # The opening comes in one block, so that the channels are judged before any of it is heard.
+        # Join the first blocks, so that the downmix measures the channels' phase before any audio is processed.
         opening, rest = [first.samples], []
         while sum(map(len, opening)) < WINDOW_SECONDS * self.rate and (block := next(blocks, None)):
             if (block.rate, block.samples.shape[1]) != (self.rate, self.channels):
@@ -93,7 +97,10 @@ class Stream:
         self._blocks: Iterator[Block] = chain([Block(np.concatenate(opening), self.rate)], rest, blocks)
 
     def sounds(self, channels: list[int | None], readers: int) -> list[Sound]:
-        """Call it once. Each sound can be read `readers` times, and all must be read in step."""
+        """Returns a sound for each channel. Call it once.
+
+        Each sound can be read `readers` times, and all must be read in step.
+        """
         copies = tee(self._blocks, len(channels) * readers)
         return [_Live(list(copies[at :: len(channels)]), channel) for at, channel in enumerate(channels)]
 
