@@ -1,4 +1,4 @@
-"""Files of JSON lines that are only added to, by any number of commands at once."""
+"""Append-only files of JSON lines, which any number of commands may write at once."""
 
 import json
 import os
@@ -13,11 +13,14 @@ TAIL_BYTES = 1024
 
 
 class AppendLog:
-    """Each line is added in one write. One that a crash cut short, or of another version, is passed over."""
+    """An append-only file of JSON lines, whose subclasses collect what they need in `take`.
+
+    Each line is added in one write. A line that a crash cut short, or that has another version, is skipped.
+    """
 
     VERSION: int | None = 1
-    size: int  # the bytes that have been read
-    _tail: bytes  # the last of those, by which a replaced file is noticed
+    size: int  # the number of bytes that have been read
+    _tail: bytes  # the last bytes read, kept to notice when the file is replaced
 
     def __init__(self, path: Path) -> None:
         self.path, self._lock = path, threading.RLock()
@@ -28,7 +31,7 @@ class AppendLog:
         raise NotImplementedError
 
     def take(self, line: dict[str, Any], place: int) -> None:
-        """Is given each line once, with the byte at which it starts."""
+        """Receives each line once, with the byte offset at which it starts."""
         raise NotImplementedError
 
     def refresh(self) -> None:
@@ -77,7 +80,7 @@ class AppendLog:
 
 
 class Journal(AppendLog):
-    """Values by key, for work that need not be done again. Only their places in the file are held in memory."""
+    """A key-value store for work that need not be repeated. Only the values' file offsets are held in memory."""
 
     VERSION = 2
 

@@ -1,4 +1,4 @@
-"""Weights on disk: safetensors with a versioned JSON header and a checksum. Nothing is unpickled."""
+"""Saves and loads weights as safetensors with a versioned JSON header and a checksum. Nothing is unpickled."""
 
 import json
 import zlib
@@ -43,7 +43,7 @@ def load(path: Path, kind: str) -> tuple[dict[str, Any], Tensors]:
                 raise ModsedError(f"{path} is not a modsed {kind} checkpoint.")
             if int(metadata["version"]) > VERSION:
                 raise ModsedError(f"{path} has format version {metadata['version']}, from a newer modsed. Upgrade.")
-            # Copies, since Windows cannot replace a file while tensors are mapped from it.
+            # Copy the tensors, since Windows cannot replace a file while they are mapped from it.
             tensors = {name: file.get_tensor(name).clone() for name in file.keys()}  # noqa: SIM118
         if _checksum(metadata["header"], tensors) != metadata["crc32"]:
             raise ValueError("its checksum is wrong")
@@ -55,7 +55,7 @@ def load(path: Path, kind: str) -> tuple[dict[str, Any], Tensors]:
 
 
 def header_of(path: Path) -> dict[str, Any]:
-    """Without the weights, and so unchecked. It is empty if the file cannot be read."""
+    """Returns a checkpoint's header, or {} if it is unreadable. It skips the weights, and so the checksum too."""
     try:
         with safetensors.safe_open(path, "pt") as file:
             return json.loads(file.metadata()["header"])

@@ -1,6 +1,6 @@
-"""Knows detections by their text, for those that were printed, or copied away from their folder's record.
+"""Recognises detections by their text, when they were printed or copied away from their folder's record of outputs.
 
-The user's state folder keeps a hash of each. It holds no names or events, and `detect` works without it.
+The user's state folder keeps a hash of each text. It holds no names or events, and `detect` works without it.
 """
 
 import hashlib
@@ -16,7 +16,7 @@ from modsed_cli.core.machine import state_folder
 from modsed_cli.storage.append_log import AppendLog
 
 CLOCK_SLACK = 2  # seconds: some file systems round their times
-NAMED_BYTES = 2**20  # a longer text with no telling event is not known again
+NAMED_BYTES = 2**20  # the longest text that can be recognised when it is stored with `only_as`
 
 
 class _Register(AppendLog):
@@ -37,7 +37,7 @@ def _register() -> _Register:
 
 
 class DetectionText:
-    """Detections, of which only a hash and the opening are held."""
+    """The text of detections as it is written. Only its hash and its first bytes are kept."""
 
     def __init__(self) -> None:
         self._hash, self._opening = hashlib.sha256(b"\0"), b""
@@ -49,7 +49,11 @@ class DetectionText:
         return part
 
     def remember(self, only_as: str = "") -> None:
-        """`only_as` is the file's name, for a text that a person could write too, such as a track with no events."""
+        """Stores the text's hash, so that `is_known_detection` recognises it.
+
+        For a text that a person could write too, such as a track with no events, pass the file's name as `only_as`. The
+        text is then recognised only under that name.
+        """
         register, key = _register(), _hash(self._opening, only_as) if only_as else self._hash.hexdigest()[:20]
         if key not in register.first_made:
             with suppress(OSError, ModsedError):
@@ -62,7 +66,11 @@ def _hash(content: bytes, name: str = "") -> str:
 
 
 def is_known_detection(path: Path) -> bool:
-    """A text that a person could have written counts only if it came later, and lies among other detections."""
+    """Whether a file's text is one that `detect` wrote or printed.
+
+    A text that a person could have written counts only if the file is no older than the stored hash, and its folder
+    holds other detections.
+    """
     if not (known := _register().first_made):
         return False
     content = path.read_bytes()

@@ -13,7 +13,7 @@ HEADER_BYTES, OPENING_BYTES = 2**12, 2**15
 
 
 class FileHashes:
-    """The hashes of a project's recordings, by which a copied or moved project knows them again."""
+    """A cache of the hashes of a project's recordings, by which a copied or moved project recognises them."""
 
     def __init__(self, work: Path) -> None:
         self._journal = Journal(work / FILE_NAME)
@@ -33,7 +33,8 @@ class FileHashes:
 def recording_hashes(audio: Path, journal: Journal) -> list[str]:
     """Returns the hashes that tell a recording from others of its name, or none if it cannot be read.
 
-    The first is of its bytes. The second is of its path and opening, and stays the same while the file grows.
+    The first covers all its bytes. The second covers its path and the first bytes after its header, so it stays the
+    same while the file grows.
     """
     if not (audio.is_file() and os.access(audio, os.R_OK)):
         return []

@@ -1,11 +1,11 @@
-"""What made a stored thing, and whether it is the one that a command wants."""
+"""Identifies what a stored thing was made from, to tell whether a command can reuse it."""
 
 from collections.abc import Mapping
 from typing import Any, Literal, NamedTuple, Self
 
 
 class Identity(NamedTuple):
-    """Digests of what made features, an encoder or a run."""
+    """The digests of the settings and the data that made features, an encoder or a run."""
 
     settings: str
     data: str

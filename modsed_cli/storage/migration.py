@@ -18,7 +18,7 @@ BESIDE_A_MODEL = ("report.html", "model.onnx")
 
 
 def renamed_from_version_1(tensors: dict[str, Tensor]) -> dict[str, Tensor]:
-    """Version 2 lays a detector's weights out as branches, a join and a head. Their values are the same."""
+    """Returns version 1's tensors under version 2's names, which divide a detector into branches, a join and a head."""
     stacks = {match[2] for name in tensors if (match := re.match(DETECTOR + r"branches\.(\d+)", name))}
     moves = {
         r"branches\.(\d+)\.": r"branches.\2.cnn.",
@@ -36,12 +36,12 @@ def renamed_from_version_1(tensors: dict[str, Tensor]) -> dict[str, Tensor]:
 
 
 def current_record(record: dict[str, Any]) -> dict[str, Any]:
-    """A training's record, whose validation scores used to be called merits."""
+    """Returns a training's record with the key `merits` of earlier releases renamed to `validation_scores`."""
     return {"validation_scores" if name == "merits" else name: value for name, value in record.items()}
 
 
 class _DetectJournal(AppendLog):
-    """It lies at the top of an --out folder, and lists the label files below."""
+    """An earlier release's list of the label files that `detect` wrote, kept at the top of an --out folder."""
 
     VERSION = None
 
@@ -59,7 +59,7 @@ _journal = lru_cache(maxsize=64)(_DetectJournal)
 
 
 def _journals(path: Path) -> list[tuple[_DetectJournal, str]]:
-    """Those above a file, each with the name that it would have for it."""
+    """Returns the journals in the folders above a file, each with the file's path relative to that folder."""
     path = Path(os.path.abspath(path))  # noqa: PTH100
     found = [_journal(folder / DETECT_JOURNAL) for folder in path.parents if os.path.exists(folder / DETECT_JOURNAL)]  # noqa: PTH110
     for journal in found:
@@ -68,11 +68,15 @@ def _journals(path: Path) -> list[tuple[_DetectJournal, str]]:
 
 
 def is_unrecorded_detection(path: Path) -> bool:
+    """Whether a file holds unedited detections that an earlier release wrote."""
     return any((name, hash_file(path)) in journal.written for journal, name in _journals(path))
 
 
 def _is_plot(path: Path) -> bool:
-    """A plot was drawn before its recording entered the journal, so a later one has been edited."""
+    """Whether a file is an unedited plot from an earlier release.
+
+    A plot was drawn before its recording entered the journal, so one that is newer than the journal has been edited.
+    """
     drawn = path.stat().st_mtime
     return any(name in journal.plots and drawn <= journal.path.stat().st_mtime for journal, name in _journals(path))
 
@@ -86,10 +90,10 @@ def _belongs_to_a_run(path: Path) -> bool:
 
 
 def is_unrecorded_output(path: Path, detection: bool) -> bool:
-    """`detection`: whether detections are to take its place."""
+    """Whether an earlier release wrote this file. A run's files do not count if a `detection` is to replace them."""
     return is_unrecorded_detection(path) or _is_plot(path) or (not detection and _belongs_to_a_run(path))
 
 
 def had_frozen_encoders(settings: Settings) -> bool:
-    """Returns whether modsed 0.2 froze the pretrained encoders under these settings. Now they are always trained."""
+    """Whether modsed 0.2 froze the pretrained encoders under these settings. This release always trains them."""
     return settings.finetune.recipe == "auto" and settings.finetune.init != "random"

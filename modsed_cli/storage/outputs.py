@@ -1,7 +1,7 @@
-"""The rule for every output: modsed replaces only what it wrote, from the same source, and nobody has edited since.
+"""Writes outputs under one rule: modsed replaces only what it wrote, from the same source, and nobody has edited.
 
-A `source` says what a result is about. It is a name, such as a run's, or a list of inputs, each given as the marks
-that it is known by. A result may take the place of one that was made from all or some of its own inputs.
+A `source` says what a result was made from. It is a name, such as a run's, or a list of inputs, each given as the
+hashes that identify it. A result may replace one that was made from all or some of its own inputs.
 """
 
 import os
@@ -43,6 +43,8 @@ class OutputEntry(NamedTuple):
 
 
 class OutputRecord(AppendLog):
+    """The log of the files that modsed wrote in one folder."""
+
     @staticmethod
     def of(folder: Path) -> "OutputRecord":
         return _shared(folder.absolute() / RECORD_NAME)
@@ -57,7 +59,7 @@ class OutputRecord(AppendLog):
         self._count += 1
 
     def entries(self, name: str) -> list[OutputEntry]:
-        """Oldest first."""
+        """Returns the entries for the file of this name, oldest first."""
         with self._lock:
             self.refresh()
             return list(self._by_name.get(name, ()))
@@ -73,7 +75,7 @@ class OutputRecord(AppendLog):
             self.refresh()
 
     def tidy(self) -> None:
-        """Drops old entries from a long record. A file keeps two, since a crash may have left it at the earlier."""
+        """Drops old entries from a long record. Each file keeps two, since after a crash it may match the earlier."""
         if self.size > TIDY_ABOVE_BYTES and self._count > 4 * len(self._by_name):
             recent = [entry for entries in self._by_name.values() for entry in entries[-2:]]
             files.write(self.path, b"".join(self.text(entry.as_json()) for entry in recent))
@@ -87,7 +89,7 @@ class Kept(ModsedError):
 
 
 class OtherSource(Kept):
-    """The file is modsed's own, but about something else."""
+    """A file was left as it is, since modsed wrote it from other recordings or runs."""
 
 
 def _inputs(source: Provenance) -> list[list[str]]:
@@ -109,7 +111,7 @@ def check(path: Path, force: bool = False, *, source: Provenance = "", detection
     target = _target(path)
     entries, content = OutputRecord.of(target.parent).entries(target.name), hash_file(target)
     if entry := next((entry for entry in reversed(entries) if entry.file_hash == content), None):
-        hashes = {mark for known_by in _inputs(source) for mark in known_by}
+        hashes = {each for known_by in _inputs(source) for each in known_by}
         if any(hashes.isdisjoint(known_by) for known_by in entry.source):
             raise OtherSource(
                 f"{path} is kept: it holds results for other recordings or runs. {option('force', True)} replaces it."
@@ -146,10 +148,10 @@ def replacing(
                 check(path, force, source=source, detection=detection)
             except Kept as kept:
                 if unchanged and not isinstance(kept, OtherSource):
-                    return  # it says the same, and it stays its author's
+                    return  # the file already has this content, so leave it and do not record it as modsed's
                 raise
-            # First, so that after a crash the old file and the new one are both known. Detections wait for the disk,
-            # since without their entry they would pass for a person's labels.
+            # Add the entry first, so that after a crash both the old file and the new one are recognised. An entry
+            # for detections is synced to disk, since without it they would pass for a person's labels.
             record.add(entry, durable=detection)
             if not unchanged:
                 files.commit(partial, target)
@@ -159,7 +161,7 @@ def replacing(
 def write(
     path: Path, content: str | bytes, force: bool = False, *, source: Provenance = "", detection: bool = False
 ) -> None:
-    """`detection` marks labels that a model made."""
+    """Writes a file if the rule allows it. Set `detection` for labels that a model made."""
     with replacing(path, force, source=source, detection=detection) as partial:
         partial.write_bytes(content.encode() if isinstance(content, str) else content)
 
@@ -177,7 +179,10 @@ def is_untouched_detection(path: Path) -> bool:
 
 
 def origin(path: Path) -> OutputEntry | None:
-    """How modsed wrote this file, even if it has been corrected since; not if other detections took its place."""
+    """Returns the entry with which modsed wrote a file, even if the file has been corrected since.
+
+    It is None if there is no entry, or if other detections have been put in the file's place.
+    """
     target = _target(path)
     entries = OutputRecord.of(target.parent).entries(target.name)
     return _entry(path) or (entries[-1] if entries and not is_known_detection(path) else None)
@@ -191,7 +196,7 @@ def _entry(path: Path) -> OutputEntry | None:
 
 
 def target_of(out: str | Path | None) -> tuple[Path | None, bool]:
-    """The path, and whether it is a folder."""
+    """Returns the path that --out names, or None for standard output, and whether that path is a folder."""
     if not out or out == "-":
         return None, False
     target = Path(out)

@@ -1,4 +1,4 @@
-"""Where encoders and runs lie under `work/`, and how commands find them."""
+"""Names and finds the folders of encoders and runs under `work/`."""
 
 import re
 import shutil
@@ -33,12 +33,12 @@ def encoder_folder(project: Project, kind: str, fc: float) -> Path:
 
 
 def variant_folder(own: Path, tag: str) -> Path:
-    """For an experiment's encoder that is not the project's own. Only experiments look here."""
+    """Returns the folder for an experiment's variant of the project's encoder `own`. Only experiments look there."""
     return own.parent / "variants" / f"{own.name}-{tag}"
 
 
 def pretrained_cutoffs(project: Project, kind: str) -> tuple[float, ...]:
-    """Those of finished encoders."""
+    """Returns the cutoffs of the finished encoders of this kind, in ascending order."""
     return tuple(
         sorted(
             float(match[1])
@@ -58,14 +58,14 @@ def run_folder(project: Project, name: str) -> Path:
 
 
 def finished_runs(project_folder: Path) -> list[str]:
-    """Their names, oldest first."""
+    """Returns the names of the finished runs, oldest first."""
     runs = [run for run in (project_folder / "work" / "runs").glob("*") if run.is_dir()]
     finished = [run for run in runs if all((folder / MODEL).exists() for folder in _fold_folders(run))]
     return [run.name for run in sorted(finished, key=lambda run: (_fold_folders(run)[-1] / MODEL).stat().st_mtime)]
 
 
 def _fold_folders(run: Path) -> list[Path]:
-    """Returns the folders that hold a run's models. Of a model with folds and one without, the newer counts."""
+    """Returns the folders that hold a run's models. If it was trained both with and without folds, the newer counts."""
     folds = sorted(run.glob("fold[0-9]*"), key=lambda folder: (len(folder.name), folder.name))
     if not folds or not (run / MODEL).exists():
         return folds or [run]
@@ -75,7 +75,7 @@ def _fold_folders(run: Path) -> list[Path]:
 
 
 def other_folds(run: Path, folds: Sequence[int | None]) -> list[Path]:
-    """Returns what a run's folder holds from a training with other folds, or with none where there are some now."""
+    """Returns the files and folders in a run's folder that belong to a training with other folds than `folds`."""
     wanted = {in_fold(run, fold) for fold in folds}
     found = [folder for folder in sorted(run.glob("fold[0-9]*")) if folder not in wanted]
     if run not in wanted:
@@ -93,13 +93,13 @@ def remove(paths: Iterable[Path]) -> None:
 
 
 def failure_of(run: Path) -> str | None:
-    """Why a run, or one of its folds, learned nothing."""
+    """Returns the reason why a run, or one of its folds, learned nothing, or None if there is no such failure."""
     notes = [folder / LEARNED_NOTHING for folder in _fold_folders(run)]
     return next((files.read_text(note).strip() for note in notes if note.exists()), None)
 
 
 def remove_results(project: Project, run: Path) -> None:
-    """Removes what `score`, `report` and `export` made of a run that is being replaced, alone or in an average."""
+    """Removes what `score`, `report` and `export` made of a run that is being replaced, or of an ensemble with it."""
     averages = [each for each in (project.work / "ensembles").glob("*") if f"+{run.name}+" in f"+{each.name}+"]
     for folder in (run, *averages):
         for split in ("test", "validation"):
@@ -109,7 +109,7 @@ def remove_results(project: Project, run: Path) -> None:
 
 
 def find_run(project_folder: Path, run: str | Path | None) -> Path:
-    """A run's folder, or a checkpoint file: by name, by path, or the one that `finetune` finished last."""
+    """Returns a run's folder or checkpoint file, by name or path. The default is the latest that learned something."""
     runs = project_folder / "work" / "runs"
     names = finished_runs(project_folder)
     if not run:
@@ -129,13 +129,13 @@ def find_run(project_folder: Path, run: str | Path | None) -> Path:
 
 
 def find_runs(project_folder: Path, runs: str | Path | Sequence[str | Path] | None) -> list[Path]:
-    """Does the same for one run or several. With none, it finds the latest."""
+    """Returns the result of `find_run` for one run or each of several. With none, it finds the latest."""
     names = [runs] if isinstance(runs, str | Path) else runs
     return [find_run(project_folder, name) for name in names or [""]]
 
 
 def checkpoints_of(run: Path) -> list[Path]:
-    """One file, or one for each fold."""
+    """Returns a run's checkpoint files: one, or one for each fold."""
     if run.is_file():
         return [run]
     folders = _fold_folders(run)
