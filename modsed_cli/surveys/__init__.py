@@ -1,1 +1,1 @@
-"""Many recordings at once: when they were made, clips of what was found in them, and counts."""
+"""Detection in many recordings or a stream, with its output files, clips of events, and summaries."""

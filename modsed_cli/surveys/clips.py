@@ -38,14 +38,14 @@ class _Wanted(NamedTuple):
 
 
 class ClipWriter:
-    """With a limit, it holds only the best so far, and cuts them at the end."""
+    """Writes a clip for each event. With a limit, it keeps the most or least confident, and cuts them in `finish`."""
 
     def __init__(self, clips: ClipChoice, journal: Journal, force: bool) -> None:
         self._clips, self._journal, self._force = clips, journal, force
         limits = {1: clips.most_confident, -1: clips.least_confident}
         self._limits = {sign: limit for sign, limit in limits.items() if limit}
         self._best: dict[tuple[str, int], list[tuple[float, int, _Wanted]]] = defaultdict(list)
-        self._order = count(0, -1)  # of two that are as sure, the first stays
+        self._order = count(0, -1)  # of two equally confident events, the first is kept
         self.cut = self.failed = 0
 
     def offer(self, recording: AudioFile, hashes: Sequence[str], events: Sequence[Event]) -> None:
@@ -55,7 +55,10 @@ class ClipWriter:
             for event in events:
                 best = self._best[event.label, sign]
                 entry = sign * event.confidence, next(self._order), _Wanted(recording, tuple(hashes), event)
-                (heapq.heappush if len(best) < limit else heapq.heappushpop)(best, entry)
+                if len(best) < limit:
+                    heapq.heappush(best, entry)
+                else:
+                    heapq.heappushpop(best, entry)
 
     def finish(self) -> None:
         by_recording = defaultdict(set)
@@ -65,7 +68,8 @@ class ClipWriter:
             self._cut(recording, hashes, list(events))
 
     def _path(self, recording: AudioFile, event: Event) -> Path:
-        stem, channel = file_name(recording.stem.replace("/", "__")), f"_ch{event.channel}" * bool(event.channel)
+        stem = file_name(recording.stem.replace("/", "__"))
+        channel = f"_ch{event.channel}" if event.channel else ""
         name = f"{event.confidence:.2f}_{stem}{channel}_{event.onset:.3f}-{event.offset:.3f}.wav"
         return self._clips.folder / file_name(event.label) / name
 
@@ -105,7 +109,7 @@ class ClipWriter:
 
 
 def _joined(parts: list[Block]) -> Block:
-    """Where files were joined end to end, the first one's rate and channels hold."""
+    """Returns the parts as one block, at the first one's rate and channels. Files joined end to end can differ."""
     rate, channels = parts[0].rate, np.arange(parts[0].samples.shape[1])
     alike = [samples if own == rate else soxr.resample(samples, own, rate) for samples, own in parts]
     return Block(np.concatenate([samples.take(channels, 1, mode="clip") for samples in alike]), rate)

@@ -1,4 +1,4 @@
-"""Detection in one recording, and its result as the journal keeps it."""
+"""Detects events in one recording, and caches the result in the journal."""
 
 from typing import Any, NamedTuple, Self
 
@@ -27,10 +27,10 @@ class Detected(NamedTuple):
 
     seconds: float
     top_hz: float
-    shown_channel: int  # the one that Raven draws the boxes in
+    shown_channel: int  # the channel that Raven draws the boxes in
     events: dict[int | None, list[Event]]  # by channel; None is the channels' mean
     file_hashes: list[int | None]  # of its score files and plots
-    kept: bool  # whether one of those could not be replaced
+    kept: bool  # whether one of those files could not be replaced
     cached: bool = False
 
     def annotated(self, recording: AudioFile, selection: Selection, clock: Clock) -> AnnotatedRecording:
@@ -73,7 +73,7 @@ class DetectionCache:
         return digest([self._settings, files.recording.name, files.hashes[:1]])
 
     def get(self, files: RecordingFiles) -> Detected | None:
-        """Returns a recording's earlier result, if the score files and plots that are asked for are still its own."""
+        """Returns a recording's cached result, or None. Any score files and plots asked for must be unchanged."""
         if not files.hashes or not (stored := self._journal.get(self._key(files))):
             return None
         earlier = Detected.from_json(stored)

@@ -28,7 +28,7 @@ TEXT_TABLES = (".txt", ".tsv", ".csv")
 
 
 class CoveredRecording(NamedTuple):
-    """As the record of outputs keeps it."""
+    """A recording that a table of detections covers, as the record of outputs stores it."""
 
     name: str
     seconds: float
@@ -37,11 +37,12 @@ class CoveredRecording(NamedTuple):
 
     @classmethod
     def of(cls, found: AnnotatedRecording, by_path: bool) -> "CoveredRecording":
-        return cls(found.name, found.seconds, found.start.isoformat() if found.start else "", found.path * by_path)
+        start = found.start.isoformat() if found.start else ""
+        return cls(found.name, found.seconds, start, found.path if by_path else "")
 
 
 def recordings_covered_by(table: Path) -> list[tuple[CoveredRecording, str]]:
-    """Each with a mark of its content. It holds also after a person has corrected the table."""
+    """Returns the recordings that a table covers, each with its file hash, even if a person has corrected the table."""
     entry = outputs.origin(table)
     if not entry or not entry.about:
         return []
@@ -54,13 +55,13 @@ class SurveyRecording:
     events: Sequence[Event]
     seconds: float | None = None
     start: datetime | None = None
-    mark: str = ""  # of its content, where that is known
+    mark: str = ""  # its file hash, where that is known
 
 
 @dataclass
 class Survey:
     recordings: list[SurveyRecording]
-    complete: bool = True  # False where recordings with no events may have gone unnamed
+    complete: bool = True  # False where recordings with no events may be missing from the tables
 
 
 def read_survey(
@@ -68,7 +69,7 @@ def read_survey(
     audio: Path | None = None,
     clock: Clock | None = None,
 ) -> Survey:
-    """`sources` are files of detections or labels, and folders of them. `audio` holds their recordings."""
+    """Reads files of detections or labels, and folders of them, as a survey. `audio` is the recordings' folder."""
     clock, survey, tables = clock or Clock(), Survey([]), []
     found: dict[Path, Path] = {}
     for source in sources:
@@ -103,7 +104,10 @@ def read_survey(
                 with suppress(BadAudio):
                     each.seconds = Sound(sound).measure().seconds
             own = clock.start(each.name, sound)
-            each.start = own if own and (clock.pattern or not each.start) else each.start and clock.shown(each.start)
+            if own and (clock.pattern or not each.start):
+                each.start = own
+            elif each.start:
+                each.start = clock.shown(each.start)
             advance()
     _require_once(survey.recordings, [table for table, _ in tables])
     _name_apart(survey.recordings, [table for table, _ in tables])
@@ -111,7 +115,7 @@ def read_survey(
 
 
 def _index(folder: Path, given: bool) -> NameIndex[Path]:
-    """A folder that the user has not named is only worth a try."""
+    """Returns an index of the audio below a folder. Read errors are ignored unless the user has `given` the folder."""
     paths = []
     with nullcontext() if given else suppress(OSError):
         paths = list(filter(is_audio, walk(folder)))
@@ -123,20 +127,21 @@ def _audio_of(name: str, index: NameIndex[Path], table: Path, given: bool) -> Pa
         return Path(name)
     if given:
         return index.find(name, str(table))
-    with suppress(ModsedError):  # namesakes somewhere below the table: neither can be trusted
+    with suppress(ModsedError):  # if several files have this name, none of them can be trusted
         return index.find(name, str(table))
     return None
 
 
 def _read(path: Path, below: Path) -> tuple[list[SurveyRecording], bool]:
+    """Returns the recordings in one label file, and whether it is sure to include those without events."""
     file = LabelFile(path, ReadOptions())
     annotations = [annotation for annotation in read_file(file) if annotation.timed]
     if not annotations:
         raise NotLabels(f"{path} holds no events with times.")
-    if heard := recordings_covered_by(path):
+    if covered := recordings_covered_by(path):
         known = {
-            _key(each.path or each.name): SurveyRecording(each.name, [], each.seconds, _time(each.start), mark)
-            for each, mark in heard
+            _key(each.path or each.name): SurveyRecording(each.name, [], each.seconds, _time(each.start), file_hash)
+            for each, file_hash in covered
         }
         keys = [_key(each.name) if each.name or len(known) > 1 else next(iter(known)) for each in annotations]
         if all(key in known or not (each.name or each.events) for key, each in zip(keys, annotations, strict=True)):
@@ -183,7 +188,11 @@ def _add_from_clock_column(file: LabelFile, recordings: list[SurveyRecording], a
 
 
 def _require_once(recordings: list[SurveyRecording], tables: list[Path]) -> None:
-    """A recording is known by its content or, without that, by files that differ only in their format."""
+    """Raises an error if a recording is in two tables.
+
+    A recording is recognised by its name and file hash or, without a hash, by its name in tables whose paths differ
+    only in their extension.
+    """
     seen: dict[tuple[str, object], Path] = {}
     for each, table in zip(recordings, tables, strict=True):
         if (other := seen.setdefault((each.name, each.mark or table.with_suffix("")), table)) != table:
@@ -191,7 +200,11 @@ def _require_once(recordings: list[SurveyRecording], tables: list[Path]) -> None
 
 
 def _name_apart(recordings: list[SurveyRecording], tables: list[Path]) -> None:
-    """Paths lose the folders that they share. Sites on one schedule have namesakes, which go by their files."""
+    """Gives the recordings short, distinct names.
+
+    Absolute paths lose the folders that they share. Sites that record on one schedule produce equal names, which are
+    told apart by the paths of their tables.
+    """
     paths = [each for each in recordings if Path(each.name).is_absolute()]
     for each, name in zip(paths, distinct_names([Path(each.name).parts for each in paths]), strict=True):
         each.name = name

@@ -26,13 +26,13 @@ MOST_CLASSES, MOST_COLUMNS, MOST_TICKS, LONGEST_NAME = 30, 900, 24, 40
 
 
 def _thinned(blocks: Iterable[np.ndarray], rows: int) -> np.ndarray:
-    """The highest values of each stretch, so that short events stay visible in a long recording."""
+    """Returns the maximum of each group of consecutive rows, so that short events stay visible in a long recording."""
     step = max(rows // COLUMNS, 1)
     return np.concatenate([np.maximum.reduceat(p, np.arange(0, len(p), step)) for p in pieces(blocks, 16 * step)])
 
 
 def plot_detection(run: "Run", sound: Sound, spool: Spool, found: AnnotatedRecording) -> bytes:
-    """A PNG with a lane for each detected class: its frame scores as a line, and its events as shaded spans."""
+    """Returns a PNG of the spectrogram and a lane for each detected class, with its frame scores and shaded events."""
     features, scores = run.grid.features, _thinned(spool.blocks(), spool.frames)
     detected = {event.label for event in found.events}
     ranked = sorted(range(len(run.classes)), key=lambda at: (run.classes[at] not in detected, -scores[:, at].max()))
@@ -57,7 +57,7 @@ def _short(name: str) -> str:
 
 
 def plot_summary(summary: Summary) -> bytes:
-    """A PNG. Time in which nothing was recorded is hatched, and silence is pale."""
+    """Returns a PNG of a summary's counts. Time without a recording is hatched, and time without events is pale."""
     totals: Counter[str] = Counter()
     for group in summary.groups:
         totals.update(group.counts)
@@ -90,7 +90,8 @@ def _draw_groups(top: Axes, bottom: Axes, summary: Summary, labels: list[str]) -
         shown, colormaps["YlGnBu"], aspect="auto", interpolation="nearest", vmin=0, vmax=counts.max() or 1
     )
     top.figure.colorbar(image, ax=top, label="events", ticks=MaxNLocator(4, integer=True), aspect=8)
-    top.set_title("Hatched: no recording" + " is known" * bool(np.isnan(minutes).any()), loc="left")
+    title = "Hatched: no recording is known" if np.isnan(minutes).any() else "Hatched: no recording"
+    top.set_title(title, loc="left")
     bottom.bar(range(len(firsts)), minutes, 0.9 if len(firsts) < 150 else 1, color=GREY)
     bottom.set(ylabel="minutes\nrecorded", ylim=(0, None))
     if (unknown := np.flatnonzero(np.isnan(minutes))).size:
@@ -98,4 +99,7 @@ def _draw_groups(top: Axes, bottom: Axes, summary: Summary, labels: list[str]) -
         bottom.legend(loc="upper right")
     ticks = range(0, len(firsts), -(-len(firsts) // MOST_TICKS))
     bottom.set_xticks(ticks, [_short(groups[firsts[at]].name) for at in ticks], rotation=40, ha="right")
-    bottom.set_xlabel(summary.by.replace("-", " ") + f" ({step} in each column)" * (step > 1))
+    axis_label = summary.by.replace("-", " ")
+    if step > 1:
+        axis_label += f" ({step} in each column)"
+    bottom.set_xlabel(axis_label)

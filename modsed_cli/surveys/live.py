@@ -19,7 +19,7 @@ from modsed_cli.storage.detection_hashes import DetectionText
 
 
 class Listener:
-    """Iterate over it once, for each event as soon as it is final. They come in about the order of their ends."""
+    """A stream's events, each yielded as soon as it is final, roughly in order of their offsets. Iterate only once."""
 
     def __init__(self, run: Run, pipe: Pipe, selection: Selection, progress: Hook | None = None) -> None:
         self.run, self.pipe, self._selection, self._progress = run, pipe, selection, progress
@@ -32,7 +32,7 @@ class Listener:
         self.stream.require_whole()
 
     def events(self) -> Iterator[Event]:
-        """Without the check that the stream was whole."""
+        """Yields the events, without checking afterwards that the stream was whole."""
         for steps in zip_longest(*map(self._steps, self.sounds), fillvalue=()):
             yield from sorted(event for events in steps for event in events)
 
@@ -52,7 +52,7 @@ class Listener:
 
 
 class _LiveJsonWriter(JsonWriter):
-    """JSON with a whole line for each event. The recording's length comes last, once it is known."""
+    """Writes JSON with a whole line for each event. The recording's length comes last, once it is known."""
 
     def __init__(self, layout: TableLayout, recording: AnnotatedRecording, sound: Sound) -> None:
         super().__init__(layout)
@@ -75,7 +75,7 @@ class _LiveJsonWriter(JsonWriter):
 def write_live(
     listener: Listener, kind: OutputFormat, layout: TableLayout, zone: tzinfo | None, output: TextIO
 ) -> None:
-    """Writes and flushes each event as it comes. The clock starts when the first bytes came."""
+    """Writes and flushes each event as it comes. Clock times count from the arrival of the first bytes."""
     run, sound, began = listener.run, listener.sounds[0], listener.pipe.began
     start = datetime.fromtimestamp(began, UTC).astimezone(zone) if layout.clock and began else None
     top_hz = min(listener.stream.rate / 2, run.grid.features.top_hz)

@@ -25,7 +25,7 @@ IN_MEMORY_BYTES = 2**20
 
 @contextmanager
 def journal_for(out: Path | None, is_folder: bool) -> Iterator[Journal]:
-    """Opens the journal of finished recordings, in a folder of results or beside a table, if there is either."""
+    """Opens the journal of finished recordings, in a folder of results or beside a table, or else a dummy one."""
     if not out or files.is_stream(out):
         yield Journal(Path(os.devnull))
     elif is_folder:
@@ -61,7 +61,7 @@ class DetectionTable:
     def _write(self, text: str) -> None:
         self._text.add(text)
         if isinstance(self._target, Path):
-            self._held.write(text.encode())  # so that a killed survey leaves nothing beside its table
+            self._held.write(text.encode())  # buffered, so that a killed survey leaves no partial file
         else:
             self._target.write(text)
 
@@ -93,12 +93,12 @@ class DetectionTable:
 
 @dataclass
 class RecordingFiles:
-    """One recording's own score files and plots. One that must be kept is named, and does not hold back the others."""
+    """One recording's score files and plots. A file that may not be replaced is logged, and the rest are written."""
 
     recording: AudioFile
     hashes: Sequence[str]
-    scores: Path | None  # folders
-    plots: Path | None
+    scores: Path | None  # the folder for score files
+    plots: Path | None  # the folder for plots
     by_channel: bool
     force: bool
     kept: bool = False
@@ -115,7 +115,7 @@ class RecordingFiles:
 
     def write_scores(self, text: Iterable[str], channel: int | None) -> None:
         assert self.scores
-        source = [[f"scores {each}" for each in self.hashes]]  # or they could replace a table of the same name
+        source = [[f"scores {each}" for each in self.hashes]]  # the prefix protects a table of the same name
         with (
             self.unless_kept(),
             outputs.replacing(self._path(self.scores, ".tsv", channel), self.force, source=source) as partial,
@@ -130,6 +130,7 @@ class RecordingFiles:
 
     @contextmanager
     def unless_kept(self) -> Iterator[None]:
+        """Logs an `outputs.Kept` error and sets `kept`, instead of raising it."""
         try:
             yield
         except outputs.Kept as error:

@@ -1,4 +1,4 @@
-"""A recording's frame scores on disk, so that memory does not grow with its length times its classes."""
+"""Buffers a recording's frame scores on disk, so that memory does not grow with its length times its classes."""
 
 import io
 from collections.abc import Iterator

@@ -1,4 +1,4 @@
-"""Counts and seconds by class, beside the time that was recorded."""
+"""Summarises a survey as each class's count and seconds of events, beside the time that was recorded."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator
@@ -16,7 +16,7 @@ if TYPE_CHECKING:  # the readers are slow to import, and the command line needs 
 
 By = Literal["class", "hour", "hour-of-day", "day", "file", "folder"]
 UNDATED = "no clock time"
-SLACK = 1e-3  # seconds: what a table's rounding may push across the end of an hour
+SLACK = 1e-3  # seconds by which a table's rounding may push a time past the end of an hour
 
 
 @dataclass
@@ -25,7 +25,7 @@ class Group:
     recorded: float | None = 0  # seconds; None where that is not known
     counts: Counter[str] = field(default_factory=Counter)
     seconds: dict[str, float] = field(default_factory=lambda: defaultdict(float))
-    is_gap: bool = False  # no recording is known to reach into it, so it has no counts, not counts of zero
+    is_gap: bool = False  # no recording is known to overlap it, so its counts are unknown rather than zero
 
     def add_time(self, seconds: float | None) -> None:
         self.recorded = None if seconds is None or self.recorded is None else self.recorded + seconds
@@ -34,16 +34,17 @@ class Group:
 @dataclass
 class Summary:
     by: By
-    classes: list[str]  # those with an event
+    classes: list[str]  # the classes that have an event
     groups: list[Group]
     written: list[Path] = field(default_factory=list)
 
     def rows(self) -> Iterator[list[object]]:
-        """A row for each group and class, after a header. What is not known is left empty."""
+        """Yields a header, and then a row for each group and class. Unknown values are left empty."""
         first = [] if self.by == "class" else [self.by.replace("-", "_")]
         yield [*first, "class", "count", "seconds", "recorded_seconds", "per_hour"]
         for group in self.groups:
-            name, recorded = [group.name] * len(first), "" if group.recorded is None else round(group.recorded, 3)
+            name = [group.name] if first else []
+            recorded = "" if group.recorded is None else round(group.recorded, 3)
             if group.is_gap:
                 yield [*name, "", "", "", recorded, ""]
                 continue
@@ -54,7 +55,7 @@ class Summary:
 
 @dataclass(frozen=True)
 class _Periods:
-    """Hours or days, each known by the Unix time of its start. Without a zone, times count as they are written."""
+    """Divides time into hours or days, each keyed by its Unix start time. Without a zone, times stay as written."""
 
     days: bool
     zone: tzinfo | None
@@ -74,7 +75,7 @@ class _Periods:
         return start, start + 3600
 
     def split(self, start: float, stop: float) -> Iterator[tuple[float, float]]:
-        """Each period that a span reaches into, and the seconds that lie in it."""
+        """Yields the start of each period that a span overlaps, and the seconds of that overlap."""
         while True:
             first, last = self.around(start)
             yield first, min(stop, last) - start
@@ -88,7 +89,11 @@ class _Periods:
 
 
 def summarise(survey: "Survey", by: By = "class", zone: tzinfo | None = None) -> Summary:
-    """An event counts where it starts, and its seconds where they lie. `zone` decides where hours and days begin."""
+    """Returns each class's count and seconds of events, in the groups that `by` names.
+
+    An event is counted in the period where it starts, and its seconds are divided among the periods that it overlaps.
+    `zone` decides where hours and days begin.
+    """
     if by in ("class", "file", "folder"):
         named: dict[str, Group] = {}
         for each in survey.recordings:
@@ -145,4 +150,7 @@ def _by_time(survey: "Survey", periods: _Periods, folded: bool) -> list[Group]:
     else:
         gaps = {at: periods.name(at) for span in pairwise(sorted(found)) for at, _ in periods.split(*span)}
     every = {at: Group(name, nothing, is_gap=True) for at, name in gaps.items()} | found
-    return [every[at] for at in sorted(every)] + [undated] * (undated.recorded != 0)
+    groups = [every[at] for at in sorted(every)]
+    if undated.recorded != 0:
+        groups.append(undated)
+    return groups
