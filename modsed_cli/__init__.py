@@ -73,7 +73,7 @@ def load(
     device: str | None = None,
     plugin: str | Path | Sequence[str | Path] = (),
 ) -> "Run":
-    """Opens runs by name, folder or checkpoint file; by default the project's latest. Several are averaged.
+    """Loads a run by name, folder or checkpoint file; by default the project's latest. Several runs are averaged.
 
     `device` is cpu, cuda, cuda:N or mps; by default a CUDA GPU that works, or else the CPU.
     """

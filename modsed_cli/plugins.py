@@ -1,4 +1,4 @@
-"""What a plug-in imports: the registries, and the types that its parts are made of. See docs/plugins.md."""
+"""The names that a plug-in imports: the registries, and the types needed to write a part. See docs/plugins.md."""
 
 from importlib import import_module
 

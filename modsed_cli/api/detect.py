@@ -1,4 +1,4 @@
-"""`modsed detect`, for recordings and for live sound."""
+"""`modsed detect`: finds events in recordings or in live sound."""
 
 import io
 from collections.abc import Sequence
@@ -37,7 +37,7 @@ def _channel(text: str) -> int | str:
 
 @dataclass(kw_only=True)
 class SelectionOptions(RunOptions):
-    """Which events are wanted."""
+    """The options that choose which events are reported."""
 
     channel: Annotated[
         int | Literal["each"] | None, Option("From 1; by default channels are averaged.", "N|each", 1, parse=_channel)
@@ -70,7 +70,7 @@ class SelectionOptions(RunOptions):
 
 @dataclass(kw_only=True)
 class TableOptions(SelectionOptions, ClockOptions):
-    """How the events are written."""
+    """The options that say how events are written."""
 
     format: Annotated[OutputFormat | None, Option("By default tsv, or as --out ends.")] = None
     confidence: Annotated[bool, Option("Add a confidence column to the TSV.")] = False
@@ -87,7 +87,7 @@ class TableOptions(SelectionOptions, ClockOptions):
             raise UsageError("The audacity format has no place for channels or clock times. Choose another.")
 
     def layout(self, named: bool = False) -> TableLayout:
-        """Returns the table's columns. A pattern or a zone asks for clock times too."""
+        """Returns the table's layout. Giving a time pattern or a time zone also turns on the clock column."""
         clock = self.clock or bool(self.time_pattern or self.timezone or self.recorder_timezone)
         channels = self.channel == "each"
         return TableLayout(self.confidence, named=named, channels=channels, clock=clock and self.kind != "audacity")
@@ -156,14 +156,17 @@ class LiveOptions(SelectionOptions):
 
 @dataclass
 class Detections:
+    """The result of `detect`: counts and, if no output was named, the events themselves."""
+
     heard: int = 0  # recordings that the network ran on
     cached: int = 0  # recordings whose result an earlier command had stored
-    undated: int = 0
+    undated: int = 0  # recordings with no clock time
     events: int = 0
     clips: int = 0
-    failed: int = 0  # recordings that could not be read, and files that were kept; the log names each
-    text: str = ""  # the table, if it had nowhere else to go
-    recordings: list[AnnotatedRecording] = field(default_factory=list)  # likewise; a survey would not fit in memory
+    failed: int = 0  # recordings that could not be read, and files that were not overwritten; the log names each
+    text: str = ""  # the table, if neither `out` nor `output` was given
+    # Also filled only without `out` and `output`, since a whole survey may not fit in memory.
+    recordings: list[AnnotatedRecording] = field(default_factory=list)
     plots: Path | None = None
 
     def count(self, found: AnnotatedRecording, cached: bool, kept: bool) -> None:
@@ -176,7 +179,7 @@ class Detections:
 
 @takes(DetectOptions)
 def detect(options: DetectOptions) -> Detections:
-    """Finds the events in files and folders. They go to the path `out`, the open file `output`, or else the result.
+    """Detects events in files and folders. Writes them to the path `out` or the open file `output`, or returns them.
 
     With several `workers`, a script must keep its work under `if __name__ == "__main__"`.
     """
@@ -199,14 +202,14 @@ def detect(options: DetectOptions) -> Detections:
         return options.folder / f"{recording.stem}{WRITERS[options.kind].ENDING}" if options.folder else None
 
     def job_for(recording: AudioFile) -> tuple[RecordingFiles, Detected | Failure | None]:
-        """Returns a recording's files, and its result if that is known without running the network."""
+        """Returns a recording's output files, and its cached result or failure if it has one."""
         writes = out or options.scores or options.plots or options.clips
         hashes = recording_hashes(recording.path, journal) if writes else []
         own = RecordingFiles(recording, hashes, options.scores, options.plots, options.channel == "each", options.force)
         try:
             if hashes and (path := label_file(recording)) and outputs.is_untouched(path):
                 outputs.check(path, options.force, source=[hashes], detection=True)
-        except outputs.OtherSource as error:  # the file is that of another recording of this name
+        except outputs.OtherSource as error:  # the file belongs to another recording with the same name
             return own, Failure(str(error))
         return own, cache.get(own)
 
@@ -259,7 +262,10 @@ def detect(options: DetectOptions) -> Detections:
 
 
 def _is_blank(table: Path | None) -> bool:
-    """Returns whether a table was made to be filled, as by mktemp. An empty label track says that there is no event."""
+    """Returns whether the table is an empty placeholder file, such as mktemp makes.
+
+    An empty .txt file is not a placeholder: it is a label track with no events.
+    """
     return bool(table and table.is_file() and not table.stat().st_size and table.suffix.lower() != ".txt")
 
 
@@ -273,7 +279,7 @@ def _require_same_recordings(table: Path | None, recordings: Sequence[AudioFile]
 def detect_live(options: LiveOptions) -> "Listener":
     """Returns an iterable of a stream's events, each as soon as it is final. `stream` should be unbuffered.
 
-    `progress` is told the seconds that have been scored, of a total of 0.
+    `progress` is called with the seconds scored so far, and with 0 as the total.
     """
     pipe = options.stream if isinstance(options.stream, Pipe) else Pipe(options.stream)
     from modsed_cli.surveys.live import Listener

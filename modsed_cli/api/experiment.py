@@ -1,4 +1,4 @@
-"""`modsed experiment`, and its dry run."""
+"""`modsed experiment`: trains and scores a grid of settings, or previews the cost of doing so."""
 
 from dataclasses import KW_ONLY, dataclass
 from datetime import timedelta
@@ -54,15 +54,17 @@ class ExperimentOptions(SettingsOptions):
 
 
 class Tabulated(NamedTuple):
+    """The result of `experiment`."""
+
     title: str
     rows: list["RowResult"]
     table: "TextTable"
-    folder: Path  # with the tables and by-class.png
+    folder: Path  # holds the tables and by-class.png
 
 
 @takes(ExperimentOptions)
 def experiment(options: ExperimentOptions) -> Tabulated:
-    """Trains and scores what is missing of a grid, which is a TOML file or the name of a built-in one."""
+    """Trains a grid's missing runs and scores all of them. The grid is a TOML file or the name of a built-in one."""
     project, grid = options.project_and_grid()
     from modsed_cli.data.corpus import Corpus
     from modsed_cli.experiments import results, workers
@@ -88,7 +90,10 @@ def experiment(options: ExperimentOptions) -> Tabulated:
 
 @takes(ExperimentOptions)
 def preview_experiment(options: ExperimentOptions) -> tuple["TextTable", str]:
-    """Returns a table of what is left to train, and a total. With features to time a few steps on, both give times."""
+    """Returns a table of what is left to train, and a sentence with the total.
+
+    If the features have been computed, both include time estimates, from timing a few steps.
+    """
     project, grid = options.project_and_grid()
     import torch
 
@@ -117,12 +122,12 @@ def preview_experiment(options: ExperimentOptions) -> tuple["TextTable", str]:
         for name, trainings in groups.items():
             to_do = [each for each in trainings if not each.finished and each.folder not in counted]
             counted.update(each.folder for each in to_do)
-            price = ["", ""]
+            cost_cells = ["", ""]
             if corpus and to_do:
                 one = cost.measure(corpus, to_do[0], runtime)
                 seconds += one.seconds * len(to_do)
-                price = [str(one.steps), str(timedelta(seconds=round(one.seconds)))]
-            rows.append([name, str(len(trainings)), str(len(to_do)), *price])
+                cost_cells = [str(one.steps), str(timedelta(seconds=round(one.seconds)))]
+            rows.append([name, str(len(trainings)), str(len(to_do)), *cost_cells])
         torch.set_num_threads(threads)
     total = f"{len(counted)} training(s) to do, {len(slots)} at a time"
     time = timedelta(seconds=round(seconds / max(min(len(slots), len(counted)), 1)))

@@ -1,4 +1,4 @@
-"""`modsed export`."""
+"""`modsed export`: writes a run as an ONNX model."""
 
 from dataclasses import KW_ONLY, dataclass
 from pathlib import Path
@@ -23,13 +23,13 @@ class ExportOptions(Options):
 
 @takes(ExportOptions)
 def export(options: ExportOptions) -> Path:
-    """Writes a run as ONNX, by default as model.onnx with the run, and returns the file."""
+    """Writes a run as ONNX, by default to model.onnx in the run's folder, and returns the file's path."""
     from modsed_cli.inference.export import exported
     from modsed_cli.inference.run import Run
     from modsed_cli.runtime.devices import CPU
     from modsed_cli.runtime.runtime import Runtime
 
-    if isinstance(options.run, Run):  # it is opened again, on the plain path
+    if isinstance(options.run, Run):  # a loaded run is reopened, because export needs the plain path
         paths, plugins = options.run.paths, options.run.plugins
     else:
         paths, plugins = workspace.find_runs(options.project, options.run), []

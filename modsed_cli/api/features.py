@@ -1,4 +1,4 @@
-"""`modsed features`."""
+"""`modsed features`: computes and stores a project's log-mels."""
 
 from dataclasses import KW_ONLY, dataclass
 from pathlib import Path
@@ -16,17 +16,19 @@ class FeaturesOptions(SettingsOptions):
 
 
 class Computed(NamedTuple):
+    """The result of `features`."""
+
     folder: Path
     roles: dict[str, Role]  # by split
     seconds: dict[str, list[float]]  # by split, the length of each recording that could be read
     computed: int
     up_to_date: int
-    failed: dict[Path, str]  # with the reasons
+    failed: dict[Path, str]  # the reason for each recording that failed
 
 
 @takes(FeaturesOptions)
 def features(options: FeaturesOptions) -> Computed:
-    """Computes the log-mels that the project lacks, within `memory` GB."""
+    """Computes the log-mels that the project lacks, using at most `memory` GB."""
     project = options.open(options.project)
     from modsed_cli.data.corpus import Corpus
 

@@ -1,4 +1,4 @@
-"""`modsed finetune`."""
+"""`modsed finetune`: trains a detector."""
 
 from dataclasses import KW_ONLY, dataclass
 from pathlib import Path
@@ -50,7 +50,7 @@ class FinetuneOptions(TrainingOptions):
 def finetune(options: FinetuneOptions) -> Path:
     """Trains a detector, or one on each fold, and returns the run's folder.
 
-    Any key of [finetune] is a keyword too, such as `dropout=0.1`.
+    Any key of the [finetune] settings can be passed as a keyword, such as `dropout=0.1`.
     """
     given = options.open(options.project)
     from modsed_cli.training.configuration import configured, refuse_unused

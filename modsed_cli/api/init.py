@@ -1,4 +1,4 @@
-"""`modsed init`."""
+"""`modsed init`: writes or extends a project's modsed.toml."""
 
 import re
 from dataclasses import KW_ONLY, dataclass
@@ -34,7 +34,7 @@ class InitOptions(ColumnOptions):
 
     @property
     def reading(self) -> Tables:
-        """The keys of a split that say how its label files are read."""
+        """The project file's settings for reading a split's label files."""
         keys: Tables = {f"{meaning}_column": name for meaning, name in self.columns.items()}
         return keys | {"model_labels": True} if self.model_labels else keys
 

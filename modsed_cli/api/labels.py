@@ -1,4 +1,4 @@
-"""`modsed labels`."""
+"""`modsed labels`: reads label files, and converts them to another format."""
 
 from dataclasses import KW_ONLY, dataclass
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""`modsed modulation-spectrum`."""
+"""`modsed modulation-spectrum`: measures and draws each class's modulation spectrum."""
 
 from dataclasses import dataclass
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""How a command's options are declared and checked, for Python and the command line alike.
+"""Declares and checks a command's options, for both Python and the command line.
 
 The options are the fields of a dataclass. A field with an `Option` is also a flag.
 """
@@ -34,13 +34,15 @@ R = TypeVar("R")
 
 @dataclass(frozen=True)
 class Option:
+    """An option's help text, allowed range and form on the command line."""
+
     help: str
     metavar: str | None = None
-    least: float | None = None  # for a number, or for each value of a dict
+    least: float | None = None  # the lower bound of a number, or of each value of a dict
     most: float = math.inf
-    is_argument: bool = False  # given without a flag
-    typed_as: Any = None  # what the command line takes, where that is not the field's own type
-    parse: Callable[[Any], Any] | None = None  # from what is typed to the field's value
+    is_argument: bool = False  # positional, so given without a flag
+    typed_as: Any = None  # the type on the command line, if it differs from the field's
+    parse: Callable[[Any], Any] | None = None  # converts the command line's value to the field's
     alias: str | None = None  # a second flag
 
 
@@ -51,7 +53,7 @@ def declared(member: Field) -> tuple[Any, Option | None]:
 
 
 def _checked(name: str, kind: Any, about: Option, value: Any) -> Any:
-    """Returns the value as its declared type, such as a `Path` for a string."""
+    """Returns the value converted to its declared type, such as a string to a `Path`, and checks its range."""
     if get_origin(kind) is Sequence and isinstance(value, str | Path):
         value = [value]
     try:
@@ -74,7 +76,7 @@ def _checked(name: str, kind: Any, about: Option, value: Any) -> Any:
 
 @dataclass(kw_only=True)
 class Options:
-    """What every command takes."""
+    """The options that every command takes."""
 
     plugin: Annotated[
         Sequence[Path], Option("A Python file with parts of your own. Repeat it for several.", "FILE.py")
@@ -89,7 +91,7 @@ class Options:
         self.check()
 
     def check(self) -> None:
-        """Refuses options that do not go together."""
+        """Raises `UsageError` for options that do not go together."""
 
     @classmethod
     def given(cls, *arguments: Any, **keywords: Any) -> Self:
@@ -97,7 +99,7 @@ class Options:
 
 
 def takes(kind: Callable[P, T]) -> Callable[[Callable[[T], R]], Callable[P, R]]:
-    """Turns a function of one `Options` object into a public one, whose parameters are that class's fields."""
+    """Returns a decorator that turns a function of one `Options` object into a function of that class's fields."""
     options_class: Any = kind
 
     def public(function: Callable[[T], R]) -> Callable[P, R]:
@@ -116,7 +118,7 @@ def takes(kind: Callable[P, T]) -> Callable[[Callable[[T], R]], Callable[P, R]]:
 
 
 def numbers(flag: str, kind: type[int] | type[float], example: str) -> Callable[[str], list]:
-    """Returns a parser of numbers with commas between them."""
+    """Returns a parser of comma-separated numbers."""
 
     def parse(text: str) -> list:
         try:
@@ -130,7 +132,7 @@ def numbers(flag: str, kind: type[int] | type[float], example: str) -> Callable[
 
 
 def _assigned(assignments: list[str]) -> Tables:
-    """Parses the texts of `--set`."""
+    """Parses the TABLE.KEY=VALUE arguments of `--set` into settings tables."""
     tables: Tables = {}
     for assignment in assignments:
         name, equals, text = assignment.partition("=")
@@ -146,7 +148,7 @@ def _assigned(assignments: list[str]) -> Tables:
             values = values.setdefault(part, {})
         try:
             values[key] = tomllib.loads(f"value = {text}")["value"]
-        except tomllib.TOMLDecodeError:  # a word whose quotation marks the shell took
+        except tomllib.TOMLDecodeError:  # a string whose quotation marks the shell removed
             values[key] = text
     return tables
 
@@ -171,7 +173,7 @@ HERE = Path()
 
 @dataclass(kw_only=True)
 class SettingsOptions(Options):
-    """For commands that take settings. A field or keyword that is named like a key of `TABLE` sets that key."""
+    """The options of commands that take settings. A field or keyword named like a key of `TABLE` sets that key."""
 
     TABLE: ClassVar[str | None] = None
     settings: Annotated[
@@ -189,7 +191,7 @@ class SettingsOptions(Options):
         return options
 
     def open(self, folder: Path) -> Project:
-        """Opens a project with these settings over those of its file. A value of None counts as not given."""
+        """Opens a project, with these settings overriding its file's. A value of None counts as not given."""
         layers = [self.settings or {}]
         if self.TABLE:
             keys = type(getattr(Settings(), self.TABLE)).model_fields
@@ -206,7 +208,7 @@ class SettingsOptions(Options):
 
 @dataclass(kw_only=True)
 class TrainingOptions(SettingsOptions):
-    """For commands that train."""
+    """The options of commands that train."""
 
     steps: Steps = None
     seed: Annotated[int | None, Option("The random seed; 0 by default.")] = None
@@ -218,13 +220,13 @@ class TrainingOptions(SettingsOptions):
 
 @dataclass(kw_only=True)
 class RunOptions(Options):
-    """For commands that run a trained detector."""
+    """The options of commands that run a trained detector."""
 
     project: ProjectFolder = HERE
     device: Device = None
 
     def load(self, run: Any, plain: bool = False) -> "Run":
-        """Opens the run, or the average of several. One that is loaded already stays on its own device."""
+        """Loads the run, or the average of several. A run that is already loaded stays on its own device."""
         from modsed_cli.inference.run import Run
         from modsed_cli.runtime.runtime import Runtime
 
@@ -236,7 +238,7 @@ class RunOptions(Options):
 
 @dataclass(kw_only=True)
 class ColumnOptions(Options):
-    """For commands that read label files."""
+    """The options of commands that read label files."""
 
     label_column: Annotated[str | int | None, Option("The labels' column: its heading, or its number.", "COLUMN")] = (
         None
@@ -252,14 +254,14 @@ class ColumnOptions(Options):
 
     @property
     def columns(self) -> dict[str, str]:
-        """The columns that were named, by their meaning."""
+        """The columns that the user named, keyed by what they hold, such as "onset"."""
         given = {name: value for name, value in vars(self).items() if name.endswith("_column") and value}
         return {name.removesuffix("_column"): str(value) for name, value in given.items()}
 
 
 @dataclass(kw_only=True)
 class ClockOptions(Options):
-    """For commands that give clock times."""
+    """The options of commands that give clock times."""
 
     time_pattern: Annotated[
         str | None, Option("How paths give the time, such as %d-%m-%Y_%Hh%M, if it is unusual.", "PATTERN")

@@ -1,4 +1,4 @@
-"""`modsed pretrain`."""
+"""`modsed pretrain`: trains encoders without labels."""
 
 from dataclasses import KW_ONLY, dataclass
 from pathlib import Path
@@ -27,7 +27,7 @@ class PretrainOptions(TrainingOptions):
 def pretrain(options: PretrainOptions) -> list[Path]:
     """Trains an encoder for each cutoff and fold, and returns their folders.
 
-    Any key of [pretrain] is a keyword too, such as `batch=12`.
+    Any key of the [pretrain] settings can be passed as a keyword, such as `batch=12`.
     """
     project = options.open(options.project)
     if options.objective and project.settings.pretrain.prior == "standard":

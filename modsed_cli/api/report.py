@@ -1,4 +1,4 @@
-"""`modsed report`."""
+"""`modsed report`: writes an HTML page about a run."""
 
 from dataclasses import KW_ONLY, dataclass
 from pathlib import Path
@@ -26,7 +26,7 @@ class Report(NamedTuple):
 
 @takes(ReportOptions)
 def report(options: ReportOptions) -> Report:
-    """Writes one HTML page about a run, with the figures that `score` gives."""
+    """Writes one HTML page about a run, with the metrics that `score` gives."""
     project = Project.open(options.project)
     from modsed_cli.analysis.held_out import default_split
     from modsed_cli.analysis.scoring import results_folder

@@ -1,4 +1,4 @@
-"""`modsed ripple-probe`."""
+"""`modsed ripple-probe`: measures which modulation rates and scales a network responds to."""
 
 import json
 from dataclasses import dataclass
@@ -25,7 +25,9 @@ class RippleProbeOptions(RunOptions):
 
 @dataclass(frozen=True)
 class Selectivity:
-    folder: Path  # of the figures and probe.json
+    """The result of `ripple_probe`."""
+
+    folder: Path  # holds the figures and probe.json
     encoders: list["Response"]
     controls: list["Response"]
     finetuned: list["Response"]
@@ -48,7 +50,10 @@ class Selectivity:
 @takes(RippleProbeOptions)
 @if_slow("Playing ripples to the encoders.")
 def ripple_probe(options: RippleProbeOptions) -> Selectivity:
-    """Probes the project's pretrained encoders, and those of `run`. STRF kernels are that run's, or the latest's."""
+    """Measures the response to ripples of the project's pretrained encoders, and of those of `run`.
+
+    It also reports the STRF kernels of `run`, or by default of the latest run.
+    """
     project = Project.open(options.project)
     from modsed_cli.analysis import ripples
     from modsed_cli.models.checkpoints import DetectorCheckpoint

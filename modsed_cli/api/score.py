@@ -1,4 +1,4 @@
-"""`modsed score`, for a run or for any system's score files."""
+"""`modsed score`: evaluates a run, or any system's score files."""
 
 import json
 from dataclasses import KW_ONLY, dataclass
@@ -61,15 +61,17 @@ class ScoreFilesOptions(MetricsOptions, ColumnOptions):
 
 
 class Scored(NamedTuple):
+    """The result of `score` and `score_files`."""
+
     metrics: "Metrics"
-    folder: Path | None  # with the metrics and the PSD-ROC figure
+    folder: Path | None  # holds the metrics and the PSD-ROC figure
     split: HeldOutSplit | None = None
     failed: int = 0  # recordings that could not be read
 
 
 @takes(ScoreOptions)
 def score(options: ScoreOptions) -> Scored:
-    """Measures a run on the project's test recordings or, if it has none, on its validation ones."""
+    """Evaluates a run on the project's test recordings or, if it has none, on its validation ones."""
     _require_writable(options.out, options.force)
     project = Project.open(options.project)
     from modsed_cli.analysis.held_out import default_split, staleness
@@ -93,7 +95,7 @@ def score(options: ScoreOptions) -> Scored:
 
 @takes(ScoreFilesOptions)
 def score_files(options: ScoreFilesOptions) -> Scored:
-    """Measures a folder of DCASE score files. Nothing is written without `out`."""
+    """Evaluates a folder of DCASE score files. Nothing is written without `out`."""
     _require_writable(options.out, options.force)
     from modsed_cli.analysis.score_folder import read_score_folder
     from modsed_cli.annotations.label_file import Columns

@@ -1,4 +1,4 @@
-"""`modsed suggest`, and accepting what it wrote."""
+"""`modsed suggest`: chooses what to label next, and accepts suggested tracks that need no correction."""
 
 import math
 from collections import Counter
@@ -20,7 +20,7 @@ from modsed_cli.storage import outputs
 if TYPE_CHECKING:
     from modsed_cli.analysis.suggestions import Suggestion
 
-CHOICE = 12  # for each class, so many times the wanted stretches are kept to choose from
+CHOICE = 12  # each class's shortlist holds this many times the number of segments wanted
 
 
 @dataclass
@@ -41,10 +41,12 @@ class SuggestOptions(RunOptions):
 
 @dataclass
 class Suggestions:
+    """The result of `suggest`."""
+
     classes: tuple[str, ...]
     stretches: list["Suggestion"] = field(default_factory=list)  # the most useful first
     tracks: dict[AudioFile, Path] = field(default_factory=dict)
-    held_out: int = 0  # recordings that were passed over for the sake of validation or test
+    held_out: int = 0  # recordings that were skipped because they belong with the validation or test split
     failed: int = 0  # recordings that could not be read; the log names each
 
     @property
@@ -54,10 +56,10 @@ class Suggestions:
 
 @takes(SuggestOptions)
 def suggest(options: SuggestOptions) -> Suggestions:
-    """Chooses at most `minutes` of the folder's recordings to label next, in stretches of `length` seconds.
+    """Chooses at most `minutes` of the folder's recordings to label next, in segments of `length` seconds.
 
-    It passes over time that has labels or earlier suggestions in `folder`, `out` or the project, and the project's
-    held-out recordings. With `out`, the stretches are written there as tracks to correct.
+    It skips time that has labels or earlier suggestions in `folder`, `out` or the project, and the project's
+    held-out recordings. With `out`, the segments are written there as label tracks to correct.
     """
     from modsed_cli.analysis.suggested_tracks import write_tracks
     from modsed_cli.analysis.suggestions import pick, shortlist, shortlist_recording
@@ -102,9 +104,9 @@ def suggest(options: SuggestOptions) -> Suggestions:
 
 
 def accept(*tracks: str | Path) -> list[Path]:
-    """Makes tracks that a person found right count as theirs. Returns those that had been untouched.
+    """Turns model-labelled tracks that a person has checked into that person's labels. Returns the tracks it changed.
 
-    Each gains an empty last line: a change that alters no label, and that goes with the file wherever it is copied.
+    Each gets an empty last line. That alters no label, and the file still counts as edited wherever it is copied.
     """
     paths = list(dict.fromkeys(map(Path, tracks)))
     for path in paths:

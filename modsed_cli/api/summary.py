@@ -1,4 +1,4 @@
-"""`modsed summary`."""
+"""`modsed summary`: counts detected events by class, time or place."""
 
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass

@@ -1,4 +1,4 @@
-"""`modsed synth`."""
+"""`modsed synth`: mixes isolated sounds into a project of labelled soundscapes."""
 
 from dataclasses import KW_ONLY, dataclass
 from pathlib import Path
