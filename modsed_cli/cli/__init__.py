@@ -76,7 +76,7 @@ def _general_flags(
 
 
 class _Interrupted(BaseException):
-    """Like KeyboardInterrupt, which typer would turn into a status of its own."""
+    """Raised on SIGINT or SIGTERM, in place of KeyboardInterrupt, which typer would turn into its own exit status."""
 
 
 def _interrupt(*_: object) -> None:
@@ -86,8 +86,8 @@ def _interrupt(*_: object) -> None:
 @command_line()
 @showing_notes()
 def main(arguments: list[str] | None = None) -> None:
-    """Exits with 0 when done, 1 on a failure (also in part), and 2 on wrong usage."""
-    if isinstance(sys.stdout, io.TextIOWrapper):  # redirected labels must read back, whatever the locale
+    """Runs the command line. Exits with 0 on success, 1 on a complete or partial failure, and 2 on wrong usage."""
+    if isinstance(sys.stdout, io.TextIOWrapper):  # redirected labels must be UTF-8 in any locale, to be read back
         sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
     previous = {number: signal.signal(number, _interrupt) for number in (signal.SIGINT, signal.SIGTERM)}
     try:

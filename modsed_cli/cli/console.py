@@ -1,4 +1,4 @@
-"""Notes and progress on stderr. Markup is off, so that users' text stays text."""
+"""Prints log messages and progress to stderr. Rich's markup is off, so that users' text is printed as it is."""
 
 import logging
 import time
@@ -16,7 +16,7 @@ LOG_LINE_SECONDS = 20
 
 
 class _Notes(logging.Handler):
-    """Says each thing once, however often a command reads the file that it is about."""
+    """A log handler that prints each message only once, since a command may read the same file several times."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -47,7 +47,7 @@ def showing_notes() -> Iterator[None]:
 
 @contextmanager
 def _bar(title: str, total: int, done: int = 0) -> Iterator[Callable[..., None]]:
-    """A terminal gets a bar; a log file gets a line now and then."""
+    """Shows progress as a bar in a terminal, or else as an occasional log line. Yields a function that advances it."""
     columns = [
         TextColumn("{task.description}", markup=False),
         BarColumn(),

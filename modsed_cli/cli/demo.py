@@ -19,7 +19,7 @@ class DemoOptions(Options):
 
 
 def demo(given: Given) -> None:
-    """Generate sounds and run every stage on them, in a few minutes."""
+    """Generate sounds and run the main commands on them, in a few minutes."""
     from modsed_cli.project_setup.demo import make_demo_project
     from modsed_cli.runtime.devices import choose_device
 
@@ -28,7 +28,7 @@ def demo(given: Given) -> None:
 
     options = DemoOptions(**given)
     common = {"project": options.folder, "device": options.device}
-    choose_device(options.device)  # a wrong name is refused before anything is made
+    choose_device(options.device)  # refuse an unknown device before anything is written
     with plugins_loaded(options.plugin):
         make_demo_project(options.folder)
         announce("features")

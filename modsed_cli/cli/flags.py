@@ -26,7 +26,7 @@ def _typed_as(kind: Any, about: Option) -> Any:
 
 
 def _parameter(field: Field, kind: Any, about: Option) -> inspect.Parameter:
-    """Returns typer's parameter for a field. Its default is None, so that the field's own default is the only one."""
+    """Returns typer's parameter for a field. It defaults to None, so that only the field defines a default."""
     typed, default = _typed_as(kind, about), None
     if about.is_argument:
         info = typer.Argument(help=about.help, metavar=about.metavar, show_default=False)
@@ -82,7 +82,7 @@ def with_flags(
 
 
 def only(given: Given, kind: type[Options], situation: str) -> Given:
-    """Returns the given options, after refusing any that `kind` does not have."""
+    """Returns `given` unchanged, or raises `UsageError` if it has an option that `kind` lacks."""
     if others := sorted(given.keys() - {field.name for field in fields(kind)}):
         raise UsageError(f"{option(others[0])} does not go with {situation}.")
     return given

@@ -1,4 +1,4 @@
-"""The commands that measure a run or hand it on: score, report and export."""
+"""The commands that evaluate or export a run: score, report and export."""
 
 import sys
 from typing import TYPE_CHECKING

@@ -46,7 +46,7 @@ def detect(
 
 
 def _thresholds(texts: list[str]) -> tuple[float | None, dict[str, float]]:
-    """Parses the threshold for all classes, and those for single ones."""
+    """Parses the `--threshold` arguments into the threshold for all classes and the thresholds by class."""
     given = {}
     for text in texts:
         label, _, number = text.rpartition("=")
@@ -108,7 +108,7 @@ def summary(
 
 
 def _readable(result: Summary) -> Iterator[list[str]]:
-    """Yields rows for the classes that were detected, and one row for a whole gap."""
+    """Yields the printed table's rows: one for each class detected in a group, and one for each gap in recording."""
 
     def length(seconds: float | None) -> str:
         if seconds is None:

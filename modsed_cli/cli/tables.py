@@ -1,4 +1,4 @@
-"""Tables and JSON on stdout. Cells are never read as markup."""
+"""Prints tables and JSON to stdout. Cells are never read as Rich's markup."""
 
 import json
 import sys
@@ -29,7 +29,10 @@ def show(rows: "TextTable", tight: bool = False) -> None:
 
 
 def show_figures(rows: "TextTable") -> None:
-    """No number is broken. In a narrow terminal the headings wrap, and the columns that are left go on below."""
+    """Prints a table of numbers without breaking any number across lines.
+
+    In a narrow terminal the headings wrap, and the columns that do not fit continue in another table below.
+    """
     room, columns = _console().width, list(zip(*rows, strict=True))
     if sum(max(map(cell_len, column)) + 3 for column in columns) - 3 <= room:
         show(rows)

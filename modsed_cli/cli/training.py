@@ -1,4 +1,4 @@
-"""The commands that train networks and look into them."""
+"""The commands that train networks and analyse them."""
 
 from pathlib import Path
 from typing import Annotated
@@ -43,7 +43,7 @@ def _print_once(*folders: Path) -> None:
 
 
 def ripple_probe(given: Given, as_json: AsJson = False) -> None:
-    """Show which modulation rates the pretrained encoders, and a run's STRF kernels, answer to."""
+    """Show which modulation rates the pretrained encoders, and a run's STRF kernels, respond to."""
     found = modsed_cli.ripple_probe(**given)
     if as_json:
         print_json(found.as_json())

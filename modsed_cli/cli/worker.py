@@ -1,4 +1,4 @@
-"""What `modsed experiment` starts for each training. It reports errors as any command does."""
+"""The worker process that `modsed experiment` starts for each training. It reports errors as any command does."""
 
 import sys
 
