@@ -1,1 +1,1 @@
-"""Grids of runs over seeds."""
+"""Experiments: grids of settings, each trained and scored with several seeds."""

@@ -1,4 +1,4 @@
-"""What a training will cost here, from a few of its real steps. Nothing is written."""
+"""Estimates how long a training will take on this machine, by timing a few real steps. Nothing is written."""
 
 import time
 from typing import NamedTuple
@@ -19,7 +19,7 @@ class Cost(NamedTuple):
 
 
 def seconds_per_step(task: Task, job: Job, steps: int) -> float:
-    """Timed after the steps that compile and capture."""
+    """Returns the mean time of a training step, after the warm-up steps that compile and capture the CUDA graph."""
     train_step = TrainStep(task, job.options.runtime, job.options.distributed)
     warm_up = EAGER_STEPS + 1 if train_step.graphed else 1
     for step in range(warm_up + steps):
@@ -32,7 +32,7 @@ def seconds_per_step(task: Task, job: Job, steps: int) -> float:
 
 
 def trial_task(corpus: Corpus, stage: str, job: Job) -> Task:
-    """The first fold's task, with random encoders and without embeddings."""
+    """Returns the first fold's task for timing, with random encoders and without embeddings."""
     splits = corpus.divide(corpus.project.folds[0])
     if stage == "pretrain":
         return pretrain.build_task(corpus, splits, corpus.project.settings.pretrain.fc[0], job)

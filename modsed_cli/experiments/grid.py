@@ -1,4 +1,4 @@
-"""An experiment file, and the settings of its rows."""
+"""Reads an experiment file, and works out the settings of each of its rows."""
 
 from dataclasses import replace
 from pathlib import Path
@@ -16,7 +16,7 @@ from modsed_cli.metrics.evaluation import known_statistics
 from modsed_cli.training.configuration import configured, refusal, unused_settings
 
 SHIPPED = Path(__file__).parent / "grids"
-# What follows the machine and the amount of data, and is no part of a method.
+# The settings that depend on the machine and the amount of data, and are not part of a method.
 BUDGET = {
     "pretrain": {"epochs", "steps", "batch", "decoder_width"},
     "finetune": {
@@ -46,7 +46,7 @@ class ExperimentGrid(StrictModel):
     seeds: tuple[Seed, ...] = Field((0, 1, 2), min_length=1)
     metrics: tuple[str, ...] = Field(("psds1", "psds2"), min_length=1)
     groups: dict[str, tuple[str, ...]] = Field(default_factory=dict)
-    inherit: Literal["all", "budget"] = "all"  # what counts of the project file's tables for training
+    inherit: Literal["all", "budget"] = "all"  # which of the project file's training settings apply
     pretrain: Tables = Field(default_factory=dict)
     finetune: Tables = Field(default_factory=dict)
     postprocess: Tables = Field(default_factory=dict)
@@ -63,7 +63,7 @@ class ExperimentGrid(StrictModel):
         return keys
 
     def varied(self, seeds: list[int] | None, embeddings: str | None) -> "ExperimentGrid":
-        """With other seeds for every row, and another embedding model for the rows that have one."""
+        """Returns a copy with these seeds for every row, and this embedding model for the rows that use one."""
         content = self.model_dump()
         for table in [content, *content["rows"]]:
             table["seeds"] = seeds or table["seeds"]
@@ -76,7 +76,7 @@ class ExperimentGrid(StrictModel):
         return self.model_dump(include={"pretrain", "finetune", "postprocess", "plugins"})
 
     def projects(self, project: Project) -> list[Project]:
-        """Returns the project as each row trains it. A setting for all rows is refused if none of them uses it."""
+        """Returns the project with each row's settings. A setting for all rows is refused if no row uses it."""
         by_row = [self.project_for(row, project) for row in self.rows]
         first, *others = (unused_settings(each, merge(self.tables, *project.flags)) for each in by_row)
         if unused := {name: reason for name, reason in first.items() if all(name in each for each in others)}:
@@ -84,13 +84,13 @@ class ExperimentGrid(StrictModel):
         return by_row
 
     def project_for(self, row: GridRow, project: Project) -> Project:
-        """Returns the project with one row's settings: its file's, then the grid's, the row's and the flags."""
+        """Returns the project with one row's settings. In rising priority: project file, grid, row, flags."""
         file = project.file
         if self.inherit == "budget":
             kept = {
                 table: {k: v for k, v in getattr(file, table).items() if k in keys} for table, keys in BUDGET.items()
             }
-            if kept["finetune"].get("batch_unlabeled") == 0:  # which is another method, and no smaller batch
+            if kept["finetune"].get("batch_unlabeled") == 0:  # 0 changes the method, not just the batch size
                 del kept["finetune"]["batch_unlabeled"]
             file = file.model_copy(update=kept)
         try:

@@ -1,4 +1,4 @@
-"""The trainings that a grid needs, and where each is kept. Nothing stale is used, and nothing is replaced."""
+"""Works out the trainings that a grid needs, and a folder for each. Stale results are neither used nor replaced."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
@@ -22,7 +22,7 @@ from modsed_cli.training.job import status_of, stored_identity
 
 ByFold = Mapping[int | None, Identity]
 SplitsByFold = Mapping[int | None, Splits]
-NO_DATA = Splits([], [])  # for a preview before there are features
+NO_DATA = Splits([], [])  # for a preview before the features are computed
 
 
 @dataclass(frozen=True)
@@ -30,11 +30,11 @@ class Training:
     stage: Literal["pretrain", "finetune"]
     folder: Path
     project: Project  # with this training's settings
-    encoders: Mapping[float, Path] = field(default_factory=dict)  # what it makes, or starts from
+    encoders: Mapping[float, Path] = field(default_factory=dict)  # by cutoff, the folders it writes or starts from
 
     @property
     def finished(self) -> bool:
-        """The plan chose a folder that holds nothing stale."""
+        """Whether every fold has a saved model. That is enough, since `plan` never chooses a stale folder."""
         return all((workspace.in_fold(self.folder, fold) / workspace.MODEL).exists() for fold in self.project.folds)
 
     @property
@@ -51,7 +51,7 @@ class Plan:
 
 
 def plan(project: Project, grid: ExperimentGrid, corpus: Corpus | None) -> Plan:
-    """Rows and grids that agree in their settings and data share their encoders and runs."""
+    """Returns the encoders and runs that a grid needs. Rows and grids with the same settings and data share them."""
     encoders: dict[str, Training] = {}
     by_row = []
     for row, varied in zip(grid.rows, grid.projects(project), strict=True):
@@ -59,7 +59,9 @@ def plan(project: Project, grid: ExperimentGrid, corpus: Corpus | None) -> Plan:
         splits_by_fold = _splits_by_fold(varied, corpus)
         settings, folders, identities = varied.settings.finetune, {}, []
         for prior, kind in workspace.ENCODER_KINDS.items():
-            for fc in settings.fc or () if kind == settings.init else ():
+            if kind != settings.init:
+                continue
+            for fc in settings.fc or ():
                 one = varied.overridden({"pretrain": {"fc": [fc], "prior": prior}})
                 wanted = _encoder_identities(one, splits_by_fold)
                 if (key := digest(list(wanted.values()))) not in encoders:
@@ -82,7 +84,10 @@ def plan(project: Project, grid: ExperimentGrid, corpus: Corpus | None) -> Plan:
 
 
 def _encoder_folder(project: Project, corpus: Corpus | None, wanted: ByFold) -> Path:
-    """The project's own folder serves if it holds this encoder, or is free and `modsed pretrain` would make it."""
+    """Returns the folder for an encoder: the project's usual one if possible, or else a variant of it.
+
+    The usual one is chosen if it holds this encoder, or if it is free and `modsed pretrain` would make this encoder.
+    """
     prior, (fc,) = project.settings.pretrain.prior, project.settings.pretrain.fc
     own = workspace.encoder_folder(project, workspace.ENCODER_KINDS[prior], fc)
     variant = workspace.variant_folder(own, digest(list(wanted.values()))[:6])
@@ -114,7 +119,10 @@ def _run_stem(project: Project, splits_by_fold: SplitsByFold) -> str:
 def _run_identities(
     corpus: Corpus, splits_by_fold: SplitsByFold, data: Mapping[int | None, str], folder: Path
 ) -> ByFold:
-    """A pretrained model is slow to load, so it is taken as the run in `folder` describes it."""
+    """Returns the identity that each fold of the run in `folder` must have to be reused.
+
+    An embedding model is slow to load, so its description is read from that run's checkpoint.
+    """
     settings, first = corpus.project.settings, workspace.in_fold(folder, corpus.project.folds[0])
     described = checkpoints.header_of(first / workspace.MODEL).get("architecture", {}).get("embedding")
     embedding = parse(Embedding, described, first) if described else None
@@ -122,11 +130,11 @@ def _run_identities(
         settings, finetune.architecture_for(corpus, next(iter(splits_by_fold.values())), embedding)
     )
     if settings.finetune.embeddings and not embedding and (unfinished := stored_identity(first)):
-        wanted = unfinished.settings  # `finetune` checks them when it carries on
+        wanted = unfinished.settings  # `finetune` checks these settings when it resumes
     return {fold: Identity(wanted, each) for fold, each in data.items()}
 
 
 def _unless_stale(folder: Path, wanted: Callable[[Path], ByFold]) -> Path:
-    """The folder or, if it holds something else, the first with a number after its name that does not."""
+    """Returns the first of `folder`, `folder-2`, `folder-3` and so on that holds no stale training."""
     numbered = (folder.with_name(f"{folder.name}-{number}") if number > 1 else folder for number in count(1))
     return next(each for each in numbered if status_of(each, wanted(each)).state != "stale")

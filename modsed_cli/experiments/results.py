@@ -1,4 +1,4 @@
-"""An experiment's figures over seeds, beside the paper's."""
+"""Scores an experiment's runs, and tabulates the metrics over seeds beside the paper's."""
 
 import warnings
 from collections import defaultdict
@@ -34,7 +34,7 @@ FILTERED_MARK = "(filtered)"
 class RowResult:
     row: GridRow
     systems: int  # one for each seed, or one for an ensemble
-    values: dict[str, list[float]]  # by column; a system that has no such figure adds none
+    values: dict[str, list[float]]  # by column, a value for each system that has one
     by_class: dict[str, dict[str, Value]]  # by metric, the systems' mean for each class
     objective: Objective | None = None  # of its ModVAE encoders
 
@@ -44,7 +44,7 @@ class RowResult:
 
 
 def difference_interval(first: Sequence[float], other: Sequence[float]) -> tuple[float, float] | None:
-    """Welch's 95% interval, over seeds, for the other's mean less the first's."""
+    """Returns Welch's 95% confidence interval, over seeds, for the mean of `other` minus the mean of `first`."""
     if min(len(first), len(other)) < 2 or not (stdev(first) or stdev(other)):
         return None
     with warnings.catch_warnings():
@@ -54,7 +54,10 @@ def difference_interval(first: Sequence[float], other: Sequence[float]) -> tuple
 
 
 def _groups(grid: ExperimentGrid, scoring: Scoring) -> Groups:
-    """For other classes than the grid's, `short` and `long` are the halves by median event duration."""
+    """Returns the groups of classes to report metrics for.
+
+    If the project lacks some of the grid's classes, `short` and `long` split its own in half by median event duration.
+    """
     if all(set(labels) <= set(scoring.classes) for labels in grid.groups.values()):
         return grid.groups
     if set(grid.groups) != {"short", "long"}:
@@ -88,7 +91,8 @@ def collect(
     results, groups = [], None
     for row, trainings in zip(grid.rows, plan.runs_by_row, strict=True):
         folders, columns, classes = [training.folder for training in trainings], [], defaultdict(list)
-        for system in [folders] if row.ensemble else [[folder] for folder in folders]:
+        systems = [folders] if row.ensemble else [[folder] for folder in folders]
+        for system in systems:
             scoring = score_run(project, Run(system, runtime), part, row.postprocess)
             if scoring.failed:
                 raise ModsedError(f"{scoring.failed} {part} recording(s) cannot be read. Mend or remove them.")
@@ -118,9 +122,14 @@ def summary_rows(results: Sequence[RowResult]) -> tables.TextTable:
         values, first = result.values[column], results[0].values[column]
         interval = difference_interval(first, values)
         difference = f"{fmean(values) - fmean(first):+.3f}" if values and first else ""
-        difference += " [{:+.3f}, {:+.3f}]".format(*interval) if interval else ""
-        figure = (f"{fmean(values):.3f}" if values else "-") + (f" ± {stdev(values):.3f}" if len(values) > 1 else "")
-        found = {_title(column): figure + (f" (n = {len(values)})" if 0 < len(values) < result.systems else "")}
+        if interval:
+            difference += " [{:+.3f}, {:+.3f}]".format(*interval)
+        figure = f"{fmean(values):.3f}" if values else "-"
+        if len(values) > 1:
+            figure += f" ± {stdev(values):.3f}"
+        if 0 < len(values) < result.systems:
+            figure += f" (n = {len(values)})"
+        found = {_title(column): figure}
         if any(column in each.row.paper for each in results):
             found["paper's"] = f"{result.row.paper[column]:.3f}" if column in result.row.paper else ""
         return found | {"difference [95%]": "" if result is results[0] else difference}
@@ -149,8 +158,8 @@ def write(folder: Path, results: Sequence[RowResult], metrics: Sequence[str]) ->
         for column, values in result.values.items():
             interval = difference_interval(results[0].values[column], values) if result is not results[0] else None
             figures = [mean(values), stdev(values) if len(values) > 1 else None, result.row.paper.get(column)]
-            listed = " ".join(f"{value:.6f}" for value in values)
-            numbers.append([result.row.name, column, *figures, *(interval or (None, None)), listed, result.objective])
+            joined = " ".join(f"{value:.6f}" for value in values)
+            numbers.append([result.row.name, column, *figures, *(interval or (None, None)), joined, result.objective])
     files.write(folder / "results.csv", csv_text(numbers))
     panels = {_title(name): {result.title: result.by_class[name] for result in results} for name in metrics}
     save(class_bars(panels), folder / "by-class.png")

@@ -1,4 +1,4 @@
-"""Runs a grid's trainings as processes of their own, one on each GPU or core."""
+"""Runs a grid's trainings as separate worker processes, one on each GPU or core."""
 
 import json
 import os
@@ -30,7 +30,7 @@ LOOK_SECONDS = 0.2
 
 
 def worker_command(training: Training, lifeline: Path, device: str) -> list[str]:
-    """The worker trains for as long as the folder `lifeline` exists."""
+    """Returns the command line that starts a worker. The worker stops once the folder `lifeline` is removed."""
     project = training.project
     order = {
         "stage": training.stage,
@@ -61,7 +61,10 @@ def run_worker(order_json: str) -> None:
 
 
 def _stop_without(lifeline: Path) -> None:
-    """On Windows, SIGTERM from another process kills at once. One that a process raises itself lets it save."""
+    """Waits until the folder `lifeline` is gone, and then raises SIGTERM in this process.
+
+    On Windows, a SIGTERM from another process kills at once, whereas one raised here lets the training save.
+    """
     while lifeline.exists():
         time.sleep(LOOK_SECONDS)
     signal.raise_signal(signal.SIGTERM)
@@ -75,8 +78,13 @@ class Slot(NamedTuple):
 
 
 def worker_slots(jobs: int | None, device: str) -> list[Slot]:
-    """`cuda` is every GPU that works. On a CPU, a core each: small models make more use of one than of several."""
-    devices = [device := device.strip().lower()]
+    """Returns a device and a thread count for each of `jobs` workers. The device `cuda` means every working GPU.
+
+    The default is a worker for each GPU or, on a CPU, for each core as far as memory allows: small models use one core
+    more efficiently than several.
+    """
+    device = device.strip().lower()
+    devices = [device]
     if device == "cuda":
         gpus = (torch.device("cuda", index) for index in range(torch.cuda.device_count()))
         devices = [str(gpu) for gpu in gpus if not fault_of(gpu)]
@@ -86,7 +94,7 @@ def worker_slots(jobs: int | None, device: str) -> list[Slot]:
 
 
 def run_all(title: str, trainings: Sequence[Training], free: list[Slot], logs: Path) -> None:
-    """Finishes what it can, and then reports what failed."""
+    """Runs the unfinished trainings in the `free` slots. If any fail, it finishes the others and then raises."""
     waiting, failures = [each for each in trainings if not each.finished], []
     running: dict[subprocess.Popen, tuple[Training, Slot, Path]] = {}
     logs.mkdir(parents=True, exist_ok=True)
@@ -108,7 +116,7 @@ def run_all(title: str, trainings: Sequence[Training], free: list[Slot], logs: P
                 for process in [process for process in running if process.poll() is not None]:
                     training, slot, path = running.pop(process)
                     free.append(slot)
-                    if process.returncode and not training.finished:  # one that learned nothing is a result too
+                    if process.returncode and not training.finished:  # a saved run counts even if it learned nothing
                         last = path.read_text("utf-8", "replace").strip().rpartition("\n")[2].removeprefix("Error: ")
                         log.error(f"{training.folder.name} failed: {last} (see {path})")
                         failures.append(training)
