@@ -1,4 +1,4 @@
-"""What all figures share. Labels are never read as mathematics, so a class named `$x$` stays that."""
+"""Drawing helpers for all figures. Text is never parsed as mathematics, so a class named `$x$` is drawn as it is."""
 
 import io
 import warnings
@@ -27,7 +27,7 @@ def colour(index: int) -> tuple[float, ...]:
 
 
 def _style(figure: Figure) -> None:
-    """Matplotlib's own settings are global, and belong to the program that imports this."""
+    """Styles one figure. Matplotlib's global settings are left alone, since they belong to the importing program."""
     for axes in figure.axes:
         axes.spines[[side for side in ("top", "right") if side in axes.spines]].set_visible(False)
     for legend in figure.findobj(Legend):
@@ -39,7 +39,7 @@ def _style(figure: Figure) -> None:
 
 def png(figure: Figure) -> bytes:
     encoded = io.BytesIO()
-    # Most ticks are made only now.
+    # Most tick labels are created only while saving, so `_style` cannot reach them.
     with warnings.catch_warnings(), matplotlib.rc_context({"text.parse_math": False, "font.size": 9}):
         _style(figure)
         warnings.filterwarnings("ignore", "Glyph .* missing")

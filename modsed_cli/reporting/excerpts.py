@@ -1,4 +1,4 @@
-"""A spectrogram and a sound for each mistake that the page shows."""
+"""Makes a spectrogram and an audio excerpt for each mistake that the report shows."""
 
 import io
 import math
@@ -21,9 +21,9 @@ from modsed_cli.metrics.matching import shared_seconds
 from modsed_cli.metrics.scored import Comparison
 from modsed_cli.reporting.canvas import draw_spectrogram, new_figure
 
-CONTEXT_SECONDS, LONGEST_SECONDS = (0.5, 1), 8  # as they are played
+CONTEXT_SECONDS, LONGEST_SECONDS = (0.5, 1), 8  # in playback time, after any slowdown
 PLAYABLE_RATES = 8000, 48_000
-CLEARLY_HEARD_HZ = 12_000
+CLEARLY_AUDIBLE_HZ = 12_000
 
 
 class Excerpt(NamedTuple):
@@ -34,10 +34,10 @@ class Excerpt(NamedTuple):
 
 
 def slowdown(features: Features) -> int:
-    """How many times slower a band that is mostly above our hearing is played."""
-    if (features.f_min + features.top_hz) / 2 <= CLEARLY_HEARD_HZ:
+    """Returns the factor by which playback is slowed. It is 1 unless the band is mostly too high to be audible."""
+    if (features.f_min + features.top_hz) / 2 <= CLEARLY_AUDIBLE_HZ:
         return 1
-    return math.ceil(features.top_hz / CLEARLY_HEARD_HZ)
+    return math.ceil(features.top_hz / CLEARLY_AUDIBLE_HZ)
 
 
 def _around(event: Event, slower: int) -> Span:
@@ -67,14 +67,14 @@ def _excerpt(mistake: Mistake, wave: np.ndarray, start: float, features: Feature
 
 
 def excerpts(mistakes: Sequence[Mistake], paths: Mapping[Comparison, Path], features: Features) -> list[Excerpt]:
-    """Each recording is read once."""
+    """Returns an excerpt for each mistake, reading each recording only once."""
     by_recording, made = defaultdict(list), {}
     for mistake in mistakes:
         by_recording[mistake.recording].append(mistake)
-    for recording, listed in by_recording.items():
-        spans = [_around(mistake.event, slowdown(features)) for mistake in listed]
+    for recording, its_mistakes in by_recording.items():
+        spans = [_around(mistake.event, slowdown(features)) for mistake in its_mistakes]
         rate = features.sample_rate
         waves = Sound(paths[recording]).excerpts([(round(a * rate), round(b * rate)) for a, b in spans], rate)
-        for mistake, wave, (start, _) in zip(listed, waves, spans, strict=True):
+        for mistake, wave, (start, _) in zip(its_mistakes, waves, spans, strict=True):
             made[mistake] = _excerpt(mistake, wave, start, features)
     return [made[mistake] for mistake in mistakes]

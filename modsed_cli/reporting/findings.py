@@ -1,4 +1,4 @@
-"""The metrics as tables and sentences, for the terminal and the page alike."""
+"""Turns metrics into tables and sentences, for both the terminal and the HTML report."""
 
 from collections.abc import Mapping, Sequence
 
@@ -8,7 +8,7 @@ from modsed_cli.metrics.evaluation import Metrics
 from modsed_cli.metrics.events import ENOUGH_EVENTS
 from modsed_cli.reporting.tables import TextTable
 
-ROUGH_BELOW_EVENTS = 100  # there, one standard error of recall is up to 0.05
+ROUGH_BELOW_EVENTS = 100  # with this many events, one standard error of recall is up to 0.05
 MOST_CONFUSIONS = 5
 MOST_ROWS = 25
 
@@ -21,7 +21,7 @@ def _rows(statistics: Sequence[Statistic], named: Sequence[tuple[str, Mapping[st
 
 
 def _commonest_first(metrics: Metrics) -> list[str]:
-    """Classes that were neither labelled nor detected have nothing to show."""
+    """Returns the classes that were labelled or detected, those with the most labelled events first."""
     counts = {
         label: (metrics.count("true_events", [label]), metrics.count("detected_events", [label]))
         for label in metrics.evidence.classes
@@ -30,7 +30,7 @@ def _commonest_first(metrics: Metrics) -> list[str]:
 
 
 def class_rows(metrics: Metrics, family: str, shortened: bool = False) -> TextTable:
-    """Shortened, a long table gives its others one row together."""
+    """Returns a table of one family of metrics by class. If `shortened`, a long table pools its rarer classes."""
     statistics = [statistic for statistic in metrics.statistics_of(family) if statistic.by_class and statistic.in_table]
     keys, ranked = [statistic.key for statistic in statistics], _commonest_first(metrics)
     labels = ranked if family == "events" else list(metrics.classes)
@@ -46,18 +46,18 @@ def headline(metrics: Metrics) -> list[str]:
     minutes = sum(clip.seconds for clip in metrics.evidence.clips) / 60
     length = f"{minutes:.0f} minutes" if minutes >= 2 else f"{60 * minutes:.0f} s"
     statistics = [f for f in metrics.statistics_of("events") if f.key == "event_f1_micro" or not f.by_class]
-    listed = ", ".join(
+    summary = ", ".join(
         f"{f.title} {f.text(value)}" for f in statistics if (value := metrics.overall[f.key]) is not None
     )
     return [
         f"Found {matched} of {true} labelled events, with {detected - matched} false alarm(s), "
         f"in {len(metrics.evidence.recordings)} recording(s) ({length}).",
-        f"{listed[:1].upper()}{listed[1:]}.",
+        f"{summary[:1].upper()}{summary[1:]}.",
     ]
 
 
 def class_notes(metrics: Metrics, most_names: int) -> list[str]:
-    """The classes that need attention."""
+    """Returns sentences that name the classes that are confused, are never detected, or have too few events."""
     true = {label: count for label in _commonest_first(metrics) if (count := metrics.count("true_events", [label]))}
     confused = [f"{label} as {other} ({n})" for (label, other), n in metrics.confusions.most_common(MOST_CONFUSIONS)]
     never = [label for label in true if not metrics.count("detected_events", [label])]
@@ -71,7 +71,7 @@ def class_notes(metrics: Metrics, most_names: int) -> list[str]:
 
 
 def caveats(metrics: Metrics, on_validation: bool, most_names: int) -> list[str]:
-    """Why the figures may mislead."""
+    """Returns sentences that say why the metrics may mislead."""
     notes = []
     if (events := metrics.count("true_events")) < ROUGH_BELOW_EVENTS:
         notes.append(f"The scores are rough: they rest on only {events} labelled event(s).")

@@ -1,4 +1,4 @@
-"""One self-contained HTML page about a run. The words and the layout are in templates/page.html."""
+"""Builds the self-contained HTML report on a run. Its text and layout are in templates/page.html."""
 
 import base64
 import json
@@ -26,7 +26,7 @@ EXAMPLES = 6
 
 
 def _selectivity(member: DetectorCheckpoint) -> dict[str, Figure]:
-    """By description; none for a model without encoders and STRF kernels."""
+    """Returns the ripple and STRF figures, keyed by description. A model with no encoders or STRF kernels has none."""
     figures = {}
     if member.header.architecture.encoders and (responses := probe_finetuned(member)):
         figures["Response to ripples by rate"] = selectivity_figures.ripple_figure(responses)
@@ -45,7 +45,7 @@ def _render(**values: object) -> str:
 
 
 def build_page(project: Project, run: Run, part: HeldOutSplit, method: Method | None = None) -> tuple[str, int]:
-    """The page, and how many recordings could not be read."""
+    """Returns the report's HTML, and how many recordings could not be read."""
     scoring, features = score_run(project, run, part, method), run.grid.features
     metrics = evaluate(scoring.recordings, scoring.classes)
     misses, alarms = mistakes.worst(scoring.recordings, scoring.classes, EXAMPLES)

@@ -32,7 +32,7 @@ def roc_figure(metrics: Metrics) -> Figure:
 
 
 def class_bars(panels: Mapping[str, Mapping[str, Mapping[str, Value]]]) -> Figure:
-    """A panel for each metric, a group of bars for each class, and a bar for each system."""
+    """Returns a bar chart with a panel for each metric, a group of bars for each class, and a bar for each system."""
     systems = next(iter(panels.values()))
     classes = list(next(iter(systems.values())))
     figure = new_figure(10.5, min(1.3 + len(classes) * (0.12 + 0.11 * len(systems)), 60))
@@ -54,7 +54,7 @@ def class_bars(panels: Mapping[str, Mapping[str, Mapping[str, Value]]]) -> Figur
 
 
 def psds_bars(metrics: Metrics) -> Figure:
-    """Of many classes, the commonest."""
+    """Returns a bar chart of each class's PSDS. If there are many classes, it shows only the commonest."""
     ranked = sorted(metrics.classes, key=lambda label: -metrics.count("true_events", [label]))
     shown = {label: each for label, each in metrics.classes.items() if label in ranked[:MOST_NAMED]}
     note = f", the {MOST_NAMED} commonest classes" if len(ranked) > MOST_NAMED else ""
@@ -62,7 +62,10 @@ def psds_bars(metrics: Metrics) -> Figure:
 
 
 def confusion_table(metrics: Metrics) -> tuple[list[str], np.ndarray]:
-    """Classes, and events by [labelled, detected] class. Two more columns and rows: another class, and none."""
+    """Returns class names and a confusion matrix of event counts, indexed by [labelled, detected] class.
+
+    The last two rows and columns stand for all other classes, and for no event (a false alarm or a miss).
+    """
     counts = {
         label: [metrics.count(f"{kind}_events", [label]) for kind in ("true", "detected", "matched")]
         for label in metrics.evidence.classes
@@ -84,7 +87,7 @@ def confusion_table(metrics: Metrics) -> tuple[list[str], np.ndarray]:
 
 
 def confusion_figure(metrics: Metrics) -> Figure:
-    """Shaded by the share of its row."""
+    """Returns the confusion matrix as a figure, with each cell shaded by its share of its row."""
     names, table = confusion_table(metrics)
     if table[-2].any() or table[:, -2].any():
         names = [*names, "(other classes)"]
@@ -104,17 +107,18 @@ def confusion_figure(metrics: Metrics) -> Figure:
 
 
 def learning_figure(histories: Sequence[Curves]) -> Figure:
-    """With cross-validation, a line for each fold."""
+    """Returns a figure of the training and validation curves. With cross-validation, each fold has its own lines."""
     figure = new_figure(10.5, 3.3)
-    for axes, stage in zip(figure.subplots(1, 2), ("train", "validation"), strict=True):
-        names = [name for name in histories[0] if name.startswith(stage) and "learning_rate" not in name]
+    for axes, split in zip(figure.subplots(1, 2), ("train", "validation"), strict=True):
+        names = [name for name in histories[0] if name.startswith(split) and "learning_rate" not in name]
         for index, name in enumerate(names):
             for number, curves in enumerate(histories):
                 points = np.array(curves.get(name, [])).reshape(-1, 2)
-                means = np.array([part.mean(0) for part in np.array_split(points, min(max(len(points), 1), 100))])
+                bins = min(max(len(points), 1), 100)
+                means = np.array([part.mean(0) for part in np.array_split(points, bins)])
                 label = None if number else name.partition("/")[2].replace("_", " ")
                 axes.plot(*means.T, ".-" if len(means) < 30 else "-", color=colour(index), label=label)
-        axes.set(title="training losses" if stage == "train" else stage, xlabel="step")
+        axes.set(title="training losses" if split == "train" else split, xlabel="step")
         if names:
             axes.legend()
     return figure

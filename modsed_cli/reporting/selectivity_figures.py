@@ -14,7 +14,7 @@ from modsed_cli.models.strf import StrfConv
 from modsed_cli.reporting.canvas import BLUE, GREY, ORANGE, draw_spectrogram, new_figure
 
 HALVES = ("low", "high")
-EXAMPLE_RATES = (1, 5)  # of the probe's rates: 0.5 and 2 Hz at the paper's frame rate
+EXAMPLE_RATES = (1, 5)  # indices into the probe's rates: 0.5 and 2 Hz at the paper's frame rate
 
 
 def _draw_response(axes: Axes, response: Response) -> None:
@@ -26,11 +26,15 @@ def _draw_response(axes: Axes, response: Response) -> None:
 
 
 def ripple_figure(responses: Sequence[Response], grid: FrameGrid | None = None) -> Figure:
-    """Kothinti and Elhilali's figure 3. With `grid`, two example ripples head it."""
+    """Returns a figure of each encoder's response by ripple rate, like Kothinti and Elhilali's figure 3.
+
+    With `grid`, two example ripples are drawn above the responses.
+    """
     columns = min(len(responses), 4)
     rows = math.ceil(len(responses) / columns)
-    figure = new_figure(max(3 * columns, 6), 2.4 * (rows + bool(grid)))
-    curves = figure.add_subfigure(figure.add_gridspec(rows + bool(grid), 1)[bool(grid) :])
+    example_rows = 1 if grid else 0
+    figure = new_figure(max(3 * columns, 6), 2.4 * (rows + example_rows))
+    curves = figure.add_subfigure(figure.add_gridspec(rows + example_rows, 1)[example_rows:])
     if grid:
         ripples = ripples_for(grid)
         examples = figure.add_subfigure(figure.add_gridspec(rows + 1, 1)[0]).subplots(1, 2)
@@ -87,7 +91,7 @@ def strf_figure(before: StrfConv, after: StrfConv) -> Figure:
 
 
 def modulation_figure(profiles: Sequence[Profile]) -> Figure:
-    """Kothinti and Elhilali's figure 1c."""
+    """Returns a figure of each class's modulation spectrum, like Kothinti and Elhilali's figure 1c."""
     columns = min(len(profiles), 4)
     rows = math.ceil(len(profiles) / columns)
     figure = new_figure(1 + 3 * columns, 0.5 + 2.1 * rows)

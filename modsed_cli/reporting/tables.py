@@ -1,12 +1,12 @@
-"""A table of text for Markdown or LaTeX. Cells stay text in each."""
+"""Formats a table of text as Markdown or LaTeX, escaping the cells so that none is read as markup."""
 
 import re
 from collections.abc import Sequence
 
 from tabulate import LATEX_ESCAPE_RULES, tabulate
 
-TextTable = Sequence[Sequence[str]]  # the first is the header
-# tabulate's own escapes leave out the bar, the sign ± and brackets, which would be read as a row's height.
+TextTable = Sequence[Sequence[str]]  # the first row is the header
+# tabulate's own escapes leave out |, ± and square brackets. LaTeX would read the brackets as a row's height.
 LATEX = str.maketrans({**LATEX_ESCAPE_RULES, "|": r"\textbar{}", "±": r"$\pm$", "[": "{[}", "]": "{]}"})
 
 
@@ -17,5 +17,5 @@ def markdown(rows: TextTable) -> str:
 
 def latex(rows: TextTable) -> str:
     escaped = [[cell.translate(LATEX) for cell in row] for row in rows]
-    sides = ["left", *["right"] * (len(rows[0]) - 1)]
-    return tabulate(escaped, "firstrow", "latex_raw", disable_numparse=True, colalign=sides) + "\n"
+    alignments = ["left", *["right"] * (len(rows[0]) - 1)]
+    return tabulate(escaped, "firstrow", "latex_raw", disable_numparse=True, colalign=alignments) + "\n"
