@@ -4,20 +4,19 @@ import os
 import re
 from functools import lru_cache
 from pathlib import Path
-from typing import Any
-
-from torch import Tensor
+from typing import Any, TypeVar
 
 from modsed_cli.config.settings import Settings
 from modsed_cli.core.hashes import hash_file
 from modsed_cli.storage.append_log import AppendLog
 
+T = TypeVar("T")
 DETECTOR = r"^((?:weights|best|(?:task|adam)\.(?:student|teacher))\.)"  # in a model, and in a training's state
 DETECT_JOURNAL = ".modsed-detect.jsonl"
 BESIDE_A_MODEL = ("report.html", "model.onnx")
 
 
-def renamed_from_version_1(tensors: dict[str, Tensor]) -> dict[str, Tensor]:
+def renamed_from_version_1(tensors: dict[str, T]) -> dict[str, T]:
     """Returns version 1's tensors under version 2's names, which divide a detector into branches, a join and a head."""
     stacks = {match[2] for name in tensors if (match := re.match(DETECTOR + r"branches\.(\d+)", name))}
     moves = {
