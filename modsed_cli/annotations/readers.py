@@ -11,7 +11,7 @@ from modsed_cli.annotations.events import Annotation
 from modsed_cli.annotations.formats import LABEL_FORMATS
 from modsed_cli.annotations.label_file import NO_COLUMNS, Columns, LabelFile, NotLabels, ReadOptions, column_options
 from modsed_cli.annotations.names import has_audio_ending
-from modsed_cli.annotations.tables import WORKBOOK_ENDINGS, LabelTable, read_sheets, read_table, table_of
+from modsed_cli.annotations.tables import WORKBOOK_ENDINGS, LabelTable, Row, read_sheets, read_table, table_of
 from modsed_cli.core.caller import option
 from modsed_cli.core.errors import ModsedError, some
 
@@ -65,14 +65,21 @@ def _read_workbook(file: LabelFile) -> list[Annotation]:
 
     If several sheets hold labels, one that names no recordings is for the recording that its title names.
     """
+
+    def read_sheet(rows: list[Row]) -> list[Annotation]:
+        sheet = replace(file, sheet=rows)
+        annotations = read_file(sheet)
+        file.names_recordings |= sheet.names_recordings
+        return annotations
+
     sheets, found = read_sheets(file.path), {}
     for title, rows in sheets.items():
         with suppress(NotLabels):
-            annotations = read_file(replace(file, sheet=rows))
+            annotations = read_sheet(rows)
             found[title] = [annotation for annotation in annotations if annotation.timed or annotation.tags is not None]
     found = {title: annotations for title, annotations in found.items() if annotations}
     if not found:
-        return read_file(replace(file, sheet=next(iter(sheets.values()), [])))
+        return read_sheet(next(iter(sheets.values()), []))
     return [
         replace(annotation, name=title) if not annotation.name and len(found) > 1 else annotation
         for title, annotations in found.items()
