@@ -81,7 +81,8 @@ class Simulation:
             annotations[name] = Annotation(name, "", events, labelled=spans, ignored=self.truth[name].ignored)
             covered[name] = length(annotations[name].known(self.seconds[name]))
         marked = [
-            AnnotatedRecording(name, self.seconds[name], 0, each.marks(math.inf)) for name, each in annotations.items()
+            AnnotatedRecording(name, self.seconds[name], 0, each.events_and_spans(math.inf))
+            for name, each in annotations.items()
         ]
         return render("tsv", marked, exact=True), sum(covered.values())
 

@@ -64,12 +64,12 @@ def corpus_for(folder, preset, **finetune):
 
 
 def task_and_job(folder, preset, stage, path, memory_gb=None):
-    from modsed_cli.experiments.cost import trial_task
+    from modsed_cli.experiments.cost import untrained_task
     from modsed_cli.storage.identity import Identity
     from modsed_cli.training.job import Job, JobOptions
 
     job = Job(folder, "", Identity("", ""), 0, JobOptions.here(plain=path == "plain", memory_gb=memory_gb))
-    task = trial_task(corpus_for(folder, preset), stage, job)
+    task = untrained_task(corpus_for(folder, preset), stage, job)
     if job.options.runtime.plain != (path == "plain"):
         sys.exit("The fast path did not pass its trial, so there is nothing to time.")
     return task, job

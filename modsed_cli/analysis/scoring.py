@@ -60,7 +60,7 @@ def score_run(project: Project, run: Run, part: HeldOutSplit = "test", method: M
             scores = model.smoothed(found, method or run.scoring_method)[:, columns]
             name = each.name if unique else f"{each.split}/{each.name}"
             events = [event for event in each.annotation.events if event.label in scoring.classes]
-            annotation = replace(each.annotation, events=events, labelled=each.annotation.vouched_for())
+            annotation = replace(each.annotation, events=events, labelled=each.annotation.labelled_spans())
             scored = ScoredRecording(name, float(found.edges[-1]), found.edges, scores, annotation)
             detected = [event for event in model.decode(found, method) if event.label in scoring.classes]
             compared = Comparison(scored, detected)

@@ -67,7 +67,7 @@ def _annotated_recording(name: str, annotation: Annotation, sound: Sound | None)
         name,
         seconds,
         sound.rate / 2 if sound else TOP_HZ_WITHOUT_AUDIO,
-        annotation.marks(seconds),
+        annotation.events_and_spans(seconds),
         path=os.path.abspath(sound.name) if sound else "",  # noqa: PTH100
         tags=None if annotation.timed else list(annotation.tags or ()),
     )

@@ -57,7 +57,7 @@ class Annotation:
         self.merges += other.merges
         self.tags = self.tags | other.tags if self.tags is not None and other.tags else self.tags
 
-    def marks(self, seconds: float) -> list[Event]:
+    def events_and_spans(self, seconds: float) -> list[Event]:
         """Returns the events together with the `_labelled` and `_ignore` spans, as a label file would hold them."""
         spans = [(LABELLED, self.labelled), (IGNORE, self.ignored)]
         span_events = [Event(start, min(stop, seconds), label) for label, found in spans for start, stop in found]
@@ -65,7 +65,9 @@ class Annotation:
 
     def says_the_same(self, other: "Annotation") -> bool:
         """Whether both hold the same labels to within rounding, as a copy in another format does."""
-        mine, theirs = (sorted(each.marks(math.inf), key=lambda event: event.label) for each in (self, other))
+        mine, theirs = (
+            sorted(each.events_and_spans(math.inf), key=lambda event: event.label) for each in (self, other)
+        )
         if self.timed != other.timed or self.labels().keys() != other.labels().keys() or len(mine) != len(theirs):
             return False
         return all(
@@ -73,13 +75,13 @@ class Annotation:
             for a, b in zip(mine, theirs, strict=True)
         )
 
-    def vouched_for(self) -> list[Span]:
+    def labelled_spans(self) -> list[Span]:
         """Returns the `_labelled` spans and the events' spans of a partly labelled recording, and otherwise nothing."""
         return [*self.labelled, *(event[:2] for event in self.events)] if self.labelled else []
 
     def known(self, seconds: float) -> list[Span]:
         """Returns the spans in which every event is labelled."""
-        return without(self.vouched_for() or [(0.0, seconds)], [*self.ignored, (seconds, math.inf)])
+        return without(self.labelled_spans() or [(0.0, seconds)], [*self.ignored, (seconds, math.inf)])
 
     def labels(self) -> dict[str, str]:
         """Returns each label with the place in a label file where it stands."""

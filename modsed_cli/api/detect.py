@@ -22,7 +22,7 @@ from modsed_cli.storage.file_hashes import recording_hashes
 if TYPE_CHECKING:
     from modsed_cli.inference.run import Run
     from modsed_cli.inference.selection import Selection
-    from modsed_cli.surveys.live import Listener
+    from modsed_cli.surveys.live import LiveDetector
 
 PerClass = Annotated[int | None, Option("Cut only these N clips of each class.", "N", least=1)]
 
@@ -253,7 +253,7 @@ def detect(options: DetectOptions) -> Detections:
 
     result.text = text.getvalue()
     if result.cached:
-        log.info(f"Heard {result.heard} new recording(s); {result.cached} had been heard before.")
+        log.info(f"Analysed {result.heard} new recording(s); {result.cached} had been analysed before.")
     if options.layout().clock and result.undated:
         log.warning(
             f"{result.undated} recording(s) have no clock time. {option('time_pattern')} says how their names give it."
@@ -276,13 +276,13 @@ def _require_same_recordings(table: Path | None, recordings: Sequence[AudioFile]
 
 
 @takes(LiveOptions)
-def detect_live(options: LiveOptions) -> "Listener":
+def detect_live(options: LiveOptions) -> "LiveDetector":
     """Returns an iterable of a stream's events, each as soon as it is final. `stream` should be unbuffered.
 
     `progress` is called with the seconds scored so far, and with 0 as the total.
     """
     pipe = options.stream if isinstance(options.stream, Pipe) else Pipe(options.stream)
-    from modsed_cli.surveys.live import Listener
+    from modsed_cli.surveys.live import LiveDetector
 
     run = options.load(options.run, options.plain)
-    return Listener(run, pipe, options.selection(run), options.progress)
+    return LiveDetector(run, pipe, options.selection(run), options.progress)

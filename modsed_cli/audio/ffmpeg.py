@@ -28,7 +28,7 @@ def read(path: Path, part: ByteRange) -> Iterator[Block]:
             if not container.streams.audio:
                 raise Undecodable("it has no sound track")
             rate, samples = container.streams.audio[0].rate, 0
-            for block in _gathered(on_the_clock(container), rate):
+            for block in _gathered(aligned_samples(container), rate):
                 samples += len(block)
                 yield Block(block, rate)
             if samples < ((part.mp3_seconds or _stated_seconds(container)) - MISSING_SECONDS) * rate:
@@ -80,7 +80,7 @@ def _frames(container: InputContainer) -> Iterator[av.AudioFrame]:
         raise Undecodable(f"it is damaged after {seconds:.1f} s")
 
 
-def on_the_clock(container: InputContainer) -> Iterator[np.ndarray]:
+def aligned_samples(container: InputContainer) -> Iterator[np.ndarray]:
     """Yields [sample, channel] arrays, with silence for a late start or a gap so that times match the video's."""
     rate, samples, origin = container.streams.audio[0].rate, 0, (container.start_time or 0) / av.time_base
     for _, frames in groupby(_frames(container), lambda f: (f.format.name, f.layout.name, f.sample_rate)):

@@ -54,7 +54,7 @@ class BadAudio(ModsedError):
 class Sound:
     """A recording in a file or an array, which is decoded each time that it is read.
 
-    `rate` is known from the first block on; `seconds` and `heard_channel` once the last has been read.
+    `rate` is known from the first block on; `seconds` and `used_channel` once the last has been read.
     """
 
     live = False  # whether each sample is to be processed as soon as it arrives
@@ -64,7 +64,7 @@ class Sound:
         self.source, self.rate, self.channel = source, rate, channel
         self.name = str(source) if isinstance(source, Path) else "The array"
         self.seconds = 0.0
-        self.heard_channel = channel  # the channel that was used, or None for the mean
+        self.used_channel = channel  # the channel that was used, or None for the mean
 
     def blocks(self, rate: int, steady_ends: bool = False) -> Iterator[np.ndarray]:
         """Yields mono blocks at `rate`. `steady_ends` pads with the end samples, so a DC offset leaves no click."""
@@ -78,8 +78,8 @@ class Sound:
                 yield from map(resampler.push, monos)
                 yield resampler.finish()
         if downmix.alone is not None:
-            self.heard_channel = downmix.alone + 1
-            log.info(f"{self.name}: its channels cancel each other, so channel {self.heard_channel} is heard alone.")
+            self.used_channel = downmix.alone + 1
+            log.info(f"{self.name}: its channels cancel each other, so channel {self.used_channel} is used alone.")
 
     def excerpts(self, spans: Sequence[tuple[int, int]], rate: int) -> list[np.ndarray]:
         """Returns these spans of samples at `rate`. One that starts after the recording's end is empty."""

@@ -13,7 +13,7 @@ import numpy as np
 from modsed_cli.audio.blocks import Block
 from modsed_cli.audio.channels import WINDOW_SECONDS
 from modsed_cli.audio.decoding import Undecodable
-from modsed_cli.audio.ffmpeg import FORMATS, on_the_clock
+from modsed_cli.audio.ffmpeg import FORMATS, aligned_samples
 from modsed_cli.audio.pipe import Pipe
 from modsed_cli.audio.riff import CHUNK_NAME, TAGS, UNKNOWN_LENGTH, WAV, chunks
 from modsed_cli.audio.sound import BadAudio, Sound
@@ -134,7 +134,7 @@ def _blocks(source: Pipe | _Wave, options: dict[str, str]) -> Iterator[Block]:
         if not container.streams.audio:
             raise Undecodable("it has no sound track")
         rate = container.streams.audio[0].rate
-        yield from (Block(samples, rate) for samples in on_the_clock(container))
+        yield from (Block(samples, rate) for samples in aligned_samples(container))
 
 
 class _Live(Sound):

@@ -64,11 +64,11 @@ def _detect_live(given: Given) -> None:
     table = TableOptions(**only(given, TableOptions, "a stream"))
     selection = {field.name: getattr(table, field.name) for field in fields(SelectionOptions)}
     with _standard_input() as pipe:
-        listener = modsed_cli.detect_live(pipe, run, **selection)
+        detector = modsed_cli.detect_live(pipe, run, **selection)
         from modsed_cli.surveys.live import write_live
 
-        table.note_unknown_bands(listener.run)
-        write_live(listener, table.kind, table.layout(), table.recorder_clock().zone, sys.stdout)
+        table.note_unknown_bands(detector.run)
+        write_live(detector, table.kind, table.layout(), table.recorder_clock().zone, sys.stdout)
 
 
 @contextmanager
@@ -152,7 +152,7 @@ def suggest(
 def _show_suggestions(found: Suggestions, folder: Path, out: Path) -> None:
 
     if found.held_out:
-        log.info(f"Passed over {found.held_out} recording(s) that belong with the validation or test side.")
+        log.info(f"Passed over {found.held_out} recording(s) that belong with the validation or test split.")
     if tracks := found.tracks:
         rows = [["track", "from (s)", "to (s)", "events", "most in doubt"]]
         for each in found.stretches:

@@ -44,7 +44,7 @@ class Features(StrictModel):
         if not self.f_min < self.top_hz <= self.sample_rate / 2:
             raise ValueError(f"f_min must be under f_max, and f_max at most {self.sample_rate / 2:g} Hz")
         if self.hop_length > self.window_length:
-            raise ValueError("hop_length must not exceed window_length, or some audio is never heard")
+            raise ValueError("hop_length must not exceed window_length, or some audio is never analysed")
         return self
 
 

@@ -58,7 +58,7 @@ class LogMel:
         self.features = features
         self.relative = features.level == "relative"
         self.identity = log_mel_identity(features)
-        self.limits = [10 ** (decibels / 20) for decibels in DECIBEL_RANGES[features.level]]
+        self.magnitude_range = [10 ** (decibels / 20) for decibels in DECIBEL_RANGES[features.level]]
         self.width = features.n_mels
         length = features.window_length
         self.window = (np.hamming(length) if features.window == "hamming" else np.hanning(length + 1)[:-1]).astype("f4")
@@ -98,4 +98,4 @@ class LogMel:
             frames = frames - frames[:, len(self.window) // 2, None]  # first, so that a constant becomes zero exactly
             frames -= np.einsum("fs,s->f", frames, self.window / self.window.sum())[:, None]
         mels = self._to_mels @ np.abs(fft.rfft((frames * self.window).T, axis=0))  # the layout that the product needs
-        return 20 * np.log10(mels.clip(*self.limits).T, order="C")
+        return 20 * np.log10(mels.clip(*self.magnitude_range).T, order="C")

@@ -39,7 +39,7 @@ class Recording:
     within: tuple[Span, ...] | None = field(default=None, kw_only=True)  # the spans that the split may use
     copies: KnownDuplicates | None = field(default=None, kw_only=True, repr=False)
 
-    def marks(self, file_hash: int) -> set[int]:
+    def sound_hashes(self, file_hash: int) -> set[int]:
         """Return the hashes by which a checkpoint records that it trained on this recording.
 
         A whole recording has just its file hash. One that is used in part has a hash that says so, and one for each

@@ -31,7 +31,7 @@ def seconds_per_step(task: Task, job: Job, steps: int) -> float:
     return (time.perf_counter() - began) / steps
 
 
-def trial_task(corpus: Corpus, stage: str, job: Job) -> Task:
+def untrained_task(corpus: Corpus, stage: str, job: Job) -> Task:
     """Returns the first fold's task for timing, with random encoders and without embeddings."""
     splits = corpus.divide(corpus.project.folds[0])
     if stage == "pretrain":
@@ -44,6 +44,6 @@ def trial_task(corpus: Corpus, stage: str, job: Job) -> Task:
 def measure(corpus: Corpus, training: Training, runtime: Runtime) -> Cost:
     own = corpus.under(training.project)
     job = Job(training.folder, "", Identity("", ""), 0, JobOptions(runtime))
-    task = trial_task(own, training.stage, job)
+    task = untrained_task(own, training.stage, job)
     steps = task.steps * len(training.project.folds)
     return Cost(steps, steps * seconds_per_step(task, job, 20 if runtime.fast_gpu else 2))

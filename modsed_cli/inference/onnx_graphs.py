@@ -145,8 +145,8 @@ def constants(grid: FrameGrid, classes: int) -> Constants:
     floats = _typed(
         np.float32,
         filterbank=front.filterbank,
-        floor=front.limits[0],
-        ceiling=front.limits[1],
+        floor=front.magnitude_range[0],
+        ceiling=front.magnitude_range[1],
         db_per_neper=20 / np.log(10),
         fade_out=np.pad(1 - fade_in(grid), ((0, grid.stride_frames), (0, 0))),
     )

@@ -31,7 +31,7 @@ from modsed_cli.runtime.turns import turn
 Job = TypeVar("Job")
 Result = TypeVar("Result")
 # Workers take seconds to start, so the first jobs are timed, and workers start only if enough work remains.
-TRIAL_SECONDS, WORTHWHILE_SECONDS = 2, 15
+TIMING_SECONDS, WORTHWHILE_SECONDS = 2, 15
 AHEAD = 8  # jobs queued for each worker, so that one long recording does not leave the others idle
 MOST_WORKERS = 61  # Windows cannot wait for more
 _run: Run  # the run that a worker process has loaded
@@ -61,7 +61,7 @@ def _in_order(
     jobs, spent, worked = iter(jobs), 0.0, 0
     for done, (job, result) in enumerate(jobs):
         if result is None:
-            if spent >= TRIAL_SECONDS and spent / worked * (total - done) > WORTHWHILE_SECONDS:
+            if spent >= TIMING_SECONDS and spent / worked * (total - done) > WORTHWHILE_SECONDS:
                 fitting = int(machine.spare_memory(None) / machine.memory_in_use())
                 useful = min(workers, total - done, fitting, MOST_WORKERS)
                 if useful > 1 and run.runtime.device.type == "cpu":

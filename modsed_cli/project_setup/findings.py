@@ -72,7 +72,7 @@ def changes(
         examples = (" = ".join(sorted(names[path] for path in paths)[:3]) for paths in sorted(same, key=min))
         said.append(f"{len(same)} set(s) of copies stay together: {some(examples, 3)}.")
     if in_time := [member.name for member, parts in subsets.new.items() if any(parts.values())]:
-        said.append(f"Split in time, with a gap between the sides: {some(in_time)}.")
+        said.append(f"Split in time, with a gap between the parts: {some(in_time)}.")
     counts = {
         "new": len(subsets.new),
         "newly labelled": sum(map(gained_labels, members)),
@@ -80,7 +80,7 @@ def changes(
     }
     if again and any(counts.values()):
         news = ", ".join(f"{count} {what}" for what, count in counts.items() if count)
-        said.append(f"Recordings: {news}. The settings stay, and each earlier recording keeps its side.")
+        said.append(f"Recordings: {news}. The settings stay, and each earlier recording keeps its split.")
     return said
 
 
@@ -111,7 +111,7 @@ def advise_on_subsets(subsets: Assignment, events: Mapping[str, Counter[str]]) -
         )
     if subsets.straddling:
         log.warning(
-            f"{len(subsets.straddling)} recording(s) keep their sides though their group or copy is on another, so "
+            f"{len(subsets.straddling)} recording(s) keep their splits though their group or copy is in another, so "
             f"scores may be too high: {some(member.name for member in subsets.straddling)}. To divide them anew, "
             f"start another project with {option('project', 'DIR')}."
         )
@@ -120,13 +120,13 @@ def advise_on_subsets(subsets: Assignment, events: Mapping[str, Counter[str]]) -
     if absent:
         cause = "There are too few labels" if subsets.too_little else "No recording or group can be spared"
         effect = "scores will be missing or rough" if "validation" in absent else "validation scores will be rough"
-        log.warning(f"{cause} for a {' or '.join(absent)} side, so {effect}. Newly added recordings can fill it.")
+        log.warning(f"{cause} for a {' or '.join(absent)} split, so {effect}. Newly added recordings can fill it.")
     every = sum(events.values(), Counter())
     if few := [f"{label} ({trained[label]})" for label in sorted(every) if trained[label] < ENOUGH_EXAMPLES]:
         log.warning(f"{len(few)} class(es) have under {ENOUGH_EXAMPLES} examples to train on: {some(few, len(few))}.")
     for subset in ("validation", "test"):
         if subset in events and (unseen := sorted(every.keys() - events[subset].keys())):
-            log.info(f"{len(unseen)} class(es) have no event on the {subset} side: {some(unseen)}.")
+            log.info(f"{len(unseen)} class(es) have no event in the {subset} split: {some(unseen)}.")
 
 
 def advise_on_frequencies(annotations: Iterable[Annotation], features: Features) -> None:

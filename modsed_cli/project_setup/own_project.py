@@ -134,8 +134,8 @@ def _group_rule(
     rule = plain_rule({member.name: member.annotation for member in members if member.annotation})
     if rule and choose_subsets([member for member in members if member.places], same, rule).straddling:
         log.warning(
-            f"The recordings seem to form groups by {describe(rule)}, but the project already has some groups on "
-            "several sides, so its scores may be too high. A new project would keep them apart."
+            f"The recordings seem to form groups by {describe(rule)}, but the project already has some groups in "
+            "several splits, so its scores may be too high. A new project would keep them apart."
         )
         return None
     return rule

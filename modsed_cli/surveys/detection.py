@@ -107,7 +107,7 @@ def _detect_channel(run: Run, sound: Sound, selection: Selection, files: Recordi
         stream = run.event_stream(selection.method, selection.thresholds)
         events = stream.decode(map(spooled, run.score_blocks(sound)), lambda: sound.seconds)
         top_hz = min(sound.rate / 2, run.grid.features.top_hz)
-        found = AnnotatedRecording(files.recording.name, sound.seconds, top_hz, events, sound.heard_channel or 1)
+        found = AnnotatedRecording(files.recording.name, sound.seconds, top_hz, events, sound.used_channel or 1)
         if files.scores:
             edges = run.grid.edges(spool.frames, sound.seconds)
             files.write_scores(score_text(run.classes, edges, spool.blocks()), sound.channel)

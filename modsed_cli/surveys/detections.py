@@ -55,7 +55,7 @@ class SurveyRecording:
     events: Sequence[Event]
     seconds: float | None = None
     start: datetime | None = None
-    mark: str = ""  # its file hash, where that is known
+    file_hash: str = ""  # where it is known
 
 
 @dataclass
@@ -195,7 +195,7 @@ def _require_once(recordings: list[SurveyRecording], tables: list[Path]) -> None
     """
     seen: dict[tuple[str, object], Path] = {}
     for each, table in zip(recordings, tables, strict=True):
-        if (other := seen.setdefault((each.name, each.mark or table.with_suffix("")), table)) != table:
+        if (other := seen.setdefault((each.name, each.file_hash or table.with_suffix("")), table)) != table:
             raise ModsedError(f"{each.name} is in both {other} and {table}, and would count twice. Name one of them.")
 
 

@@ -18,7 +18,7 @@ from modsed_cli.inference.selection import EventMerger, Selection
 from modsed_cli.storage.detection_hashes import DetectionText
 
 
-class Listener:
+class LiveDetector:
     """A stream's events, each yielded as soon as it is final, roughly in order of their offsets. Iterate only once."""
 
     def __init__(self, run: Run, pipe: Pipe, selection: Selection, progress: Hook | None = None) -> None:
@@ -73,12 +73,12 @@ class _LiveJsonWriter(JsonWriter):
 
 
 def write_live(
-    listener: Listener, kind: OutputFormat, layout: TableLayout, zone: tzinfo | None, output: TextIO
+    detector: LiveDetector, kind: OutputFormat, layout: TableLayout, zone: tzinfo | None, output: TextIO
 ) -> None:
     """Writes and flushes each event as it comes. Clock times count from the arrival of the first bytes."""
-    run, sound, began = listener.run, listener.sounds[0], listener.pipe.began
+    run, sound, began = detector.run, detector.sounds[0], detector.pipe.began
     start = datetime.fromtimestamp(began, UTC).astimezone(zone) if layout.clock and began else None
-    top_hz = min(listener.stream.rate / 2, run.grid.features.top_hz)
+    top_hz = min(detector.stream.rate / 2, run.grid.features.top_hz)
     recording = AnnotatedRecording(NAME, math.inf, top_hz, (), start=start)
     writer = _LiveJsonWriter(layout, recording, sound) if kind == "json" else WRITERS[kind](layout)
     text, any_event = DetectionText(), False
@@ -88,12 +88,12 @@ def write_live(
         output.flush()
 
     write(writer.header())
-    for event in listener.events():
-        any_event, event = True, event._replace(channel=event.channel or sound.heard_channel or 0)
+    for event in detector.events():
+        any_event, event = True, event._replace(channel=event.channel or sound.used_channel or 0)
         write(writer.event(recording, run.with_band(event, top_hz) if kind == "raven" else event))
     if not any_event:
         write(writer.recording(recording))
     write(writer.footer())
     if any_event:
         text.remember()
-    listener.stream.require_whole()
+    detector.stream.require_whole()

@@ -55,8 +55,9 @@ def _encoders(project: Project, follow_pretrained: bool) -> Tables:
         more = [fc for fc in project.settings.pretrain.fc if fc not in cutoffs]
         hint = f", or run {pretrain_command(settings.init, more)}" if cutoffs is found and more else ""
         raise UsageError(
-            f"{option('lags')} gives {len(settings.lags)} lag(s) for {len(cutoffs)} encoder(s) (fc {listed(cutoffs)}). "
-            f"Give one lag for each encoder, choose the encoders with {option('fc')}{hint}."
+            f"{option('lags')} gives {len(settings.lags)} lag(s) for {len(cutoffs)} encoder(s) "
+            f"(fc {with_commas(cutoffs)}). Give one lag for each encoder, choose the encoders with "
+            f"{option('fc')}{hint}."
         )
     if max(settings.lags, default=0) >= project.grid.clip_frames:
         raise UsageError(f"A lag must be under a clip's {project.grid.clip_frames} frames.")
@@ -81,7 +82,7 @@ def _method(project: Project) -> Tables:
     return {}
 
 
-def listed(values: Sequence[float]) -> str:
+def with_commas(values: Sequence[float]) -> str:
     return ",".join(f"{value:g}" for value in values)
 
 

@@ -68,11 +68,11 @@ def _check_frequency_range(name: str, corpus: Corpus, recordings: Sequence[Store
     bands = class_bands(corpus.store, features, recordings)
     counts = Counter(event.label for each in recordings for event in each.annotation.events)
     above = out_of_reach(bands, top)
-    remedy = "An image network such as timm/resnet18.a1_in1k hears any range."
+    remedy = "An image network such as timm/resnet18.a1_in1k takes any range."
     if features.f_min >= top or 2 * sum(counts[label] for label in above) > counts.total():
-        raise ModsedError(f"{name} hears nothing above {top:g} Hz, where this project's sounds lie. {remedy}")
+        raise ModsedError(f"{name} takes in nothing above {top:g} Hz, where this project's sounds lie. {remedy}")
     detail = f", where {some(above, 10)} mostly lie" if above else f"; the project reaches {features.top_hz:g} Hz"
-    log.warning(f"{name} hears nothing above {top:g} Hz{detail}. {remedy}")
+    log.warning(f"{name} takes in nothing above {top:g} Hz{detail}. {remedy}")
 
 
 def _cache(corpus: Corpus, embedder: Extractor, recordings: Sequence[StoredRecording], runtime: Runtime) -> None:

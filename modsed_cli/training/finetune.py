@@ -29,7 +29,7 @@ from modsed_cli.storage import workspace
 from modsed_cli.storage.checkpoints import Tensors
 from modsed_cli.storage.identity import Identity
 from modsed_cli.storage.migration import had_frozen_encoders
-from modsed_cli.training.configuration import architecture_of, listed, pretrain_command
+from modsed_cli.training.configuration import architecture_of, pretrain_command, with_commas
 from modsed_cli.training.detector_task import DetectorTask
 from modsed_cli.training.embeddings import prepare_embedding
 from modsed_cli.training.job import Job, JobOptions, Superseded
@@ -162,7 +162,7 @@ def _load_encoders(project: Project, fold: int | None, folders: Mapping[float, P
     paths = {fc: workspace.in_fold(folder, fold) / workspace.MODEL for fc, folder in folders.items()}
     if missing := [fc for fc, path in paths.items() if not path.exists()]:
         raise ModsedError(
-            f"There is no pretrained {settings.init} encoder for fc {listed(missing)}. "
+            f"There is no pretrained {settings.init} encoder for fc {with_commas(missing)}. "
             f"Run {pretrain_command(settings.init, missing)}, or pass {option('init', 'random')}."
         )
     encoders = [EncoderCheckpoint.load(paths[fc]) for fc in settings.fc]
@@ -219,7 +219,7 @@ def _announcement(task: DetectorTask, architecture: Architecture, splits: Splits
     if architecture.encoders:
         extras.append(f"{architecture.encoders} encoder(s)")
     if settings.lags:
-        extras.append(f"TCL at lags {listed(settings.lags)}")
+        extras.append(f"TCL at lags {with_commas(settings.lags)}")
     extras += [f"the {part.kind} {part.name}" for part in architecture.plugins if part.kind != "model"]
     if settings.init != "random":
         pretrained += [f"{settings.init}-{fc:g}" for fc in settings.fc or ()]
@@ -239,7 +239,7 @@ def _train_fold(corpus: Corpus, fold: FoldTraining, architecture: Architecture, 
     if not fold.splits.validation:
         log.warning("Nothing is held out for validation, so the last weights are kept, with default thresholds.")
 
-    trained_on = {key for each in training for key in each.marks(each.entry.file_hash)}
+    trained_on = {key for each in training for key in each.sound_hashes(each.entry.file_hash)}
     trained_on = trained_on.union(*(encoder.trained_on for encoder in fold.encoders))
     kept, bands = Detector(architecture), class_bands(corpus.store, architecture.features, training)
 

@@ -147,7 +147,7 @@ def _pretrain_one(corpus: Corpus, splits: Splits, fc: float, folder: Path, optio
             header = EncoderHeader(
                 **identity.as_header(), features=grid.features, sizes=grid.sizes, pretrain=settings, fc=fc
             )
-            trained_on = {key for each in splits.training for key in each.marks(each.entry.file_hash)}
+            trained_on = {key for each in splits.training for key in each.sound_hashes(each.entry.file_hash)}
             EncoderCheckpoint(header, network, trained_on).save(job.folder / workspace.MODEL)
 
 

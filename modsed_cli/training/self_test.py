@@ -134,10 +134,10 @@ def fast_path_fault(runtime: Runtime, parts: FastKernels, remember: bool = True)
         errors = errors_of(runtime, parts)
     except Exception as error:  # compilers and drivers raise anything
         reason = str(error).strip().partition("\n")[0]
-        return f"it failed in a trial step ({type(error).__name__}: {reason:.200})"
+        return f"it failed in its self-test ({type(error).__name__}: {reason:.200})"
     allowed = BFLOAT16_ERROR if runtime.bf16 != "off" else FLOAT32_ERROR
     wrong = [
-        f"its {name} were off by {error:.0%} in a trial step" for name, error in errors.items() if not error < allowed
+        f"its {name} were off by {error:.0%} in its self-test" for name, error in errors.items() if not error < allowed
     ]
     fault = wrong[0] if wrong else None
     if remember:
