@@ -19,7 +19,7 @@ from modsed_cli.config.decoding import untuned
 from modsed_cli.config.project import Project
 from modsed_cli.config.settings import Postprocess
 from modsed_cli.data.corpus import Corpus
-from modsed_cli.experiments.cost import trial_task
+from modsed_cli.experiments.cost import untrained_task
 from modsed_cli.metrics.scored import ScoredRecording
 from modsed_cli.postprocess import post_processor
 from modsed_cli.postprocess.base import ValidationSet
@@ -31,7 +31,8 @@ from modsed_cli.training.configuration import configured
 from modsed_cli.training.job import Job, JobOptions
 
 FIXTURES = Path(__file__).parent / "fixtures"
-SHARED = Path(__file__).resolve().parents[2] / "shared" / "data"
+ROOT = Path(__file__).resolve().parents[1]
+SHARED = ROOT.parent / "shared" / "data"
 needs_shared = pytest.mark.skipif(not SHARED.is_dir(), reason="the public data is not beside the checkout")
 COMMAND = [sys.executable, "-m", "modsed_cli"]
 RATE = 16_000
@@ -78,8 +79,8 @@ def modsed(*arguments, status=0):
     out, err = io.StringIO(), io.StringIO()
     with redirect_stdout(out), redirect_stderr(err), pytest.raises(SystemExit) as ended:
         main([str(argument) for argument in arguments])
-    assert ended.value.code == status, err.getvalue()
-    return Result(status, out.getvalue(), err.getvalue())
+    assert status is None or ended.value.code == status, err.getvalue()
+    return Result(ended.value.code, out.getvalue(), err.getvalue())
 
 
 def spawn(*arguments, **options):
@@ -180,4 +181,4 @@ def task_for(folder, stage="finetune", distributed=None, **settings):
     corpus = Corpus.open(configured(project) if stage == "finetune" else project)
     runtime = Runtime(torch.device("cpu"), plain=bool(distributed))  # made-up ranks cannot agree on a fast path
     options = JobOptions(runtime, distributed or Distributed())
-    return trial_task(corpus, stage, Job(folder, "", Identity("", ""), 0, options))
+    return untrained_task(corpus, stage, Job(folder, "", Identity("", ""), 0, options))
