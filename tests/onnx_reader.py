@@ -4,7 +4,7 @@ import json
 from itertools import groupby, pairwise
 
 import numpy as np
-from scipy.ndimage import median_filter
+from scipy.ndimage import median_filter, uniform_filter1d
 
 
 def stretches(flags):
@@ -58,10 +58,18 @@ def candidates(scores, onsets, onset_threshold, shortest_frames, bridge_frames):
                 yield onset, offset, piece[start:stop].mean(), slice(left + start - 1, left + stop - 1)
 
 
+def in_context(scores, reach):
+    if not reach:
+        return scores
+    weighted = scores * np.sqrt(uniform_filter1d(scores.astype(float), 2 * reach + 1, 0, mode="constant") + 1e-5)
+    return np.minimum(weighted * (scores.sum(1) / weighted.sum(1).clip(min=1e-12))[:, None], 1)
+
+
 def read_events(session, inputs):
     about = {key: json.loads(value) for key, value in session.get_modelmeta().custom_metadata_map.items()}
     scores, *onsets = session.run(None, inputs)
     method, found, offered = about["decoding"].pop("method"), [], []
+    scores = in_context(scores, about["decoding"].pop("context_frames", [0])[0])
     for column, label in enumerate(about["classes"]):
         own = {key: values[column] for key, values in about["decoding"].items()}
         if method == "tuned":

@@ -40,6 +40,7 @@ class ClassDecoding(StrictModel):
     onset_threshold: Share = 0.4
     shortest_frames: Amount = 1
     bridge_frames: Amount = 0
+    context_frames: int = Field(0, ge=0, le=10_000)  # the same for all classes
     tallies: dict[Method, Tally] = Field(default_factory=dict)
 
 

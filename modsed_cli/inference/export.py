@@ -17,7 +17,7 @@ from modsed_cli.models.pretrained import model_of
 from modsed_cli.models.pretrained.base import RATE
 
 OPSET = 18
-VERSION = 2
+VERSION = 3
 
 
 class _Average(nn.Module):

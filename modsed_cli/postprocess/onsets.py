@@ -7,13 +7,16 @@ from typing import NamedTuple
 import numpy as np
 
 from modsed_cli.config.decoding import TALLIED, Decoding, Tally
-from modsed_cli.postprocess.base import PostProcessor, ValidationSet
+from modsed_cli.postprocess.base import Decoder, PostProcessor, ValidationSet
+from modsed_cli.postprocess.context import WithContext
 from modsed_cli.postprocess.onset_decoder import OnsetDecoder
 
 TRIED = slice(1, 17)  # of the tallied thresholds, those that tuning may choose
 THRESHOLDS = TALLIED[TRIED]
 ONSET_THRESHOLDS = (0.4, 0.25, 0.6, 1.0)  # 1 never splits
+CONTEXT_FRAMES = 200  # on each side
 EVENTS_TO_TUNE = 20  # with fewer events, the best threshold is a matter of chance
+AS_GOOD, MOST_RAISED = 0.003, 0.65  # a higher threshold would lose the events of noisier recordings
 PULL = 0.3  # a penalty on distance from the default threshold, so that the nearer of two similar ones wins
 
 
@@ -39,16 +42,26 @@ class ThresholdCounts(NamedTuple):
         penalty = PULL * np.abs(THRESHOLDS - default) / np.sqrt(events)
         return float(THRESHOLDS[np.argmax(curve - penalty)])
 
+    def raised(self, threshold: float) -> float:
+        """Returns the highest threshold from this one up that does as well, as far as MOST_RAISED.
+
+        Validation holds little other sound, so it does not show the false alarms that a lower one lets through.
+        """
+        f1 = self.f1()
+        as_good = THRESHOLDS[(f1 >= np.interp(threshold, THRESHOLDS, f1) - AS_GOOD) & (THRESHOLDS <= MOST_RAISED)]
+        return max([threshold, *as_good.tolist()])
+
 
 class Onsets(PostProcessor):
     CHANNELS = 2  # scores and onsets
-    PARAMETERS = "event_threshold", "onset_threshold", "shortest_frames", "bridge_frames"
+    PARAMETERS = "event_threshold", "onset_threshold", "shortest_frames", "bridge_frames", "context_frames"
 
     def thresholds(self, decoding: Decoding) -> list[float]:
         return [each.event_threshold for each in decoding.classes]
 
-    def decoder(self, decoding: Decoding, thresholds: Sequence[float]) -> OnsetDecoder:
-        return OnsetDecoder(decoding, thresholds)
+    def decoder(self, decoding: Decoding, thresholds: Sequence[float]) -> Decoder:
+        decoder, reach = OnsetDecoder(decoding, thresholds), decoding.classes[0].context_frames
+        return WithContext(decoder, len(decoding.classes), reach) if reach else decoder
 
     def smooth(self, outputs: np.ndarray, decoding: Decoding) -> np.ndarray:
         scores = np.zeros((len(outputs), len(decoding.classes)), np.float32)
@@ -61,7 +74,7 @@ class Onsets(PostProcessor):
         return {"event_f1": float(self._count(validation, decoding).f1().max())}
 
     def tune(self, validation: ValidationSet, decoding: Decoding) -> Decoding:
-        """Chooses an onset and an event threshold for all classes. A class with enough events then gets its own."""
+        """Chooses the context and thresholds for all classes. A class with enough events gets its own threshold."""
         options = [decoding.with_all(onset_threshold=threshold) for threshold in ONSET_THRESHOLDS]
         counted = [self._count(validation, option) for option in options]
         if (events := counted[0].true.sum()) < EVENTS_TO_TUNE:
@@ -69,7 +82,10 @@ class Onsets(PostProcessor):
         ratings = [counts.f1().max() for counts in counted]
         ratings[0] += 2 / events  # the default gives way only to a gain of more than an event or two
         chosen, counts = options[np.argmax(ratings)], counted[np.argmax(ratings)]
-        common = counts.best_threshold(decoding.classes[0].event_threshold)
+        in_context = chosen.with_all(context_frames=CONTEXT_FRAMES)
+        if (counts_in_context := self._count(validation, in_context)).f1().max() > counts.f1().max() + 1 / events:
+            chosen, counts = in_context, counts_in_context
+        common = counts.raised(counts.best_threshold(decoding.classes[0].event_threshold))
         tuned = [
             each.model_copy(update={"event_threshold": counts.best_threshold(common, [column])})
             for column, each in enumerate(chosen.classes)

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from onnx_reader import boxes, stretches
+from onnx_reader import boxes, in_context, stretches
 from scipy.ndimage import median_filter
 
 from modsed_cli.config.decoding import untuned
@@ -25,7 +25,7 @@ def decoder(method, limit=0.3, decoding=DECODING):
 def test_frame_by_frame_gives_the_events_of_the_whole(seed, method, width):
     random = np.random.default_rng(seed)
     outputs = random.random((25, 6), np.float32).repeat(random.integers(1, 6, 25), 0) ** random.integers(1, 5)
-    decoding = DECODING.with_all(median_frames=width, step_frames=width)
+    decoding = DECODING.with_all(median_frames=width, step_frames=width, context_frames=width // 3 * 30)
     live, found, promised = decoder(method, decoding=decoding), [], [-math.inf] * 3
     for frame in [*outputs[:, None], None]:
         new = live.finish() if frame is None else live.push(frame)
@@ -46,6 +46,24 @@ def test_an_event_does_not_wait_for_the_next_or_for_a_sound_under_it(method, fra
     outputs, live = np.zeros((20 + frames, 6), np.float32), decoder(method)
     outputs[10:20, 0], outputs[:, 1] = 0.9, under
     assert [event[:3] for event in live.push(outputs)] == [(10, 20, 0)]
+
+
+@pytest.mark.parametrize("reach", [3, 40, 500])
+def test_context_gives_the_events_of_the_documented_scores(reach):
+    outputs = np.random.default_rng(reach).random((40, 6), np.float32).repeat(5, 0) ** 3
+    with_context, plain = decoder("events", decoding=DECODING.with_all(context_frames=reach)), decoder("events")
+    reweighted = np.concatenate([in_context(outputs[:, :3], reach), outputs[:, 3:]], 1)
+    expected = sorted(plain.push(reweighted) + plain.finish())
+    np.testing.assert_allclose(sorted(with_context.push(outputs) + with_context.finish()), expected, atol=1e-4)
+
+
+def test_an_unclear_call_takes_the_class_of_its_neighbours():
+    outputs = np.zeros((100, 6), np.float32)
+    outputs[10:20, 0] = outputs[70:80, 0] = 0.9
+    outputs[40:50, :2] = 0.4, 0.5
+    for reach, columns in ((0, [0, 1, 0]), (50, [0, 0, 0])):
+        live = decoder("events", decoding=DECODING.with_all(context_frames=reach))
+        assert [event.column for event in sorted(live.push(outputs) + live.finish())] == columns
 
 
 def test_repeats_that_touch_are_given_one_by_one():
