@@ -13,7 +13,7 @@ from modsed_cli.api.options import ClockOptions, Option, Plain, Postprocess, Rep
 from modsed_cli.audio.finding import AudioFile, find_recordings, is_audio
 from modsed_cli.audio.pipe import Pipe
 from modsed_cli.core.caller import option
-from modsed_cli.core.errors import UsageError
+from modsed_cli.core.errors import UsageError, some
 from modsed_cli.core.logs import log, progress
 from modsed_cli.storage import outputs
 from modsed_cli.storage.append_log import Journal
@@ -164,6 +164,7 @@ class Detections:
     events: int = 0
     clips: int = 0
     failed: int = 0  # recordings that could not be read, and files that were not overwritten; the log names each
+    unfamiliar: list[str] = field(default_factory=list)  # the recordings that are unlike the training audio
     text: str = ""  # the table, if neither `out` nor `output` was given
     # Also filled only without `out` and `output`, since a whole survey may not fit in memory.
     recordings: list[AnnotatedRecording] = field(default_factory=list)
@@ -246,6 +247,8 @@ def detect(options: DetectOptions) -> Detections:
                     clips.offer(own.recording, own.hashes, found.events)
                 if not (out or options.output):
                     result.recordings.append(found)
+                if detected.unfamiliar:
+                    result.unfamiliar.append(found.name)
                 result.count(found, detected.cached, kept=own.kept or detected.kept)
         if clips:
             clips.finish()
@@ -254,6 +257,11 @@ def detect(options: DetectOptions) -> Detections:
     result.text = text.getvalue()
     if result.cached:
         log.info(f"Analysed {result.heard} new recording(s); {result.cached} had been analysed before.")
+    if result.unfamiliar:
+        log.warning(
+            f"{len(result.unfamiliar)} recording(s) are unlike anything in training, so the run's scores do not hold "
+            f"for them: {some(result.unfamiliar, 20)}. Check their events, and add such recordings to the project."
+        )
     if options.layout().clock and result.undated:
         log.warning(
             f"{result.undated} recording(s) have no clock time. {option('time_pattern')} says how their names give it."

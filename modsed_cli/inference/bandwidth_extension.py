@@ -1,4 +1,4 @@
-"""Fills in the top mel bands of audio whose sample rate is too low for a run's frequency range."""
+"""Fills in the top mel bands of audio whose sample rate is, or once was, too low for a run's frequency range."""
 
 from collections.abc import Iterator, Mapping
 from itertools import chain
@@ -6,12 +6,15 @@ from itertools import chain
 import numpy as np
 from scipy.ndimage import median_filter
 
+from modsed_cli.audio.blocks import pieces
 from modsed_cli.audio.sound import Sound
 from modsed_cli.config.grid import FrameGrid, band_edges_hz
 from modsed_cli.data.class_bands import FrequencyRange
 
 PASSED = 0.92  # resampling leaves frequencies intact up to this share of the Nyquist frequency
 STRANGE_DB = 15  # missing bands are filled in if they lie this far under their estimate
+EMPTY_DB = 15  # audio was upsampled if its top bands lie this far under all the others
+COMMON_RATES = 4000, 8000, 11_025, 16_000, 22_050, 24_000, 32_000, 44_100, 48_000, 96_000, 192_000
 GRAIN_BANDS, GRAIN_DB, GRAIN_GAIN = 7, 4, 1.5
 
 
@@ -20,35 +23,79 @@ def out_of_reach(bands: Mapping[str, FrequencyRange], top_hz: float) -> list[str
     return sorted(label for label, (low, high) in bands.items() if top_hz - low < (high - low) / 4)
 
 
-def with_extended_bandwidth(
-    blocks: Iterator[np.ndarray], sound: Sound, grid: FrameGrid, usual: np.ndarray
-) -> Iterator[np.ndarray]:
-    """Yield the log-mels with their missing bands extrapolated from below, in the shape of the `usual` spectrum.
+class BandwidthExtension:
+    """Extrapolates a recording's missing bands from below, in the shape of the training audio's `usual` spectrum.
 
     Empty bands are unlike anything that the network was trained on, and cause false alarms.
     """
-    blocks = chain([next(blocks)], blocks)  # the sample rate is known once reading has begun
-    edges = band_edges_hz(grid.features)
-    intact = int(np.searchsorted(edges[2:], PASSED * sound.rate / 2))
-    if sound.rate >= grid.features.sample_rate or not 2 <= intact < len(usual):
-        yield from blocks
-        return
 
-    def guess(block: np.ndarray) -> np.ndarray:
+    def __init__(self, sound: Sound, grid: FrameGrid, usual: np.ndarray, finds_upsampling: bool) -> None:
+        self._sound, self._grid, self._usual, self._finds_upsampling = sound, grid, usual, finds_upsampling
+        self._edges = band_edges_hz(grid.features)
+        self._upsampled_from: int | None = None
+
+    @property
+    def rate(self) -> int:
+        """The sample rate of the audio that was read last: the file's own, or the one that it was upsampled from."""
+        return self._upsampled_from or self._sound.rate
+
+    def extended(self, blocks: Iterator[np.ndarray]) -> Iterator[np.ndarray]:
+        """Yield the blocks of log-mels, with the missing bands filled in."""
+        blocks = chain([next(blocks)], blocks)  # the sample rate is known once reading has begun
+        if self._lacks_bands(self._sound.rate):
+            yield from self._of_low_rate(blocks)
+        elif self._finds_upsampling and not self._sound.live:
+            yield from self._if_upsampled(blocks)
+        else:
+            yield from blocks
+
+    def _intact(self, rate: int) -> int:
+        """Return how many bands audio at this rate holds."""
+        return int(np.searchsorted(self._edges[2:], PASSED * rate / 2))
+
+    def _lacks_bands(self, rate: int) -> bool:
+        return rate < self._grid.features.sample_rate and 2 <= self._intact(rate) < len(self._usual)
+
+    def _filled(self, block: np.ndarray) -> np.ndarray:
+        intact, usual = self._intact(self.rate), self._usual
         below = block[:, :intact] - usual[:intact]
         level = np.median(below[:, -max(intact // 4, 2) :], 1, keepdims=True)
         # Bands that move in unison are unnatural too, so they copy the lower bands' fine texture, but not their events.
         grain = (below - median_filter(below, (1, GRAIN_BANDS))).clip(-GRAIN_DB, GRAIN_DB)[:, ::-1]
         repeated = grain[:, np.arange(len(usual) - intact) % (intact // 2)]
-        return usual[intact:] + level + GRAIN_GAIN * repeated
+        return np.concatenate([block[:, :intact], usual[intact:] + level + GRAIN_GAIN * repeated], 1, dtype=np.float32)
 
-    held, length = np.zeros((0, len(usual)), np.float32), grid.clip_mel_frames
-    for block in chain(blocks, [None]):
-        held = held if block is None else np.concatenate([held, block])
-        while len(held) >= (1 if block is None else length):
-            if np.median(guess(held[:length]) - held[:length, intact:]) > STRANGE_DB:
-                for rest in chain([held], blocks):
-                    yield np.concatenate([rest[:, :intact], guess(rest)], 1, dtype=np.float32)
-                return
-            yield held[:length]  # a network that was trained on such audio needs no extension
-            held = held[length:]
+    def _of_low_rate(self, blocks: Iterator[np.ndarray]) -> Iterator[np.ndarray]:
+        """Fill in from the first clip that needs it. A network that was trained on such audio needs no extension."""
+        held, length = np.zeros((0, len(self._usual)), np.float32), self._grid.clip_mel_frames
+        for block in chain(blocks, [None]):
+            held = held if block is None else np.concatenate([held, block])
+            while len(held) >= (1 if block is None else length):
+                if np.median((self._filled(held[:length]) - held[:length])[:, self._intact(self.rate) :]) > STRANGE_DB:
+                    yield from map(self._filled, chain([held], blocks))
+                    return
+                yield held[:length]
+                held = held[length:]
+
+    def _if_upsampled(self, blocks: Iterator[np.ndarray]) -> Iterator[np.ndarray]:
+        """Fill in above a common sample rate that the first clip shows, until any sound appears up there."""
+        clips = pieces(blocks, self._grid.clip_mel_frames)
+        first = next(clips)
+        rates = [rate for rate in COMMON_RATES if rate < self._sound.rate and self._lacks_bands(rate)]
+        self._upsampled_from = next((rate for rate in rates if self._ends_at(rate, first, EMPTY_DB)), None)
+        for clip in chain([first], clips):
+            if self._upsampled_from and not self._ends_at(self._upsampled_from, clip, 0):
+                self._upsampled_from = None
+            yield self._filled(clip) if self._upsampled_from else clip
+
+    def _ends_at(self, rate: int, clip: np.ndarray, depth: float) -> bool:
+        """Return whether the bands above this rate's range lie `depth` dB under the quietest of those within it."""
+        above = int(np.searchsorted(self._edges, rate / 2 / PASSED))
+        if above >= len(self._usual):
+            return False
+        relative = clip - self._usual
+        # Percentiles, since a recording's start is a click that reaches every band.
+        return (
+            np.percentile(relative[:, above:].max(1), 95)
+            <= np.median(relative[:, : self._intact(rate)], 0).min() - depth
+        )

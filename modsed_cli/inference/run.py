@@ -4,6 +4,7 @@ import copy
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cache, partial
 from itertools import tee
 from pathlib import Path
 from typing import Self
@@ -22,8 +23,9 @@ from modsed_cli.core.errors import ModsedError, UsageError, some
 from modsed_cli.core.logs import log
 from modsed_cli.core.registry import plugin_files
 from modsed_cli.data.store import FeatureStore
-from modsed_cli.inference.bandwidth_extension import out_of_reach, with_extended_bandwidth
+from modsed_cli.inference.bandwidth_extension import BandwidthExtension, out_of_reach
 from modsed_cli.inference.embeddings import rows_of
+from modsed_cli.inference.novelty import Novelty
 from modsed_cli.inference.windows import stream_scores
 from modsed_cli.models.checkpoints import DetectorCheckpoint
 from modsed_cli.models.heads import HEADS
@@ -166,20 +168,22 @@ class Run:
             if source
         )
 
-    def score_blocks(self, sound: Sound) -> Iterator[np.ndarray]:
+    def score_blocks(self, sound: Sound, novelty: Novelty | None = None) -> Iterator[np.ndarray]:
         """Yield the members' mean outputs in blocks. They run in step, so audio is decoded once for each front end."""
         architectures = [member.header.architecture for member in self.members]
         inputs = {
             source: _copies(rows_of(sound, source, self.runtime, self.embedding_stores.get(source)), copies)
             for source, copies in self.front_ends.items()
         }
-        streams = []
+        streams, extensions = [], []
         for member, architecture in zip(self.members, architectures, strict=True):
-            mels = BlockReader(
-                with_extended_bandwidth(
-                    inputs[architecture.features].pop(), sound, architecture.grid, member.network.front.usual_db()
-                )
-            )
+            # Models from before 0.3, which know no familiar sounds, keep their events in upsampled audio too.
+            usual, grid = member.network.front.usual_db(), architecture.grid
+            extensions.append(BandwidthExtension(sound, grid, usual, finds_upsampling=bool(member.familiar)))
+            blocks = extensions[-1].extended(inputs[architecture.features].pop())
+            if novelty and member.familiar:
+                blocks = novelty.watch(blocks, member.familiar, grid.clip_mel_frames)
+            mels = BlockReader(blocks)
             embeddings = (
                 BlockReader(inputs[architecture.cached_embedding].pop()) if architecture.cached_embedding else None
             )
@@ -187,7 +191,7 @@ class Run:
                 member.network, architecture, mels, embeddings, self._batch(architecture), sound.live
             )
             streams.append(BlockReader(scores))
-        possible = self._possible_at(sound.rate)
+        possible_at = cache(partial(self._possible_at, sound.rate))
         start, least = 0, 1 if sound.live else BLOCK_FRAMES
         while len(frames := np.arange(start, min(streams[0].reach(start + least), start + BLOCK_FRAMES))):
             start += len(frames)
@@ -196,15 +200,16 @@ class Run:
                 stream.take((centres * architecture.grid.rate).astype(int))[:, columns]
                 for stream, architecture, columns in zip(streams, architectures, self.columns, strict=True)
             ]
-            yield possible * np.mean(member_outputs, axis=0)
+            yield possible_at(extensions[0].rate) * np.mean(member_outputs, axis=0)
 
-    def _possible_at(self, rate: int) -> np.ndarray:
-        """Return, for each column of the outputs, whether audio of this sample rate can contain its class."""
+    def _possible_at(self, file_rate: int, rate: int) -> np.ndarray:
+        """Return, for each column of the outputs, whether audio that has or had this `rate` can contain its class."""
         top, beyond = self.grid.features.top_hz, []
         if 0 < rate / 2 < top:
             beyond = out_of_reach(self.bands, rate / 2)
             lost = f"so it cannot hold {some(beyond, 20)}" if beyond else "so some events may be missed"
-            log.warning(f"Audio at {rate} Hz lacks this run's range from {rate / 2:g} to {top:g} Hz, {lost}.")
+            audio = "Audio at" if rate == file_rate else "Audio that was upsampled from"
+            log.warning(f"{audio} {rate} Hz lacks this run's range from {rate / 2:g} to {top:g} Hz, {lost}.")
         return np.tile([label not in beyond for label in self.classes], self.head.CHANNELS)
 
     def _batch(self, architecture: Architecture) -> int:

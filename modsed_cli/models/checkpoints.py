@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Self, TypeVar
+from typing import NamedTuple, Self, TypeVar
 
 import torch
 from pydantic import Field
@@ -82,14 +82,23 @@ class DetectorHeader(StrictModel):
     trained_in_bf16: bool = False  # detection may use bfloat16 only if training did
 
 
+class FamiliarSounds(NamedTuple):
+    """What a detector's training audio was like."""
+
+    descriptions: torch.Tensor  # [clip, value]
+    radius: torch.Tensor  # a clip that lies further than this from all of them is unfamiliar
+
+
 @dataclass
 class DetectorCheckpoint:
     header: DetectorHeader
     network: Detector
     trained_on: set[int]
+    familiar: FamiliarSounds | None = None  # None before modsed 0.3
 
     def save(self, path: Path) -> None:
-        _save_model(path, "detector", self.header, self.network, self.trained_on)
+        familiar = prefixed("familiar", self.familiar._asdict()) if self.familiar else {}
+        _save_model(path, "detector", self.header, self.network, self.trained_on, **familiar)
 
     @classmethod
     def load(cls, path: Path) -> Self:
@@ -98,15 +107,18 @@ class DetectorCheckpoint:
         if len(header.decoding.classes) != len(header.architecture.classes):
             raise ModsedError(f"{path} is damaged: its thresholds do not fit its classes.")
         require_plugins(header.architecture, path)
-        return cls(header, _restore(path, lambda: Detector(header.architecture), tensors), _trained_on(tensors))
+        network, familiar = _restore(path, lambda: Detector(header.architecture), tensors), under("familiar", tensors)
+        return cls(header, network, _trained_on(tensors), FamiliarSounds(**familiar) if familiar else None)
 
 
-def _save_model(path: Path, kind: str, header: StrictModel, network: nn.Module, trained_on: set[int]) -> None:
+def _save_model(
+    path: Path, kind: str, header: StrictModel, network: nn.Module, trained_on: set[int], **more: torch.Tensor
+) -> None:
     seen = {"trained_on": torch.tensor(sorted(trained_on), dtype=torch.int64)}
     fields = header.model_dump(mode="json")
     if fields.get("architecture", {}).get("plugins") == []:  # so that releases without plug-ins can open it
         del fields["architecture"]["plugins"]
-    save(path, kind, fields, prefixed("weights", network.state_dict()) | seen)
+    save(path, kind, fields, prefixed("weights", network.state_dict()) | seen | more)
 
 
 def _trained_on(tensors: Tensors) -> set[int]:

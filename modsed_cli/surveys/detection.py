@@ -11,6 +11,7 @@ from modsed_cli.audio.clock import Clock
 from modsed_cli.audio.finding import AudioFile
 from modsed_cli.audio.sound import BadAudio, Sound
 from modsed_cli.core.hashes import digest, hash_file
+from modsed_cli.inference.novelty import Novelty
 from modsed_cli.inference.run import Run
 from modsed_cli.inference.selection import Selection
 from modsed_cli.storage.append_log import Journal
@@ -31,6 +32,7 @@ class Detected(NamedTuple):
     events: dict[int | None, list[Event]]  # by channel; None is the channels' mean
     file_hashes: list[int | None]  # of its score files and plots
     kept: bool  # whether one of those files could not be replaced
+    unfamiliar: bool  # whether it is unlike the training audio
     cached: bool = False
 
     def annotated(self, recording: AudioFile, selection: Selection, clock: Clock) -> AnnotatedRecording:
@@ -50,6 +52,7 @@ class Detected(NamedTuple):
             "events": [[event[:4] for event in found] for found in self.events.values()],
             "extras": self.file_hashes,
             "kept": self.kept,
+            "unfamiliar": self.unfamiliar,
         }
 
     @classmethod
@@ -57,7 +60,16 @@ class Detected(NamedTuple):
         seconds, top_hz, channel = stored["sound"]
         by_channel = zip(stored["channels"], stored["events"], strict=True)
         events = {channel: [Event(*row) for row in rows] for channel, rows in by_channel}
-        return cls(seconds, top_hz, channel, events, stored["extras"], stored["kept"], cached=True)
+        return cls(
+            seconds,
+            top_hz,
+            channel,
+            events,
+            stored["extras"],
+            stored["kept"],
+            stored.get("unfamiliar", False),
+            cached=True,
+        )
 
 
 class DetectionCache:
@@ -86,17 +98,20 @@ class DetectionCache:
 
 def detect_recording(run: Run, files: RecordingFiles, selection: Selection) -> Detected | Failure:
     """Runs the network on one recording, and writes its score files and plots. A worker process may call this."""
-    path, channel = files.recording.path, selection.channel
+    path, channel, novelty = files.recording.path, selection.channel, Novelty()
     try:
         channels: list[int | None] = [*range(1, Sound(path).channels() + 1)] if channel == "each" else [channel]
-        found = {each: _detect_channel(run, Sound(path, channel=each), selection, files) for each in channels}
+        found = {each: _detect_channel(run, Sound(path, channel=each), selection, files, novelty) for each in channels}
     except BadAudio as error:
         return Failure(str(error))
     first, events = found[channels[0]], {each: list(found[each].events) for each in channels}
-    return Detected(first.seconds, first.top_hz, first.channel, events, files.current_hashes(channels), files.kept)
+    hashes = files.current_hashes(channels)
+    return Detected(first.seconds, first.top_hz, first.channel, events, hashes, files.kept, novelty.is_unfamiliar)
 
 
-def _detect_channel(run: Run, sound: Sound, selection: Selection, files: RecordingFiles) -> AnnotatedRecording:
+def _detect_channel(
+    run: Run, sound: Sound, selection: Selection, files: RecordingFiles, novelty: Novelty
+) -> AnnotatedRecording:
     with Spool() as spool:
 
         def spooled(outputs: np.ndarray) -> np.ndarray:
@@ -105,7 +120,7 @@ def _detect_channel(run: Run, sound: Sound, selection: Selection, files: Recordi
             return outputs
 
         stream = run.event_stream(selection.method, selection.thresholds)
-        events = stream.decode(map(spooled, run.score_blocks(sound)), lambda: sound.seconds)
+        events = stream.decode(map(spooled, run.score_blocks(sound, novelty)), lambda: sound.seconds)
         top_hz = min(sound.rate / 2, run.grid.features.top_hz)
         found = AnnotatedRecording(files.recording.name, sound.seconds, top_hz, events, sound.used_channel or 1)
         if files.scores:
