@@ -68,6 +68,7 @@ class Recipe:
     optimizer: str  # optimizers.py
     schedule: str  # schedules.py
     holdout: float  # the share of labelled recordings that validates, in a project with no validation split
+    revision: int = 0  # counts in digests; it rises when the same settings come to train another model
     lateness_bonus: float = 0  # by how much the first weights must outscore the last to be kept instead
     checked_from_steps: int = 0  # a shorter training skips the sanity check, so it cannot fail for learning nothing
     localises_tags: bool = False  # whether classes that only tags teach get `localised_tag_loss`
@@ -113,7 +114,7 @@ BEST = replace(
 AUTO = Recipe(
     "auto",
     sampler="crops",
-    augmentations=("normalise_gain", "contrast", *IN_FREQUENCY, "overlay_and_noise", "restore_gain"),
+    augmentations=("normalise_gain", "contrast", *IN_FREQUENCY, "overlay_and_noise", "restore_gain", "distractors"),
     views=(),
     teacher="self_training",
     losses=("strong", "soft", "weak", "tcl", "model_labels"),
@@ -122,6 +123,7 @@ AUTO = Recipe(
     holdout=0,  # `init --from` has held out what the labels can spare
     # In units of F1. At a high rate, weights swing between classes, and a small validation set can overrate them.
     lateness_bonus=0.15,
+    revision=1,
     localises_tags=True,
     whole_in_bf16=True,
     defaults={
@@ -148,9 +150,10 @@ AUTO = Recipe(
             "filter_augment_db": 6,
             "time_stretch": 0.2,
             "noise": 0.5,
+            "distractors": None,  # it follows from the number of classes
         },
     },
-    defaults_with_embeddings=WITHOUT_UNLABELLED,
+    defaults_with_embeddings={"finetune": WITHOUT_UNLABELLED["finetune"] | {"distractors": 0}},
 )
 
 RECIPES = {recipe.name: recipe for recipe in (PAPER, BEST, AUTO)}

@@ -130,11 +130,14 @@ class Finetune(StrictModel):
     time_stretch: float = Field(0, ge=0, le=0.7)
     noise: Share = 0
     overlay: Share | None = None
+    distractors: Share | None = 0
 
     @model_validator(mode="after")
     def _check(self) -> Self:
         if (self.embeddings_only or self.tune_layers) and not self.embeddings:
             raise ValueError("embeddings_only and tune_layers need a model in embeddings")
+        if self.distractors != 0 and self.embeddings:
+            raise ValueError("distractors must be 0 with embeddings, which are computed from the recordings alone")
         if self.tune_layers and self.embedding_layers == "last":
             raise ValueError('tune_layers needs embedding_layers = "all"')
         return self

@@ -30,7 +30,7 @@ class Splits:
 
     training: list[StoredRecording]
     validation: list[StoredRecording]
-    left_out: str = ""  # says which of the project's audio is in neither, and why
+    unlabelled_left_out: bool = False
 
     def of(self, *roles: Role) -> list[StoredRecording]:
         return [recording for recording in self.training if recording.role in roles]
@@ -38,6 +38,11 @@ class Splits:
     @property
     def roles(self) -> set[Role]:
         return {recording.role for recording in self.training}
+
+    def without_unlabelled(self) -> "Splits":
+        return Splits(
+            [each for each in self.training if each.role != "unlabeled"], self.validation, "unlabeled" in self.roles
+        )
 
     def describe_training(self) -> str:
         """Return a summary such as '12.5 min of strong and 30.0 min of unlabeled audio (87 recording(s))'."""
@@ -161,6 +166,12 @@ class Corpus:
         names = hold_out({f"{each.split}/{each.name}": each.annotation.labels() for each in recordings}, share)
         return [each for each in recordings if f"{each.split}/{each.name}" in names]
 
+    def sound_of(self, recording: StoredRecording) -> Path:
+        """Return a path that is the same for a recording and for all of its copies."""
+        if not self._sounds:
+            self._sounds.update(self._find_copies())
+        return self._sounds[recording.path]
+
     @if_slow("Looking for copies of held-out recordings.")
     def _find_copies(self) -> dict[Path, Path]:
         paths = list(dict.fromkeys(each.path for each in self.recordings))
@@ -183,15 +194,13 @@ class Corpus:
         """Return the recordings whose audio is not also in `held`, under any name or in any format."""
         if not recordings or not held:
             return list(recordings)
-        if not self._sounds:
-            self._sounds.update(self._find_copies())
         by_sound = defaultdict(list)
         for each in held:
-            by_sound[self._sounds[each.path]].append(each)
+            by_sound[self.sound_of(each)].append(each)
         leaks = {
             each: None
             for each in recordings
-            if not all(_apart_in_time(each, other) for other in by_sound[self._sounds[each.path]])
+            if not all(_apart_in_time(each, other) for other in by_sound[self.sound_of(each)])
         }
         if leaks and warning:
             log.warning(f"{warning.format(len(leaks))}: {some((each.name for each in leaks), 40)}.")

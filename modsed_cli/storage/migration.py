@@ -93,6 +93,6 @@ def is_unrecorded_output(path: Path, detection: bool) -> bool:
     return is_unrecorded_detection(path) or _is_plot(path) or (not detection and _belongs_to_a_run(path))
 
 
-def had_frozen_encoders(settings: Settings) -> bool:
-    """Whether modsed 0.2 froze the pretrained encoders under these settings. This release always trains them."""
-    return settings.finetune.recipe == "auto" and settings.finetune.init != "random"
+def released_settings(settings: Settings) -> Settings:
+    """Returns the settings as modsed 0.2 had them for the same command. It knew no distractors."""
+    return settings.model_copy(update={"finetune": settings.finetune.model_copy(update={"distractors": 0})})

@@ -20,6 +20,7 @@ HISTORY = "history.json"
 TENSORBOARD = "tensorboard"
 REPLACEMENT = "replacement"
 LEARNED_NOTHING = "learned-nothing.txt"
+CROSS_VALIDATION = "cross-validation"
 LATEST = ".latest"
 ENCODER_KINDS: dict[Prior, str] = {"modulation": "modvae", "standard": "vae"}
 
@@ -102,8 +103,8 @@ def remove_results(project: Project, run: Path) -> None:
     """Removes what `score`, `report` and `export` made of a run that is being replaced, or of an ensemble with it."""
     averages = [each for each in (project.work / "ensembles").glob("*") if f"+{run.name}+" in f"+{each.name}+"]
     for folder in (run, *averages):
-        for split in ("test", "validation"):
-            shutil.rmtree(folder / split, ignore_errors=True)
+        for name in ("test", "validation", CROSS_VALIDATION):
+            shutil.rmtree(folder / name, ignore_errors=True)
         for path in (folder / "report.html", *folder.glob("**/model.onnx")):
             path.unlink(missing_ok=True)
 

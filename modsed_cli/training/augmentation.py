@@ -9,16 +9,22 @@ from typing import NamedTuple
 
 import torch
 from torch import Tensor
+from torch.nn import functional
 
 from modsed_cli.config.settings import Finetune
 from modsed_cli.data.clips import Batch
-from modsed_cli.models.front import NEPERS_PER_DB, levelled, magnitudes
+from modsed_cli.models.front import NEPERS_PER_DB, background_of, levelled, magnitudes
 
 FILTER_KNOTS = 6
 CONTRAST = 0.15
 OVERLAY_DB = 6
 NOISE_DB = -12, 8  # the range of the added noise's level, relative to the crop's own background
 NOISE_DEVIATION_DB = 3.5
+DISTRACTOR_DB = 15, 70  # of a generated sound's peak, over the background
+FOREIGN_DB = -25, 30  # of a generated background, against the clip's own
+HEADROOM_DB = 15  # by which a clip's peak stays above a generated background
+DITHER_DB = -25, 3  # against the background's quietest band
+BETWEEN_EVENTS, DITHER, DROPOUTS, EDITED = 0.3, 0.12, 0.12, 0.2  # shares of the clips that get a distractor
 
 
 def mixup(batch: Batch, settings: Finetune) -> Batch:
@@ -124,13 +130,71 @@ def overlay_and_noise(batch: Batch, settings: Finetune) -> Batch:
     if settings.noise:
         coloured = background.roll(2, 0) + _between(*NOISE_DB, mels)  # shaped like another clip's background
         hiss = background.amin(-1, keepdim=True) * _between(0, 1, mels)  # flat, like a noise floor at low gain
-        noise = torch.where(_between(0, 1, mels) < 0.5, coloured, hiss) + NOISE_DEVIATION_DB * torch.randn_like(mels)
-        power = power + (_between(0, 1, mels) < settings.noise) * _power(noise)
+        noise = torch.where(_chance(0.5, mels), coloured, hiss) + NOISE_DEVIATION_DB * torch.randn_like(mels)
+        power = power + _chance(settings.noise, mels) * _power(noise)
 
     changed = {name: torch.maximum(batch[name], batch[name][partner]) for name in ("targets", "tags")}
     if "embeddings" in batch:
         changed["embeddings"] = (batch["embeddings"] + batch["embeddings"][partner]) / 2
     return changed | {"mels": power.log() / (2 * NEPERS_PER_DB), "valid": batch["valid"] * batch["valid"][partner]}
+
+
+def distractors(batch: Batch, settings: Finetune) -> Batch:
+    """Puts sound that belongs to no class into the `distracted` clips.
+
+    A generated sound is added between a clip's events, or a span is replaced by a generated scene or by dither. Some
+    also get dropouts. A clip with tags is replaced whole, since its events could be anywhere.
+    """
+    if "distracted" not in batch:
+        return {}
+    rows, tags = batch["distracted"], batch["tags"]
+    mels, targets, valid = batch["mels"][rows], batch["targets"][rows], batch["valid"][rows]
+    sound, noise, scene = _generated_scenes(batch, background_of(mels))
+
+    def by_mel_frame(mask: Tensor) -> Tensor:
+        return mask.repeat_interleave(mels.shape[1] // mask.shape[1], 1)
+
+    time = torch.linspace(0, 1, valid.shape[1], device=mels.device)[:, None]
+    added = _chance(BETWEEN_EVENTS, mels)
+    between_events = functional.max_pool1d(targets.amax(-1)[:, None], 5, 1, 2).mT < 0.05
+    in_span = (time - _between(0, 1, mels)).abs() < _between(0.1, 1, mels)
+    replaced = (in_span & ~added) | tags[rows].any(-1)[:, None, None]
+    phase = (time * _between(0, 2.5, mels).exp() + _between(0, 1, mels)) % 1
+    silent = (phase < _between(0.05, 0.5, mels)) & _chance(DROPOUTS, mels)
+
+    # The scenes' backgrounds also lie under real events, or the network would learn to reject every new place.
+    too_loud = (noise.amax((1, 2), keepdim=True) - mels.amax((1, 2), keepdim=True) + HEADROOM_DB).clamp(min=0)
+    mels = torch.where(added, _summed(mels, noise - too_loud), mels)
+    mels = torch.where(by_mel_frame(added & between_events), _summed(mels, sound), mels)
+    mels = torch.where(by_mel_frame(replaced), scene, mels)
+    changed = {
+        "mels": torch.where(by_mel_frame(silent), batch["silence_db"], mels.clamp(min=batch["silence_db"])),
+        "targets": targets * ~(replaced | silent),
+        "valid": torch.maximum(valid, replaced[..., 0]),
+        "tags": torch.zeros_like(tags[rows]),
+    }
+    return {name: batch[name].index_copy(0, rows, values) for name, values in changed.items()}
+
+
+def _generated_scenes(batch: Batch, background: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """Returns for each clip a generated sound above its `background`, a steady noise, and a scene made of both."""
+    sounds, white = batch["distractors"], batch["white_noise"][None]
+    level, white_background = background.mean(-1, keepdim=True), background_of(white)
+    sound = sounds + torch.lerp(level, background, _between(0, 1, sounds)) + _between(*DISTRACTOR_DB, sounds)
+
+    colour = sounds.amax(1, keepdim=True).flip(0).clamp(min=-60)
+    colour = colour - colour.mean(-1, keepdim=True) + level + _between(*FOREIGN_DB, sounds)
+    noise = torch.where(_chance(0.5, sounds), background, colour) + white - white_background
+    scene = _summed(noise, sound)
+
+    # Edited recordings have digital silence around their sounds, and nothing above their codec's range.
+    faint = sounds.amax(-1, keepdim=True) < _between(-40, -15, sounds)
+    scene = torch.where(faint & _chance(EDITED, sounds), batch["silence_db"], scene)
+    cut_off = (_bands(sounds) > _between(0.5, 1, sounds) * sounds.shape[-1]) & _chance(EDITED, sounds)
+    scene = scene - cut_off * _between(20, 80, sounds)
+
+    dither = white + (background - white_background).amin(-1, keepdim=True) + _between(*DITHER_DB, sounds)
+    return sound, noise, torch.where(_chance(DITHER, sounds), dither, scene)
 
 
 class Augmentation(NamedTuple):
@@ -150,6 +214,7 @@ AUGMENTATIONS = {
     "restore_gain": Augmentation(restore_gain),
     "contrast": Augmentation(contrast),
     "overlay_and_noise": Augmentation(overlay_and_noise, ("overlay", "noise")),
+    "distractors": Augmentation(distractors, ("distractors",)),
 }
 
 
@@ -179,6 +244,15 @@ def _interpolated(values: Tensor, position: Tensor) -> Tensor:
 
 def _between(low: float, high: float, like: Tensor) -> Tensor:
     return low + (high - low) * torch.rand(len(like), 1, 1, device=like.device)
+
+
+def _chance(share: float, like: Tensor) -> Tensor:
+    return _between(0, 1, like) < share
+
+
+def _summed(one: Tensor, other: Tensor) -> Tensor:
+    """Returns the level of two sounds together, in dB as theirs are."""
+    return (_power(one) + _power(other)).log() / (2 * NEPERS_PER_DB)
 
 
 def _power(decibels: Tensor) -> Tensor:

@@ -50,6 +50,7 @@ class DetectorTask(Task):
         self.teaching = TEACHERS[self.recipe.teacher]
         has_teacher = self.teaching.needs_teacher(splits.roles)
         self.teacher = copy.deepcopy(student).requires_grad_(False) if has_teacher else None
+        self.common = [True] * len(self.classes)  # whether the unlabelled audio holds enough of each class to teach it
         self.losses = {
             name: partial(LOSSES[name], **architecture.settings_of(LOSSES.kind, name)) for name in loss_names(settings)
         }
@@ -66,7 +67,8 @@ class DetectorTask(Task):
         self.capturable = self.sampler.FIXED_SHAPES and not architecture.plugins
 
     def batch(self, step: int, validation_scores: Sequence[float]) -> Batch:
-        clips = self.sampler.draw(step, unlabelled=step >= self.teaching.start * self.steps)
+        # Background needs no teacher, so it need not wait for one.
+        clips = self.sampler.draw(step, unlabelled=step >= self.teaching.start * self.steps or not any(self.common))
         rates = SCHEDULES[self.recipe.schedule](step, self.steps, self.settings, self.teacher is not None)
         return clips | step_scalars(step, rates.learning_rate, self.settings.ema, consistency=rates.consistency)
 
@@ -76,7 +78,7 @@ class DetectorTask(Task):
         rows = {role: rows for role, rows in self.sampler.rows.items() if rows.start < len(batch["mels"])}
         if self.teacher and "unlabeled" in rows:
             with self.runtime.autocast():
-                batch = batch | self.teaching.label(batch, rows["unlabeled"], self.teacher, self.student)
+                batch = batch | self.teaching.label(batch, rows["unlabeled"], self.teacher, self.student, self.common)
         batch = augmented(batch, self.recipe.augmentations, self.settings)
 
         prediction = self._predict(self.student, batch)

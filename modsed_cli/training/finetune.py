@@ -10,7 +10,7 @@ from modsed_cli.annotations.events import Annotation
 from modsed_cli.config.architecture import Architecture, Embedding
 from modsed_cli.config.decoding import Decoding, untuned
 from modsed_cli.config.project import LABELLED, Project
-from modsed_cli.config.recipes import distinguishing
+from modsed_cli.config.recipes import RECIPES, distinguishing
 from modsed_cli.config.settings import Settings
 from modsed_cli.core import files
 from modsed_cli.core.caller import option
@@ -22,20 +22,21 @@ from modsed_cli.data.clips import ClipReader
 from modsed_cli.data.corpus import Corpus, Splits
 from modsed_cli.data.splits import hold_out
 from modsed_cli.data.store import FeatureStore
+from modsed_cli.inference.novelty import familiar_sounds
 from modsed_cli.models.checkpoints import DetectorCheckpoint, DetectorHeader, EncoderCheckpoint, build_within_limit
 from modsed_cli.models.detector import Detector
 from modsed_cli.postprocess import post_processor
 from modsed_cli.storage import workspace
 from modsed_cli.storage.checkpoints import Tensors
 from modsed_cli.storage.identity import Identity
-from modsed_cli.storage.migration import had_frozen_encoders
+from modsed_cli.storage.migration import released_settings
 from modsed_cli.training.configuration import architecture_of, pretrain_command, with_commas
 from modsed_cli.training.detector_task import DetectorTask
 from modsed_cli.training.embeddings import prepare_embedding
 from modsed_cli.training.job import Job, JobOptions, Superseded
 from modsed_cli.training.pretrain import ENCODER_SIZES
+from modsed_cli.training.prevalence import find_common_classes
 from modsed_cli.training.sanity_check import failure_of
-from modsed_cli.training.teachers import TEACHERS
 from modsed_cli.training.trainer import Trainer
 from modsed_cli.training.validation import Validator
 
@@ -59,16 +60,26 @@ def settings_digest(settings: Settings, architecture: Architecture, as_released:
     `[pretrain]` is left out, since the encoders count as data. A plug-in counts by its code and settings.
     """
     parts: list[object] = [
-        distinguishing(settings, exclude={"pretrain", "plugins"}),
+        distinguishing(released_settings(settings) if as_released else settings, exclude={"pretrain", "plugins"}),
         architecture.chosen(exclude={"plugins": {"__all__": {"plugin"}}}),
     ]
-    if had_frozen_encoders(settings) and not as_released:
-        parts.append("trained encoders")
+    if (revision := RECIPES[settings.finetune.recipe].revision) and not as_released:
+        parts.append(revision)
     return digest(parts)
 
 
 def data_digest(splits: Splits, encoders: Sequence[Identity]) -> str:
     return digest([splits.digest(labels=True), encoders])
+
+
+def _superseded(settings: Settings, architecture: Architecture, fold: FoldTraining) -> Superseded | None:
+    """Returns the identities that modsed 0.2 may have given this training, if its recipe has changed since."""
+    if not RECIPES[settings.finetune.recipe].revision:
+        return None
+    released = settings_digest(settings, architecture, as_released=True)
+    data = [data_digest(splits, fold.started_from) for splits in (fold.splits, fold.splits.without_unlabelled())]
+    flaw = "did not train its encoders" if fold.encoders else "did not learn to reject other sounds"
+    return Superseded([Identity(released, each) for each in data], flaw)
 
 
 def train_run(
@@ -82,14 +93,14 @@ def train_run(
     folder = workspace.run_folder(project, name) if name else None
     corpus = Corpus.open(project)
     folds = [
-        FoldTraining(fold, detector_splits(corpus, fold), _load_encoders(project, fold, encoders))
+        FoldTraining(fold, detector_splits(corpus, fold), load_encoders(project, fold, encoders))
         for fold in project.folds
     ]
     recordings = [each for fold in folds for each in fold.splits.training + fold.splits.validation]
     embedding = options.distributed.from_main(lambda: prepare_embedding(corpus, recordings, options.runtime))
     architecture = architecture_for(corpus, folds[0].splits, embedding)
 
-    job_digest, released_digest = (settings_digest(settings, architecture, released) for released in (False, True))
+    job_digest = settings_digest(settings, architecture)
     data = [data_digest(fold.splits, fold.started_from) for fold in folds]
     # The default name is a digest of settings and data, so the same command finds its run and any other gets a new one.
     kind = settings.finetune.init if architecture.encoders else architecture.model
@@ -106,11 +117,13 @@ def train_run(
     for fold, its_data in zip(folds, data, strict=True):
         target = workspace.in_fold(folder, fold.fold)
         title = target.relative_to(folder.parent).as_posix()
-        superseded = Superseded(Identity(released_digest, its_data), "did not train its encoders")
-        job = Job(target, title, Identity(job_digest, its_data), settings.finetune.seed, options, superseded)
+        identity, earlier = Identity(job_digest, its_data), _superseded(settings, architecture, fold)
+        job = Job(target, title, identity, settings.finetune.seed, options, earlier)
         with job.claimed("detector", settings) as needed:
             if needed:
-                _train_fold(corpus, fold, architecture, job)
+                if job.identity.data != its_data:  # an earlier release began it, and left the unlabelled audio out
+                    fold = replace(fold, splits=fold.splits.without_unlabelled())
+                train_fold(corpus, fold, architecture, job)
                 if is_main:  # before the new model takes its place, so that a crash leaves nothing stale
                     workspace.remove_results(project, folder)
     if is_main:
@@ -140,13 +153,8 @@ def detector_splits(corpus: Corpus, fold: int | None) -> Splits:
             else each
             for each in training
         ]
-    labelled = [each for each in training if each.role != "unlabeled"]
-    objection = TEACHERS[corpus.project.recipe.teacher].objection_to_unlabelled(training)
-    if not settings.batch_unlabeled:
-        objection = "batch_unlabeled is 0"
-    if objection and len(labelled) < len(training):
-        return Splits(labelled, splits.validation, f"the unlabelled audio is left out, since {objection}")
-    return Splits(training, splits.validation)
+    splits = Splits(training, splits.validation)
+    return splits if settings.batch_unlabeled else splits.without_unlabelled()
 
 
 def architecture_for(corpus: Corpus, splits: Splits, embedding: Embedding | None = None) -> Architecture:
@@ -154,7 +162,9 @@ def architecture_for(corpus: Corpus, splits: Splits, embedding: Embedding | None
     return architecture_of(corpus.project.settings, corpus.classes, soft_only, embedding)
 
 
-def _load_encoders(project: Project, fold: int | None, folders: Mapping[float, Path] | None) -> list[EncoderCheckpoint]:
+def load_encoders(
+    project: Project, fold: int | None, folders: Mapping[float, Path] | None = None
+) -> list[EncoderCheckpoint]:
     settings = project.settings.finetune
     if settings.init == "random" or not settings.fc:
         return []
@@ -227,21 +237,25 @@ def _announcement(task: DetectorTask, architecture: Architecture, splits: Splits
         pretrained.append(architecture.embedding.source)
     network = f"{architecture.model} with {in_words(extras)}" if extras else architecture.model
     weights = f"the pretrained {in_words(pretrained)}" if pretrained else "random weights"
-    audio = f"{splits.describe_training()}; {splits.left_out}" if splits.left_out else splits.describe_training()
+    audio = splits.describe_training()
+    if splits.unlabelled_left_out:
+        audio += "; the unlabelled audio is left out"
     return f"training {network} by the recipe {settings.recipe} for {task.steps} steps, from {weights}, on {audio}."
 
 
-def _train_fold(corpus: Corpus, fold: FoldTraining, architecture: Architecture, job: Job) -> None:
+def train_fold(corpus: Corpus, fold: FoldTraining, architecture: Architecture, job: Job) -> None:
     task, training = build_task(corpus, fold, architecture, job), fold.splits.training
     log.info(f"{job.title}: {_announcement(task, architecture, fold.splits)}")
     if architecture.encoders and not fold.encoders and workspace.pretrained_cutoffs(corpus.project, "modvae"):
         log.info("The project's pretrained encoders are not used, since init is random, not modvae.")
-    if not fold.splits.validation:
-        log.warning("Nothing is held out for validation, so the last weights are kept, with default thresholds.")
+    if task.teaching.needs_prevalence and fold.splits.of("unlabeled") and fold.splits.of("strong", "soft"):
+        task.common = find_common_classes(task, architecture, fold.splits, job)
 
     trained_on = {key for each in training for key in each.sound_hashes(each.entry.file_hash)}
     trained_on = trained_on.union(*(encoder.trained_on for encoder in fold.encoders))
     kept, bands = Detector(architecture), class_bands(corpus.store, architecture.features, training)
+
+    familiar = familiar_sounds(task.reader, training, task.runtime.device)
 
     def save(name: str, weights: Tensors, decoding: Decoding) -> None:
         kept.load_state_dict(weights)
@@ -254,7 +268,7 @@ def _train_fold(corpus: Corpus, fold: FoldTraining, architecture: Architecture, 
             bands=bands,
             trained_in_bf16=task.runtime.bf16 != "off",
         )
-        DetectorCheckpoint(header, kept, trained_on).save(job.folder / name)
+        DetectorCheckpoint(header, kept, trained_on, familiar).save(job.folder / name)
 
     defaults = task.validator.untuned
     best = Trainer(task, job, on_best=lambda weights: save(workspace.BEST_SO_FAR, weights, defaults)).run()

@@ -4,7 +4,7 @@ import json
 import logging
 import math
 import shutil
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -113,9 +113,9 @@ def status_of(folder: Path, wanted: Mapping[int | None, Identity]) -> Status:
 
 
 class Superseded(NamedTuple):
-    """The identity under which an earlier release stored a training that this release does differently."""
+    """The identities under which an earlier release may have stored a training that this release does differently."""
 
-    identity: Identity
+    identities: Sequence[Identity]
     flaw: str  # what that release did wrong, for the warning
 
 
@@ -156,14 +156,15 @@ class Job:
     def _stored_as(self) -> Identity:
         """Returns the identity to use. A training that an earlier release stored stays usable, with a warning."""
         earlier = self.superseded
-        if not earlier or earlier.identity == self.identity or self.options.force:
+        if not earlier or self.options.force:
             return self.identity
-        if stored_identity(self.folder) != earlier.identity:
+        stored = stored_identity(self.folder)
+        if not stored or stored not in earlier.identities:
             return self.identity
         log.warning(
             f"{self.title} is from an earlier modsed, which {earlier.flaw}. {option('force', True)} mends that."
         )
-        return earlier.identity
+        return stored
 
     def _finish(self, place: Path) -> None:
         if self.folder != place:

@@ -130,7 +130,7 @@ def _pretrain_one(corpus: Corpus, splits: Splits, fc: float, folder: Path, optio
     )
     # The cutoff is part of the seed, so that plain VAEs differ from one another too.
     seed = short_hash(f"{settings.seed} {fc:g}".encode()) % 2**32
-    job = Job(folder, title, identity, seed, options, Superseded(first_release, "left its batch norms untrained"))
+    job = Job(folder, title, identity, seed, options, Superseded([first_release], "left its batch norms untrained"))
     with job.claimed("encoder", project.settings.model_copy(update={"pretrain": settings})) as needed:
         if not needed:
             return

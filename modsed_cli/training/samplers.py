@@ -12,7 +12,7 @@ import numpy as np
 import torch
 
 from modsed_cli.annotations.events import Annotation
-from modsed_cli.config.grid import mirrored
+from modsed_cli.config.grid import DECIBEL_RANGES, mirrored
 from modsed_cli.config.project import LABELLED, Role
 from modsed_cli.config.settings import Finetune
 from modsed_cli.data.clips import Batch, Clip, ClipReader, Segment
@@ -20,10 +20,13 @@ from modsed_cli.data.corpus import Splits
 from modsed_cli.data.splits import StoredRecording
 from modsed_cli.models.heads import Head
 from modsed_cli.runtime.distributed import Distributed
+from modsed_cli.training.distractors import Distractors
 
 MIXUP_BETA = 0.2
 ANYWHERE = 0.15  # the least share of crops that are placed at random, not around an event
 OVERLAY = 0.2  # the share of crops that have another laid over them
+DISTRACTED = 0.35  # the share of crops that get a generated sound
+FEW_CLASSES = 12  # more classes span so many sounds that generated ones resemble them, and the share falls
 
 
 class Tiles:
@@ -185,13 +188,18 @@ class CropSampler(Sampler):
         if labelled == ["weak"]:
             sizes["weak"] += settings.batch_strong
         self.pools = {role: Crops(self.reader, splits.of(role), self.classes, settings.time_stretch) for role in sizes}
-        self.rows = _rows({role: -(-size // self.ranks.size) for role, size in sizes.items()})
         tiles = sum(len(self.pools[role].tiles) for role in labelled)
+        if "unlabeled" in sizes:  # a little of it would not repay a full share of each step
+            sizes["unlabeled"] = math.ceil(sizes["unlabeled"] * min(len(self.pools["unlabeled"].tiles) / tiles, 1))
+        self.rows = _rows({role: -(-size // self.ranks.size) for role, size in sizes.items()})
         self.steps_per_epoch = -(-tiles // (self.rows[labelled[-1]].stop * self.ranks.size))
 
         annotations = [each.annotation for each in splits.of(*LABELLED)]
         usual_overlay = _overlay_for(annotations, tiles * self.reader.grid.sizes.clip_seconds)
         self.overlay = usual_overlay if settings.overlay is None else settings.overlay
+        usual_distracted = DISTRACTED * min(FEW_CLASSES / len(self.classes), 1)
+        self.distracted = usual_distracted if settings.distractors is None else settings.distractors
+        self.distractors = Distractors(self.reader.grid, settings.seed)
 
     def draw(self, step: int, unlabelled: bool) -> Batch:
         grid, random = self.reader.grid, np.random.default_rng([self.settings.seed, step, self.ranks.rank])
@@ -208,7 +216,20 @@ class CropSampler(Sampler):
         for rows in wanted.values():
             overlaid = random.random(rows.stop - rows.start) < self.overlay
             partner[rows] = np.where(overlaid, np.roll(partner[rows], 1), partner[rows])
-        return self._request(crops) | _tensors(targets=targets, tags=tags, partner=partner)
+        labels = _tensors(targets=targets, tags=tags, partner=partner)
+        return self._request(crops) | labels | self._draw_distractors(random, len(crops))
+
+    def _draw_distractors(self, random: np.random.Generator, clips: int) -> Batch:
+        """Chooses the clips that get a generated sound, and returns what the augmentation `distractors` needs."""
+        rows = np.flatnonzero(random.random(clips) < self.distracted)
+        if not len(rows):
+            return {}
+        return _tensors(
+            distracted=rows,
+            distractors=np.stack([self.distractors.draw(random) for _ in rows]),
+            white_noise=self.distractors.white_noise,
+            silence_db=np.array(DECIBEL_RANGES[self.reader.grid.features.level][0], np.float32),
+        )
 
     def fill(self, batch: Batch) -> Batch:
         batch = super().fill(batch)

@@ -20,7 +20,7 @@ from modsed_cli.training.detector_task import DetectorTask
 from modsed_cli.training.validation import Validator
 
 LEAST_F1, LEAST_AUC = 0.05, 0.62  # AUC is 0.5 by chance
-TELLING_EVENTS = 10  # fewer validation events than this say little about a run
+TELLING_EVENTS = 50  # fewer validation events than this say little about a run
 FEW_STEPS = 200
 FEW_EXAMPLES = 5
 MOST_FRAMES = 20_000
@@ -115,8 +115,10 @@ def _cause(task: DetectorTask, splits: Splits, own: Performance, stands_out: boo
 def _describe(held_out: Performance, splits: Splits) -> None:
     examples = Counter(label for each in splits.training for label in each.annotation.examples())
     if held_out.true:
-        rough = " With so few, that is rough." if held_out.true.total() < 5 * TELLING_EVENTS else ""
+        rough = " With so few, that is rough." if held_out.true.total() < TELLING_EVENTS else ""
         log.info(f"Event F1 is {held_out.f1:.2f} on {held_out.true.total()} validation events.{rough}")
+    elif not splits.validation:
+        log.info("Nothing is held out, so the last weights are kept, with default thresholds.")
     if few := sorted(label for label, count in examples.items() if count < FEW_EXAMPLES):
         log.warning(f"{len(few)} class(es) have fewer than {FEW_EXAMPLES} training examples: {some(few, 20)}.")
     if missed := sorted(held_out.true.keys() - held_out.detected.keys()):

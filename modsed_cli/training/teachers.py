@@ -1,6 +1,5 @@
 """Mean teacher and self-training: the two ways in which a network learns from its own moving average."""
 
-from collections import Counter
 from collections.abc import Sequence, Set
 
 import torch
@@ -8,28 +7,23 @@ from torch import Tensor
 
 from modsed_cli.config.project import Role
 from modsed_cli.data.clips import Batch
-from modsed_cli.data.splits import StoredRecording
 from modsed_cli.models.detector import Detector
 
 SURELY_OFF, SURELY_ON = 0.3, 0.5
-EXAMPLES_PER_CLASS = 20
 
 
 class Teaching:
     """A way for a recipe to use its teacher, on labelled or unlabelled audio."""
 
     start = 0.0  # the share of the run after which batches hold unlabelled clips
+    needs_prevalence = False  # whether it must be told which classes are common in the unlabelled audio
     may_be_kept = False  # whether validation may choose the teacher's weights over the student's
 
     def needs_teacher(self, roles: Set[Role]) -> bool:
         """Returns whether a training on recordings of these roles has a teacher."""
         raise NotImplementedError
 
-    def objection_to_unlabelled(self, training: Sequence[StoredRecording]) -> str | None:
-        """Returns why the unlabelled recordings are better left out, or None."""
-        return None
-
-    def label(self, batch: Batch, rows: slice, teacher: Detector, student: Detector) -> Batch:
+    def label(self, batch: Batch, rows: slice, teacher: Detector, student: Detector, common: Sequence[bool]) -> Batch:
         """Returns what changes in a batch, before augmentation, for its unlabelled `rows`."""
         return {}
 
@@ -45,28 +39,25 @@ class MeanTeacher(Teaching):
 
 
 class SelfTraining(Teaching):
-    """Pseudo-labelling: the teacher labels unlabelled clips before augmentation, for the loss term `model_labels`."""
+    """Pseudo-labelling: the teacher labels unlabelled clips before augmentation, for the loss term `model_labels`.
 
+    It labels only the classes that are common in them. For the rare ones, they are background.
+    """
+
+    needs_prevalence = True
     start = 0.25  # before that, the teacher's labels are not worth learning
 
     def needs_teacher(self, roles: Set[Role]) -> bool:
         return "unlabeled" in roles
 
-    def objection_to_unlabelled(self, training: Sequence[StoredRecording]) -> str | None:
-        unlabelled = sum(each.entry.seconds for each in training if each.role == "unlabeled")
-        examples = Counter(label for each in training for label in each.annotation.examples())
-        if 2 * unlabelled < sum(each.entry.seconds for each in training):  # too little to be worth doubling a step
-            return "there is less of it than of labelled audio"
-        if examples.total() < EXAMPLES_PER_CLASS * len(examples):  # the teacher would miss most events, and teach that
-            return f"there are under {EXAMPLES_PER_CLASS} examples for each class"
-        return None
-
     @torch.no_grad()
-    def label(self, batch: Batch, rows: slice, teacher: Detector, student: Detector) -> Batch:
+    def label(self, batch: Batch, rows: slice, teacher: Detector, student: Detector, common: Sequence[bool]) -> Batch:
+        if not any(common):  # the clips' targets say "no event" already
+            return {}
         for own, followed in zip(teacher.buffers(), student.buffers(), strict=True):
             own.copy_(followed)
         embeddings = batch["embeddings"][rows] if "embeddings" in batch else None
-        targets, sure = model_labels(teacher.eval().outputs(batch["mels"][rows], embeddings), batch["tags"].shape[1])
+        targets, sure = model_labels(teacher.eval().outputs(batch["mels"][rows], embeddings), common)
         return {
             "targets": torch.cat([batch["targets"][: rows.start], targets]),
             "valid": torch.cat([batch["valid"][: rows.start], batch["valid"][rows] * sure]),
@@ -76,9 +67,9 @@ class SelfTraining(Teaching):
 TEACHERS: dict[str, Teaching] = {"mean_teacher": MeanTeacher(), "self_training": SelfTraining()}
 
 
-def model_labels(outputs: Tensor, classes: int) -> tuple[Tensor, Tensor]:
-    """Returns targets from a network's outputs, and the frames in which it is sure enough of every class."""
-    scores, others = outputs[..., :classes], outputs[..., classes:]
+def model_labels(outputs: Tensor, common: Sequence[bool]) -> tuple[Tensor, Tensor]:
+    """Returns targets from a network's outputs, and the frames in which it is sure enough of every common class."""
+    scores, others = outputs[..., : len(common)] * outputs.new_tensor(common), outputs[..., len(common) :]
     on = scores > SURELY_ON
     sure = (scores.sum(-1) - (scores * on).sum(-1)) < SURELY_OFF
     return torch.cat([on.float(), others * on if others.shape[-1] else others], -1), sure

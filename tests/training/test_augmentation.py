@@ -23,7 +23,7 @@ STRONG = {
     "overlay": {"overlay": 1},
     "noise": {"noise": 1},
 }
-NONE = dict.fromkeys(STRONG, 0)
+NONE = dict.fromkeys([*STRONG, "distractors"], 0)
 BANDS_HZ = {"low": (200, 1200), "high": (3500, 7500)}
 
 
@@ -60,7 +60,7 @@ def uses(recipe):
 
 def cases():
     for name in ("paper", "auto"):
-        keys = sorted(uses(RECIPES[name]))
+        keys = sorted(uses(RECIPES[name]) - {"distractors"})  # those add sounds with no label, and have their own test
         yield from (pytest.param(name, STRONG[key], id=f"{name}-{key}") for key in keys)
         yield pytest.param(name, {key: STRONG[key][key] for key in keys}, id=f"{name}-all")
 
@@ -94,6 +94,20 @@ def test_labels_stay_on_their_sounds(bursts, recipe, settings):
         assert batch["mels"].shape == plain["mels"].shape and not batch["mels"].equal(plain["mels"])
         assert misaligned_share(batch) == 0
         assert misaligned_share(batch, roll=4) > 0.02
+
+
+def test_distractors_keep_the_labels_of_the_sounds_that_they_keep_and_no_others(bursts):
+    task, removed, added = task_for(bursts, recipe="auto", **NONE | {"distractors": 1}), 0, 0
+    for step in range(8):
+        plain = task.sampler.fill(task.batch(step, []))
+        changed = augmented(plain, ["distractors"], task.settings)
+        gain = (changed["mels"] - plain["mels"]).unflatten(1, (plain["valid"].shape[1], -1)).flatten(2)
+        was_on, is_on = plain["targets"].amax(-1) > 0, changed["targets"].amax(-1) > 0
+        assert changed["targets"][is_on].equal(plain["targets"][is_on])
+        assert gain[is_on].min() > -0.01 and gain[is_on].abs().amin(-1).max() < 1  # the sound is there, unmasked
+        assert (gain[was_on & ~is_on].abs().median(-1).values > 1).all()
+        removed, added = removed + (was_on & ~is_on).sum(), added + (gain[~was_on].amax(-1) > 20).sum()
+    assert removed > 500 and added > 500
 
 
 @pytest.mark.parametrize("name", ["mixup", "time_shift", "overlay_and_noise"])

@@ -1,13 +1,13 @@
 """From `init --from` to `detect`, with what follows from the data alone."""
 
-import json
 import shutil
 
 import numpy as np
 import onnxruntime
 import pytest
+import soxr
 import torch
-from helpers import modsed, same_weights, task_for, weights, write_wave
+from helpers import append, modsed, same_weights, task_for, weights, write_wave
 from onnx_reader import read_events
 
 import modsed_cli
@@ -89,6 +89,48 @@ def test_digital_silence_holds_no_event_and_hides_none(learned):
     assert_events(run.detect(np.pad(sound(song(97)), (0, 3 * RATE)), RATE), song(97), 0.06)
 
 
+def noise(seconds, deviation, seed=0):
+    return np.random.default_rng(seed).normal(0, deviation, round(seconds * RATE)).astype(np.float32)
+
+
+def test_dropouts_and_dither_hold_no_event_and_hide_none(learned):
+    run, dither = modsed_cli.load(project=learned), np.random.default_rng(0).integers(-1, 2, RATE) / np.float32(2**15)
+    assert run.detect(noise(6, 0.003) * (np.arange(6 * RATE) % 4000 > 1200), RATE) == []
+    later = [(onset + 1, offset + 1, label) for onset, offset, label in song(94)]
+    assert_events(run.detect(np.append(dither, sound(song(94))), RATE), later, 0.1)
+
+
+def test_sounds_that_were_never_labelled_are_no_events(learned):
+    time = np.arange(8 * RATE) / RATE
+    buzz, gate = 0.05 * np.sign(np.sin(2 * np.pi * 310 * time)), time % 0.4 < 0.09
+    for other in (noise(8, 0.05, 1) * gate, buzz * gate):
+        assert modsed_cli.load(project=learned).detect(noise(8, 0.002) + other, RATE) == []
+
+
+def test_detect_names_the_recordings_that_are_unlike_training(copy):
+    write_wave(copy / "new/alike.wav", sound(song(93), seed=93))
+    write_wave(copy / "new/storm.wav", noise(6, 0.001).cumsum() % 0.5)
+    for _ in range(2):  # the second time from stored results
+        assert "for them: storm.wav." in modsed("detect", "new", "--out", "all.tsv").err
+
+
+def test_upsampled_audio_is_treated_as_its_source_until_sound_appears_above_it(learned, caplog):
+    run, held = modsed_cli.load(project=learned), [event for event in song(96) if event[2] != "high"]
+    low = sound(held, rate=8000)
+    upsampled = (soxr.resample(low, 8000, RATE) * 2**15).round() / 2**15
+    assert_events(run.detect(upsampled, RATE), run.detect(low, 8000), 0.02)
+    assert "upsampled from 8000 Hz lacks" in caplog.text
+    assert "high" in {event.label for event in run.detect(np.append(upsampled, sound(song(95))), RATE)}
+
+
+def test_a_few_validation_events_cannot_condemn_a_run(copy):
+    """Its one validation recording has 16 labels, none of them on a sound."""
+    record(copy / "other", "v", [(at / 3, at / 3 + 0.08, "up") for at in range(1, 17)], sound([], seed=77))
+    append(copy / "modsed.toml", '\n[splits.v]\nrole = "validation"\naudio = "other"\nlabels = "other"\n')
+    modsed("features")
+    assert "0.00 on 16 validation events" in modsed("finetune", "--steps", 80, "--set", "finetune.batch_strong=6").err
+
+
 def test_a_missing_top_band_raises_nothing_and_its_classes_are_named(copy):
     held = [event for event in song(96) if event[2] != "high"]
     result = modsed("detect", write_wave(copy / "phone.wav", sound(held, rate=8000), 8000), "--format", "json")
@@ -108,10 +150,12 @@ def test_a_run_that_learned_nothing_fails_and_is_not_the_default(copy):
     for _ in range(2):
         assert "1 steps are too few" in modsed("finetune", "--steps", 1, "--name", "bad", status=1).err
     assert modsed_cli.load().paths[0].name == "good" and modsed_cli.load("bad").classes
-    modsed("score")
+    made = {"validation", "cross-validation", "model.onnx"}
+    for name in ("validation", "cross-validation"):
+        (copy / "work/runs/good" / name).mkdir()
     (copy / "work/runs/good/model.onnx").touch()
     modsed("finetune", "--steps", 1, "--name", "good", "--force", status=1)
-    assert not {"test", "model.onnx"} & {path.name for path in (copy / "work/runs/good").iterdir()}
+    assert not made & {path.name for path in (copy / "work/runs/good").iterdir()}
     assert "has learned anything" in modsed("detect", "field", status=1).err
 
 
@@ -146,23 +190,40 @@ def test_modvae_encoders_and_strf_are_branches_too(copy):
 
 def test_a_networks_labels_are_used_only_where_it_is_sure():
     scores = torch.tensor([[0.9, 0.05], [0.1, 0.1], [0.45, 0.45], [0.9, 0.4], [0.8, 0.9]])
-    targets, sure = model_labels(torch.cat([scores, torch.full((5, 2), 0.25)], 1), 2)
+    targets, sure = model_labels(torch.cat([scores, torch.full((5, 2), 0.25)], 1), [True, True])
     assert sure.tolist() == [True, True, False, False, True]
     assert targets[sure].tolist() == [[1, 0, 0.25, 0], [0, 0, 0, 0], [1, 1, 0.25, 0.25]]
 
 
-@pytest.mark.parametrize(("seconds", "kept", "used"), [(5, None, False), (60, 3, False), (60, None, True)])
-def test_unlabelled_audio_is_learned_from_if_it_and_the_examples_are_enough(copy, seconds, kept, used):
-    for number in range(10):
-        events = [(on, off, "up") for on, off, _ in song(number)[:kept]] if kept else song(number)
-        events += [(5.5, 5.6, "down"), (5.7, 5.8, "high"), (5.8, 5.9, "drone")] if kept else []
-        (copy / "field" / f"s{number}.txt").write_text("".join(f"{on}\t{off}\t{label}\n" for on, off, label in events))
-    write_wave(copy / "field" / "night.wav", sound(song(50, seconds), seconds, 50))
+def test_a_rare_class_is_background_whatever_the_network_says():
+    targets, sure = model_labels(torch.tensor([[0.9, 0.05], [0.1, 0.9], [0.9, 0.4]]), [True, False])
+    assert sure.all() and targets.tolist() == [[1, 0], [0, 0], [1, 0]]
+
+
+@pytest.mark.parametrize(
+    ("there", "finding"),
+    [({"up", "down"}, "is full of up, and teaches"), ({"down"}, "holds little of up, and is their background")],
+)
+def test_unlabelled_audio_teaches_what_it_is_full_of_and_is_background_for_the_rest(here, there, finding):
+    """The labelled recordings hold nothing but the target, so only the unlabelled ones show what it is not."""
+    for number in range(6):
+        events = [event for event in song(number) if event[2] == "up"]
+        record(here / "field", f"s{number}", events, sound(events, seed=number))
+    write_wave(here / "field/night.wav", sound([event for event in song(50, 60) if event[2] in there], 60, 50))
+    flags = "--steps", 120, "--set", "finetune.batch_strong=6", "--set", "finetune.distractors=0"
+    assert finding in modsed("finetune", "--project", start(here), *flags).err
+    run = modsed_cli.load()
+    ups, downs = ([event for event in song(99, 12) if event[2] == label] for label in ("up", "down"))
+    assert len(run.detect(sound(ups, 12, 99), RATE)) > len(ups) / 2
+    if "up" not in there:
+        assert run.detect(sound(downs, 12, 99), RATE) == []
+
+
+def test_a_little_unlabelled_audio_takes_a_little_of_each_step(copy):
+    write_wave(copy / "field" / "night.wav", sound(song(50), seed=50))
     modsed("init", "--from", "field")
     modsed("features")
-    modsed("finetune", "--steps", 8, "--set", "finetune.learning_rate=1e-4", "--name", "more", status=1)
-    curves = json.loads((copy / "work/runs/more/history.json").read_text())["curves"]
-    assert ("train/model_labels" in curves) == used
+    assert task_for(copy).sampler.rows["unlabeled"] == slice(12, 14)  # 6 s beside 60
 
 
 @pytest.mark.parametrize(("role", "seed"), [("weak", 0), ("weak", 1), ("weak", 2), ("soft", 0)])

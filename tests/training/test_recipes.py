@@ -73,10 +73,10 @@ def test_the_papers_recipe_is_the_same_in_any_project(project):
 
 def test_a_training_starts_with_what_it_trains_from_what_and_on_what(auto):
     assert train()[1].splitlines()[0] == (
-        "new: training pyramid by the recipe auto for 4 steps, from random weights, on 2.0 min of strong and 12 s of "
-        "weak audio (66 recording(s)); the unlabelled audio is left out, "
-        "since there is less of it than of labelled audio."
+        "new: training pyramid by the recipe auto for 4 steps, from random weights, on 2.0 min of strong, 12 s of "
+        "weak and 12 s of unlabeled audio (72 recording(s))."
     )
+    assert "(66 recording(s)); the unlabelled audio is left out." in train("--set", "finetune.batch_unlabeled=0")[1]
     assert modsed("pretrain", "--fc", 1).err.splitlines()[0] == (
         "modvae-1: training a ModVAE with a cutoff of 1 Hz for 4 steps, from random weights, on 2.0 min of strong, "
         "12 s of weak and 12 s of unlabeled audio (72 recording(s)), without labels."
