@@ -20,6 +20,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from scipy import fft, sparse
 from scipy.sparse.csgraph import connected_components
 
+from modsed_cli.annotations.events import Annotation
 from modsed_cli.audio.blocks import pieces
 from modsed_cli.audio.sound import Sound
 from modsed_cli.data.extraction import Extraction, extract, workers_within
@@ -32,6 +33,7 @@ FRAME_RATE = RATE / HOP
 RANGES = [np.arange(8, 42), np.geomspace(41, 220, 34).round().astype(int)]
 SILENCE = 1e-14  # far below a 24-bit file's rounding noise
 PIECE_FRAMES = 1024
+ROUND_MS, TELLING_TIMES = 50, 3  # so many times that are not round cannot agree by chance
 T = TypeVar("T", bound=Hashable)
 MOST_DIFFERING_BITS = 0.27  # unrelated sounds differ in half
 MOST_LEVEL_DRIFT_DB = 3
@@ -105,6 +107,19 @@ def duplicate_pairs(recordings: Mapping[T, Sequence[AcousticFingerprint]]) -> li
             if open_question and _same_sound(fingerprints[one], fingerprints[other], shift):
                 found.add((one, other))
     return [(keys[one], keys[other]) for one, other in sorted(found)]
+
+
+def with_same_track(recordings: Mapping[T, tuple[Annotation, float]]) -> list[list[T]]:
+    """Return the sets of recordings that have the same events and length, from each one's annotation and seconds.
+
+    They are copies, however they were filtered. Round times, or times that most recordings share, follow a protocol.
+    """
+    by_track = defaultdict(list)
+    for key, (annotation, seconds) in recordings.items():
+        times = sorted(round(1000 * time) for event in annotation.events for time in event[:2])
+        if sum(time % ROUND_MS != 0 for time in times) >= TELLING_TIMES:
+            by_track[round(seconds, 1), *times].append(key)
+    return [keys for keys in by_track.values() if 1 < len(keys) <= len(recordings) / 2]
 
 
 def linked(things: Iterable[T], links: Iterable[Iterable[T]]) -> list[set[T]]:

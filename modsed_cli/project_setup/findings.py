@@ -8,7 +8,7 @@ from typing import Any
 
 from modsed_cli.annotations.events import Annotation
 from modsed_cli.config.settings import Features
-from modsed_cli.core.caller import option
+from modsed_cli.core.caller import command, option
 from modsed_cli.core.errors import some
 from modsed_cli.core.logs import log
 from modsed_cli.data.groups import describe, group_of
@@ -117,10 +117,13 @@ def advise_on_subsets(subsets: Assignment, events: Mapping[str, Counter[str]]) -
         )
     trained = events.get("strong", Counter()) + events.get("soft", Counter())
     absent = [subset for subset in ("validation", "test") if subset not in events]
-    if absent:
-        cause = "There are too few labels" if subsets.too_little else "No recording or group can be spared"
-        effect = "scores will be missing or rough" if "validation" in absent else "validation scores will be rough"
-        log.warning(f"{cause} for a {' or '.join(absent)} split, so {effect}. Newly added recordings can fill it.")
+    if len(absent) == 2:
+        cause = (
+            "There are too few labels to hold any out" if subsets.too_little else "No recording or group can be spared"
+        )
+        log.info(f"{cause}. Training uses them all, and {command('score')} cross-validates.")
+    elif absent:
+        log.warning(f"No recording or group can be spared for a {absent[0]} split. Newly added ones can fill it.")
     every = sum(events.values(), Counter())
     if few := [f"{label} ({trained[label]})" for label in sorted(every) if trained[label] < ENOUGH_EXAMPLES]:
         log.warning(f"{len(few)} class(es) have under {ENOUGH_EXAMPLES} examples to train on: {some(few, len(few))}.")

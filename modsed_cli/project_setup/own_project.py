@@ -17,7 +17,13 @@ from modsed_cli.core.caller import option
 from modsed_cli.core.errors import ModsedError, UsageError, some
 from modsed_cli.core.logs import if_slow, log
 from modsed_cli.core.spans import joined
-from modsed_cli.data.duplicates import AcousticFingerprint, duplicate_pairs, linked, stored_fingerprints
+from modsed_cli.data.duplicates import (
+    AcousticFingerprint,
+    duplicate_pairs,
+    linked,
+    stored_fingerprints,
+    with_same_track,
+)
 from modsed_cli.data.groups import describe, group_of, plain_rule
 from modsed_cli.data.splits import restricted
 from modsed_cli.project_setup.findings import (
@@ -117,7 +123,9 @@ def _copies(members: Sequence[Member], fingerprints: dict[Path, list[AcousticFin
     alike = duplicate_pairs(
         {member.path: fingerprints[member.path] for member in members if member.path in fingerprints}
     )
-    return [paths for paths in linked([m.path for m in members], [*identical.values(), *alike]) if len(paths) > 1]
+    twins = with_same_track({each.path: (each.annotation, each.seconds) for each in members if each.annotation})
+    sets = linked([member.path for member in members], [*identical.values(), *alike, *twins])
+    return [paths for paths in sets if len(paths) > 1]
 
 
 def _group_rule(

@@ -13,9 +13,7 @@ SHARE = 0.1  # of the labelled time, for each held-out split
 MOST_SHARE = 0.12  # the share may grow to this in order to cover more classes
 MOST_FOR_A_FIRST_UNIT = 0.35
 MOST_OF_A_CLASS = 0.4  # of its events, on both held-out splits together
-# With fewer recordings than this, a held-out split requires NEEDS: seconds, and events of the commonest class.
-ENOUGH_RECORDINGS = 8
-NEEDS: dict[Subset, tuple[float, int]] = {"validation": (60, 10), "test": (120, 20)}
+HELD_OUT: tuple[Subset, ...] = "validation", "test"
 
 
 @dataclass(eq=False)
@@ -26,15 +24,6 @@ class SplitUnit:
     seconds: float
     events: Counter[str]
     subset: Subset | None = None
-
-
-def affordable_subsets(recordings: int, seconds: float, events: Counter[str]) -> list[Subset]:
-    commonest = max(events.values(), default=0)
-    return [
-        subset
-        for subset, (least_seconds, least_events) in NEEDS.items()
-        if recordings >= ENOUGH_RECORDINGS or (seconds >= least_seconds and commonest >= least_events)
-    ]
 
 
 def stratify(units: Sequence[SplitUnit], subsets: Sequence[Subset]) -> None:
@@ -55,8 +44,8 @@ class _Stratifier:
         self.total = sum(unit.seconds for unit in units)
         self.usual = self.total / max(len(units), 1)
         self.all_events: Counter[str] = Counter()
-        self.seconds = dict.fromkeys(NEEDS, 0.0)
-        self.events: dict[Subset, Counter[str]] = {subset: Counter() for subset in NEEDS}
+        self.seconds = dict.fromkeys(HELD_OUT, 0.0)
+        self.events: dict[Subset, Counter[str]] = {subset: Counter() for subset in HELD_OUT}
         for unit in units:
             self.all_events.update(unit.events)
             if unit.subset and unit.subset != "training":
@@ -99,7 +88,7 @@ class _Stratifier:
                     self._put(unit, subset)
 
     def _can_spare(self, unit: SplitUnit) -> bool:
-        return unit.subset is None and self._stays_under(MOST_OF_A_CLASS, unit, *NEEDS)
+        return unit.subset is None and self._stays_under(MOST_OF_A_CLASS, unit, *HELD_OUT)
 
     def _stays_under(self, share: float, unit: SplitUnit, *subsets: Subset) -> bool:
         return all(

@@ -12,9 +12,10 @@ from modsed_cli.data.duplicates import linked
 from modsed_cli.data.groups import group_of
 from modsed_cli.data.splits import restricted
 from modsed_cli.project_setup.members import Member
-from modsed_cli.project_setup.stratify import SHARE, SplitUnit, Subset, affordable_subsets, stratify
+from modsed_cli.project_setup.stratify import HELD_OUT, SHARE, SplitUnit, Subset, stratify
 from modsed_cli.project_setup.time_splits import TimeSplitter
 
+LEAST_EVENTS, LEAST_SECONDS = 300, 180  # a tenth of fewer labels would measure nothing, and training would miss it
 TOO_LARGE_TO_HOLD_OUT, DOMINANT = 0.22, 0.5  # shares of the labelled time
 SHORTEST_PIECE = 5
 # A recording's splits, each with the spans that it may use, or None for the whole recording.
@@ -82,7 +83,7 @@ def choose_subsets(members: Sequence[Member], copies: Sequence[set[Path]], rule:
             )
             unit.subset = None if unit.seconds else "training"
             free[unit] = new
-    _place(subsets, free, units, rule, sum(bool(timed(member)) for member in members))
+    _place(subsets, free, units, rule)
     return subsets
 
 
@@ -90,15 +91,11 @@ def _subsets_of(family: Iterable[Member]) -> Counter[Subset]:
     return Counter(place.subset for member in family for place in member.places)
 
 
-def _place(
-    subsets: Assignment, free: dict[SplitUnit, list[Member]], fixed: list[SplitUnit], rule: str | None, count: int
-) -> None:
+def _place(subsets: Assignment, free: dict[SplitUnit, list[Member]], fixed: list[SplitUnit], rule: str | None) -> None:
     total = sum(unit.seconds for unit in [*free, *fixed])
-    events: Counter[str] = Counter()
-    for unit in [*free, *fixed]:
-        events.update(unit.events)
-    held_out = affordable_subsets(count, total, events)
-    subsets.too_little = len(held_out) < 2
+    events = sum(unit.events.total() for unit in [*free, *fixed])
+    subsets.too_little = events < LEAST_EVENTS or total < LEAST_SECONDS
+    held_out = () if subsets.too_little else HELD_OUT
     cut: list[tuple[Member, TimeSplitter, dict[Span, SplitUnit]]] = []
     for unit in _too_large(list(free), total) if held_out else []:
         if not any(group_of(member.name, rule) for member in free[unit]):

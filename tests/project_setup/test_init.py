@@ -12,12 +12,15 @@ import soxr
 from helpers import AWKWARD, RATE, SHARED, append, edit, modsed, needs_shared, random_events, tones, write_wave
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy import signal
 
 from modsed_cli.config.project import Project
 from modsed_cli.data.corpus import Corpus
 from modsed_cli.data.splits import read_splits
+from modsed_cli.project_setup import subsets
 from modsed_cli.project_setup.stratify import SplitUnit, stratify
 
+REAL_LEAST = subsets.LEAST_EVENTS, subsets.LEAST_SECONDS
 CALLS = [(0.2, 0.7, "hum"), (1.1, 1.6, AWKWARD)]
 
 
@@ -43,6 +46,13 @@ def with_role(project, role):
     return [name for name, each in roles(project).items() if each == role]
 
 
+@pytest.fixture(autouse=True)
+def hold_out_from_few_labels(monkeypatch):
+    """So that a few short recordings are enough to show how they are divided."""
+    monkeypatch.setattr(subsets, "LEAST_EVENTS", 16)
+    monkeypatch.setattr(subsets, "LEAST_SECONDS", 16)
+
+
 @pytest.fixture
 def field(here):
     """Twenty takes of the same two calls, which differ only in their noise."""
@@ -56,7 +66,7 @@ def test_init_splits_by_recording(here):
         record(here / f"site {number % 2}", f"take{number // 2}", random_events(np.random.default_rng(number), 9), 9)
     write_wave(here / "unheard.flac", tones([], 2))
     (here / "README.txt").write_text("Recorded in May, by the pond.\n")
-    result = modsed("init", "--from", ".", "--preset", "small")
+    result = modsed("init", "--from", ".", "--preset", "small", "--no-group")
     assert AWKWARD in result.out and "minutes" in result.out
     (here / "later.tsv").write_text("filename\tonset\toffset\tevent_label\nsite 0/take0\t0\t1\tdetected\n")
     recordings = read_splits(Project.open(here))
@@ -138,6 +148,37 @@ def test_plain_groups_stay_on_one_side_and_so_do_their_unlabelled_recordings(her
     assert sorted(by_group) == [["strong", "strong", "unlabeled"]] * 8 + [["test"] * 2, ["validation"] * 2]
     assert "Grouped" not in init("field", "--no-group", "--project", "other").out
     assert "Grouped" not in init("field", "--project", "other").out
+
+
+@pytest.mark.parametrize("patients", [2, 3, 4])
+def test_a_few_groups_stay_apart_too(here, patients):
+    for number in range(6 * patients):
+        record(here / "field", f"patient{number % patients}/take{number}")
+    assert f"{patients} group(s)" in init().out
+    by_patient = {(each.path.parent, each.role) for each in read_splits(Project.open(here))}
+    assert len(by_patient) == patients and ("validation" in roles(here).values()) == (patients > 2)
+
+
+def test_a_filtered_copy_is_known_by_its_track(here):
+    high_pass = signal.butter(8, 1800, "highpass", fs=RATE, output="sos")
+    for number in range(20):
+        events = [(0.213 + number / 100, 0.707, "hum"), (1.111, 1.623, AWKWARD)]
+        record(here / "field", f"take{number}", events)
+        wave = signal.sosfilt(high_pass, soundfile.read(here / f"field/take{number}.wav")[0])
+        label(write_wave(here / f"field/other{19 - number}.wav", wave).with_suffix(".txt"), events)
+    assert "20 set(s) of copies" in init().out
+    found = roles(here)
+    assert all(found[f"take{n}"] == found[f"other{19 - n}"] for n in range(20)) and "test" in found.values()
+
+
+@pytest.mark.parametrize(("calls", "seconds", "held_out"), [(14, 10, False), (16, 8, False), (16, 10, True)])
+def test_nothing_is_held_out_unless_a_tenth_can_measure_something(here, monkeypatch, calls, seconds, held_out):
+    monkeypatch.setattr(subsets, "LEAST_EVENTS", REAL_LEAST[0])
+    monkeypatch.setattr(subsets, "LEAST_SECONDS", REAL_LEAST[1])
+    for number in range(20):
+        record(here / "field", f"take{number}", [(at / 2, at / 2 + 0.2, "hum") for at in range(calls)], seconds)
+    init()
+    assert set(roles(here).values()) == ({"strong", "validation", "test"} if held_out else {"strong"})
 
 
 def test_folders_of_classes_are_not_groups(here):
@@ -321,7 +362,7 @@ def test_few_labels_all_go_to_training(here):
     for number in range(6):
         record(here / "field", f"take{number}", labelled=number < 3)
     said = init().err
-    assert "missing or rough" in said and "hum (3)" in said
+    assert "cross-validates" in said and "hum (3)" in said
     assert Counter(roles(here).values()) == {"strong": 3, "unlabeled": 3}
 
 
