@@ -6,7 +6,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
+from modsed_cli.analysis.cross_validation import cross_validated
 from modsed_cli.config.project import HeldOutSplit, Project
 from modsed_cli.config.schema import parse
 from modsed_cli.config.settings import Settings
@@ -20,17 +22,21 @@ from modsed_cli.inference.run import Run
 from modsed_cli.models.checkpoints import DetectorCheckpoint
 from modsed_cli.storage import checkpoints, workspace
 from modsed_cli.storage.file_hashes import FileHashes
-from modsed_cli.storage.identity import Identity, status
+from modsed_cli.storage.identity import Identity
+from modsed_cli.storage.migration import released_settings
 from modsed_cli.training import finetune
 
 Validated = dict[str, set[Path]]  # a model's validation recordings, by the digest of its data
 
 
 def default_split(project: Project) -> HeldOutSplit:
-    if project.file.folds or read_splits(project, ["test"]):
-        return "test"
-    log.warning("The project has no test split, so validation takes its place.")
-    return "validation"
+    return "test" if project.file.folds or read_splits(project, ["test"]) else "validation"
+
+
+def follows_a_paper(project: Project, run: Run) -> bool:
+    """Return whether a run was trained by one of the papers' recipes. Without its settings, its head decides."""
+    trained = _as_trained(project, run.files[0])
+    return trained.recipe.name != "auto" if trained else "events" not in run.head.METHODS
 
 
 def _as_trained(project: Project, checkpoint: Path) -> Project | None:
@@ -69,8 +75,32 @@ def _validation_recordings(project: Project, run: Run) -> tuple[list[tuple[Recor
     return held, validated
 
 
-def held_out(project: Project, run: Run, part: HeldOutSplit) -> dict[Recording, Run]:
-    """Return each recording to score, with the average of the run's models that did not train on it."""
+def _cross_validated(project: Project, run: Run) -> dict[Recording, Run]:
+    """Return the result of cross-validation, or nothing if this project cannot train the run's models again."""
+    corpus, corpora = Corpus.open(project), []
+    for file, member in zip(run.files, run.members, strict=True):
+        trained, header = _as_trained(project, file), member.header
+        if not trained or project.file.folds or file.name != workspace.MODEL:
+            return {}
+        own = corpus.under(trained)
+        fold = finetune.FoldTraining(None, finetune.detector_splits(own, None), finetune.load_encoders(trained, None))
+        settings = finetune.settings_digest(trained.settings, header.architecture)
+        if (header.job, header.data) != (settings, finetune.data_digest(fold.splits, fold.started_from)):
+            raise ModsedError(
+                f"Nothing is held out, and {file.parent.name} cannot be cross-validated: its labels, recordings or "
+                f"recipe have changed since it was trained. Run {command('finetune')} first."
+            )
+        corpora.append(own)
+    return cross_validated(run, corpora)
+
+
+class HeldOut(NamedTuple):
+    models: dict[Recording, Run]  # each recording to score, with the average of the models that did not train on it
+    cross_validated: bool = False
+
+
+def held_out(project: Project, run: Run, part: HeldOutSplit) -> HeldOut:
+    """Return what to score a run on. A run that held nothing out is cross-validated."""
     if part == "validation":
         held, validated = _validation_recordings(project, run)
     else:
@@ -80,6 +110,8 @@ def held_out(project: Project, run: Run, part: HeldOutSplit) -> dict[Recording, 
             "The project has no test split with events. "
             f"Add one to modsed.toml, or pass {option('split', 'validation')}."
         )
+    if not held and (folds_models := _cross_validated(project, run)):
+        return HeldOut(folds_models, cross_validated=True)
     if not held:
         raise ModsedError(
             "No recording with timed labels is held out for validation, so there is nothing to score. "
@@ -109,7 +141,7 @@ def held_out(project: Project, run: Run, part: HeldOutSplit) -> dict[Recording, 
             f"The run trained on {len(trained_on)} {part} recording(s): {some(trained_on)}. "
             "Train it again without them."
         )
-    return {each: model for each, model in models.items() if model}
+    return HeldOut({each: model for each, model in models.items() if model})
 
 
 def staleness(project: Project, run: Path) -> str | None:
@@ -141,11 +173,19 @@ def _stale_data(project: Project, name: str, folders: Mapping[int | None, Path])
         encoders = _own_encoders(project, fold) if recorded is None else recorded
         if encoders is None:
             return None
-        wanted = stored._replace(data=finetune.data_digest(finetune.detector_splits(corpus, fold), encoders))
-        if status(stored, wanted).state == "stale":
+        if not _has_same_data(corpus, fold, stored.data, encoders):
             what = "labels, recordings or encoders" if encoders and not recorded else "labels or recordings"
             return f"The run {name} is stale: its {what} changed after it was trained. {_remedy()}"
     return None
+
+
+def _has_same_data(corpus: Corpus, fold: int | None, stored: str, encoders: Sequence[Identity]) -> bool:
+    """Return whether the data digest that a model has `stored` is that of the project's recordings and labels."""
+    splits, settings = finetune.detector_splits(corpus, fold), corpus.project.settings
+    candidates = [splits]
+    if corpus.project.recipe.revision and settings == released_settings(settings):  # 0.2 could leave audio out
+        candidates.append(splits.without_unlabelled())
+    return any(finetune.data_digest(each, encoders) == stored for each in candidates)
 
 
 def _own_encoders(project: Project, fold: int | None) -> Sequence[Identity] | None:

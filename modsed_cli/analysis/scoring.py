@@ -19,6 +19,7 @@ from modsed_cli.config.settings import Method
 from modsed_cli.core import files
 from modsed_cli.core.errors import ModsedError
 from modsed_cli.core.logs import log, progress
+from modsed_cli.data.splits import Recording
 from modsed_cli.inference.run import Run
 from modsed_cli.metrics.scored import Comparison, ScoredRecording
 from modsed_cli.runtime.turns import turn
@@ -29,6 +30,9 @@ LONGEST_STEM_BYTES = 230
 @dataclass
 class Scoring:
     classes: list[str]
+    part: HeldOutSplit
+    sources: list[Recording]
+    cross_validated: bool
     recordings: list[Comparison] = field(default_factory=list)
     paths: dict[Comparison, Path] = field(default_factory=dict)  # each recording's audio file
     failed: int = 0
@@ -41,10 +45,10 @@ class Scoring:
 def score_run(project: Project, run: Run, part: HeldOutSplit = "test", method: Method | None = None) -> Scoring:
     """Score a run on a held-out split. The detections are those of `detect`, with `method` as its --postprocess."""
     run.use_cached_embeddings(project.work / "features")
-    models = held_out(project, run, part)
+    models, cross_validated = held_out(project, run, part)
     require_known(distinct_labels(each.annotation for each in models), run.classes, "the run's classes")
     require_known(dict.fromkeys(project.file.scored_classes, "scored_classes"), run.classes, "the run's classes")
-    scoring = Scoring(list(project.file.scored_classes or run.classes))
+    scoring = Scoring(list(project.file.scored_classes or run.classes), part, list(models), cross_validated)
     unique = len({each.name for each in models}) == len(models)
     overruns = 0
     with progress("score", len(models)) as advance, turn(run.runtime.device):

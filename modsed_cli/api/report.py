@@ -15,6 +15,7 @@ class ReportOptions(RunOptions):
     _: KW_ONLY
     split: SplitChoice = None
     postprocess: Postprocess = None
+    dcase: Annotated[bool, Option("Also show DCASE's metrics, as for the papers' recipes.")] = False
     out: Annotated[Path | None, Option("By default report.html with the run.", "FILE")] = None
     force: Replace = False
 
@@ -35,6 +36,6 @@ def report(options: ReportOptions) -> Report:
     run, split = options.load(options.run), options.split or default_split(project)
     path = options.out or results_folder(project, run, split).with_name("report.html")
     outputs.check(path, options.force)
-    page, failed = build_page(project, run, split, options.postprocess)
+    page, failed = build_page(project, run, split, options.postprocess, options.dcase)
     outputs.write(path, page, options.force)
     return Report(path, failed)

@@ -1,6 +1,7 @@
 """`modsed score`: evaluates a run, or any system's score files."""
 
 import json
+from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, NamedTuple
@@ -67,6 +68,8 @@ class Scored(NamedTuple):
     folder: Path | None  # holds the metrics and the PSD-ROC figure
     split: HeldOutSplit | None = None
     failed: int = 0  # recordings that could not be read
+    caveats: Sequence[str] = ()  # why the scored recordings may promise more than new ones will get
+    for_dcase: bool = True  # whether the system is one that DCASE's metrics are meant for
 
 
 @takes(ScoreOptions)
@@ -74,7 +77,8 @@ def score(options: ScoreOptions) -> Scored:
     """Evaluates a run on the project's test recordings or, if it has none, on its validation ones."""
     _require_writable(options.out, options.force)
     project = Project.open(options.project)
-    from modsed_cli.analysis.held_out import default_split, staleness
+    from modsed_cli.analysis.caveats import caveats
+    from modsed_cli.analysis.held_out import default_split, follows_a_paper, staleness
     from modsed_cli.analysis.scoring import results_folder, score_run, write_score_files
     from modsed_cli.metrics.evaluation import evaluate
 
@@ -90,7 +94,7 @@ def score(options: ScoreOptions) -> Scored:
     log.info(f"The score files are in {folder / 'scores'}.")
     metrics = evaluate(scoring.recordings, scoring.classes, options.plain, options.drop_empty)
     _write(metrics, target, options.force)
-    return Scored(metrics, target, split, scoring.failed)
+    return Scored(metrics, target, split, scoring.failed, caveats(project, scoring), follows_a_paper(project, run))
 
 
 @takes(ScoreFilesOptions)

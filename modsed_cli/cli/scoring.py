@@ -1,9 +1,9 @@
 """The commands that evaluate or export a run: score, report and export."""
 
 import sys
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Annotated
 
-from typer import Exit
+from typer import Exit, Option
 
 import modsed_cli
 from modsed_cli.api.score import METRICS_FILE, ROC_FILE, ScoreFilesOptions, ScoreOptions
@@ -16,10 +16,11 @@ if TYPE_CHECKING:
     from modsed_cli.metrics.evaluation import Metrics
 
 MOST_NAMES = 20
+Dcase = Annotated[bool, Option("--dcase", help="Also print DCASE's metrics, as for the papers' recipes.")]
 
 
-def score(given: Given, as_json: AsJson = False) -> None:
-    """Count the events that a run finds, and measure DCASE's metrics. It also takes any system's score files."""
+def score(given: Given, dcase: Dcase = False, as_json: AsJson = False) -> None:
+    """Measure a run's recall and false alarms, and DCASE's metrics. It also takes any system's score files."""
     if ("scores" in given) != ("ground_truth" in given):
         raise UsageError("--scores DIR and --ground-truth TSV go together.")
     if "scores" in given:
@@ -31,8 +32,8 @@ def score(given: Given, as_json: AsJson = False) -> None:
     if as_json:
         tables.print_json(scored.metrics.as_json())
     else:
-        _show(scored.metrics)
-    for caveat in findings.caveats(scored.metrics, scored.split == "validation", MOST_NAMES):
+        _show(scored.metrics, dcase or scored.for_dcase or "drop_empty" in given)
+    for caveat in (*scored.caveats, *findings.caveats(scored.metrics, MOST_NAMES)):
         log.warning(caveat)
     if out := scored.folder:
         log.info(f"The figures of every class are in {out / METRICS_FILE}, and the PSD-ROC is in {out / ROC_FILE}.")
@@ -42,7 +43,7 @@ def score(given: Given, as_json: AsJson = False) -> None:
         raise Exit(1)
 
 
-def _show(metrics: "Metrics") -> None:
+def _show(metrics: "Metrics", dcase: bool) -> None:
     """Prints the metrics. A terminal gets what fits on a screen or two; a file or a pipe gets every class."""
     from modsed_cli.reporting import findings
 
@@ -51,6 +52,8 @@ def _show(metrics: "Metrics") -> None:
     tables.show_figures(findings.class_rows(metrics, "events", shortened))
     for note in findings.class_notes(metrics, MOST_NAMES if shortened else len(metrics.evidence.classes)):
         print(f"\n{note}")
+    if not dcase:
+        return
     print("\nDCASE's metrics:")
     tables.show_figures(findings.class_rows(metrics, "dcase", shortened))
     print(f"PSDS1 {metrics.overall['psds1']:.6f}, PSDS2 {metrics.overall['psds2']:.6f} on {metrics.clips} clips")

@@ -9,6 +9,7 @@ from statistics import fmean, median, stdev
 
 from scipy import stats
 
+from modsed_cli.analysis.caveats import caveats
 from modsed_cli.analysis.scoring import Scoring, score_run
 from modsed_cli.annotations.writers import csv_text
 from modsed_cli.config.project import HeldOutSplit, Project
@@ -98,7 +99,7 @@ def collect(
                 raise ModsedError(f"{scoring.failed} {part} recording(s) cannot be read. Mend or remove them.")
             groups = _groups(grid, scoring) if groups is None else groups
             metrics = evaluate(scoring.recordings, scoring.classes, drop_empty=drop_empty)
-            for caveat in findings.caveats(metrics, part == "validation", most_names=20):
+            for caveat in (*caveats(project, scoring), *findings.caveats(metrics, most_names=20)):
                 log.warning(caveat)
             columns.append(_columns(metrics, grid.metrics, groups))
             for label in metrics.classes:

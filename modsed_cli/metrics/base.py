@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from statistics import fmean
 from typing import ClassVar, Literal, NamedTuple
@@ -26,9 +26,17 @@ class Statistic(NamedTuple):
     form: str = ".4f"
     by_class: bool = True
     in_table: bool = True  # whether the table of classes shows it
+    interval: tuple[str, str] | None = None  # the keys of its lower and upper bound
 
     def text(self, value: Value) -> str:
         return "-" if value is None else format(value, self.form)
+
+    def with_interval(self, values: Mapping[str, Value]) -> str:
+        """Return its value among `values` as text, followed by its interval if it has one."""
+        if not self.interval or values[self.key] is None:
+            return self.text(values[self.key])
+        low, high = (self.text(values[key]) for key in self.interval)
+        return f"{self.text(values[self.key])} ({low}-{high})"
 
 
 def truth_of(clips: Sequence[ScoredRecording], classes: Sequence[str]) -> Truth:

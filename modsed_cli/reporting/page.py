@@ -7,6 +7,8 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from matplotlib.figure import Figure
 
 from modsed_cli.analysis import mistakes
+from modsed_cli.analysis.caveats import caveats
+from modsed_cli.analysis.held_out import follows_a_paper
 from modsed_cli.analysis.ripples import probe_finetuned, strf_before_and_after
 from modsed_cli.analysis.scoring import score_run
 from modsed_cli.config import limits
@@ -44,21 +46,22 @@ def _render(**values: object) -> str:
     return environment.get_template("page.html").render(values)
 
 
-def build_page(project: Project, run: Run, part: HeldOutSplit, method: Method | None = None) -> tuple[str, int]:
+def build_page(project: Project, run: Run, part: HeldOutSplit, method: Method | None, dcase: bool) -> tuple[str, int]:
     """Returns the report's HTML, and how many recordings could not be read."""
     scoring, features = score_run(project, run, part, method), run.grid.features
     metrics = evaluate(scoring.recordings, scoring.classes)
+    dcase = dcase or follows_a_paper(project, run)
     misses, alarms = mistakes.worst(scoring.recordings, scoring.classes, EXAMPLES)
     shown = excerpts(misses + alarms, scoring.paths, features)
     paths = [file.with_name(workspace.HISTORY) for file in run.files]
     histories = [json.loads(files.read_text(path)) for path in paths if path.exists()]
     page = _render(
         title=" + ".join(path.name for path in run.paths),
-        part=part,
+        part="labelled" if scoring.cross_validated else part,
         smoothing=method or run.scoring_method,
         failed=scoring.failed,
         headline=findings.headline(metrics),
-        caveats=findings.caveats(metrics, part == "validation", limits.CLASSES),
+        caveats=caveats(project, scoring) + findings.caveats(metrics, limits.CLASSES),
         class_notes=findings.class_notes(metrics, limits.CLASSES),
         event_rows=[findings.class_rows(metrics, "events", shortened) for shortened in (True, False)],
         dcase_rows=[findings.class_rows(metrics, "dcase", shortened) for shortened in (True, False)],
@@ -66,8 +69,8 @@ def build_page(project: Project, run: Run, part: HeldOutSplit, method: Method | 
         misses=shown[: len(misses)],
         alarms=shown[len(misses) :],
         slowdown=slowdown(features),
-        psds_bars=score_figures.psds_bars(metrics),
-        roc=score_figures.roc_figure(metrics),
+        psds_bars=score_figures.psds_bars(metrics) if dcase else None,
+        roc=score_figures.roc_figure(metrics) if dcase else None,
         kept_steps=[history["best_step"] for history in histories],
         learning=score_figures.learning_figure([history["curves"] for history in histories]) if histories else None,
         selectivity=_selectivity(run.members[0]),

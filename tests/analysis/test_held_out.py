@@ -28,10 +28,11 @@ def test_encoders_that_had_the_validation_audio_are_named(unsplit):
     assert scored.json["clips"] == 2 and "encoders were pretrained on the audio of its validation" in scored.err
 
 
-def test_a_run_that_held_nothing_out_has_nothing_to_score(unsplit):
+def test_a_run_that_held_nothing_out_is_not_scored_on_another_recipes_tenth(unsplit):
     modsed("finetune", "--name", "all", status=None)
     edit(unsplit / "modsed.toml", '"auto"', '"paper"')
-    assert "nothing to score" in modsed("score", "--run", "all", status=1).err
+    scored = modsed("score", "--run", "all", "--json")
+    assert scored.json["clips"] == 20 and "cross-validated" in scored.err
 
 
 def test_the_report_has_the_figures_of_score(project):

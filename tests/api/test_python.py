@@ -54,7 +54,7 @@ def test_the_manuals_examples_run_quietly_and_change_nothing_global(here, monkey
     assert [hour.recorded for hour in names["hours"]] == [4, 4]
     assert sum(hour.counts.total() for hour in names["hours"]) == names["survey"].events
     assert sorted(names["suggested"].tracks.values()) == sorted(Path("field/round1").glob("*.txt")) != []
-    assert re.fullmatch(r"score: (\d+)/\1", printed[-1][0]) and (names["folder"] / "report.html").exists()
+    assert ("score: 1/1",) in printed and (names["folder"] / "report.html").exists()
     assert names["metrics"].as_json() == modsed("score", "--project", "pond", "--json").json
     assert retuned
 

@@ -12,7 +12,7 @@ import modsed_cli
 from modsed_cli.cli import app
 
 COMMANDS = typer.main.get_command(app).commands
-ONLY_FLAGS = {"as_json", "dry_run", "thresholds", "kind", "paths", "accepting"}
+ONLY_FLAGS = {"as_json", "dcase", "dry_run", "thresholds", "kind", "paths", "accepting"}
 
 
 @pytest.mark.parametrize("name", sorted(COMMANDS.keys() - {"demo"}))

@@ -56,6 +56,13 @@ def test_every_kind_of_mistake_is_counted(mixed):
     assert table.tolist() == [[1, 0, 0, 3], [0, 2, 1, 0], [0, 0, 0, 0], [0, 1, 1, 0]]
 
 
+def test_false_alarms_an_hour_count_only_labelled_time_and_are_not_trusted_in_little_of_it():
+    metrics = evaluate([compared([(1, 2, "a")], [(3, 4, "a"), (5, 6, "b"), (25, 26, "a")], labelled=[(0, 20)])], "abc")
+    assert metrics.overall["false_alarms_per_hour"] == pytest.approx(2 * 180)
+    assert metrics.classes["a"]["false_alarms_per_hour"] == pytest.approx(180)
+    assert any("Only 19 s of the scored audio" in caveat for caveat in findings.caveats(metrics, 5))
+
+
 def test_the_worst_mistakes_are_unmatched_events_with_their_causes(mixed):
     misses, alarms = worst([mixed], "abc", 9)
     assert sorted((each.event.onset, each.cause) for each in misses) == [
@@ -87,10 +94,10 @@ def test_many_classes_are_shortened_and_named():
     metrics = evaluate([compared(truth, truth[3:], classes, seconds=1800)], classes)
     short, whole = (findings.class_rows(metrics, "events", shortened) for shortened in (True, False))
     assert (len(short), len(whole), short[1][0], short[-2][0]) == (23, 91, "c88", "69 others")
-    assert sum(int(row[1]) for row in short[1:-1]) == int(short[-1][1]) == len(truth)
+    assert sum(int(row[3]) for row in short[1:-1]) == int(short[-1][3]) == len(truth)
     never, few = findings.class_notes(metrics, 5)
     assert never.endswith("(3 of 89 classes): c0, c1, c2.") and "72 of 89" in few
-    assert findings.caveats(metrics, False, 5) == []
+    assert findings.caveats(metrics, 5) == []
 
 
 @pytest.mark.filterwarnings("ignore")
@@ -128,4 +135,4 @@ def test_a_narrow_terminal_breaks_no_number(name, monkeypatch, capsys):
     monkeypatch.setattr(tables, "_console", lambda: Console(width=80))
     tables.show_figures(rows)
     lines = [line.split() for line in capsys.readouterr().out.splitlines() if line.startswith(name)]
-    assert [cell for line in lines for cell in line[1:]] == rows[1][1:] and len(lines) == (1 if name == "s5" else 2)
+    assert [word for line in lines for word in line[1:]] == " ".join(rows[1][1:]).split() and len(lines) > 1

@@ -57,7 +57,7 @@ def test_without_a_test_split_validation_is_scored(project):
     settings = project / "modsed.toml"
     settings.write_text(re.sub(r"\[splits\.test\][^\[]*", "", settings.read_text()))
     result = modsed("score", "--json")
-    assert "no test split" in result.err and (project / "work/runs/good/validation/metrics.json").exists()
+    assert "figures flatter" in result.err and (project / "work/runs/good/validation/metrics.json").exists()
     assert "no test split" in modsed("score", "--split", "test", status=1).err
 
 

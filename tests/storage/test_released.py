@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from helpers import FIXTURES, RATE, SHARED, modsed, needs_shared, tones
+from helpers import FIXTURES, RATE, SHARED, modsed, needs_shared, tones, write_wave
 
 import modsed_cli
 from modsed_cli.config.project import Project
@@ -16,6 +16,7 @@ from modsed_cli.data.corpus import Corpus
 
 PAPER_RUN, AUTO_RUN = "modvae-b85cfb", "pyramid-d3aab8"  # a default name holds the digests of settings and data
 PAPER = "--recipe", "paper", "--lags", 4
+AS_RELEASED = "--set", "finetune.distractors=0"
 
 
 @pytest.fixture
@@ -52,21 +53,34 @@ def test_the_project_its_features_and_its_encoder_are_up_to_date(version_2):
     assert "already finished" in modsed("pretrain").err
 
 
-@pytest.mark.parametrize(("run", "flags"), [(PAPER_RUN, (*PAPER, "--steps", 150)), (AUTO_RUN, ("--steps", 200))])
+@pytest.mark.parametrize(
+    ("run", "flags"), [(PAPER_RUN, (*PAPER, "--steps", 150)), (AUTO_RUN, ("--steps", 200, "--name", AUTO_RUN))]
+)
 def test_a_run_gives_its_events_and_is_found_by_its_command(version_2, run, flags):
     found = modsed("detect", "field", "--run", run, "--confidence").out
     assert_same_events(found, Path(f"{run}.tsv").read_text())
     again = modsed("finetune", *flags)
     assert Path(again.out.strip()).name == run and "already finished" in again.err
+    assert ("did not learn to reject other sounds" in again.err) == (run == AUTO_RUN)
     assert "stale" not in modsed("score").err
 
 
 @pytest.mark.parametrize(
-    ("name", "flags", "at_step_8"), [("stopped-auto", (), 3.591128), ("stopped-paper", PAPER, 0.70541)]
+    ("name", "flags", "at_step_8"), [("stopped-auto", AS_RELEASED, 3.591128), ("stopped-paper", PAPER, 0.70541)]
 )
 def test_a_stopped_training_goes_on_as_its_release_did(version_2, name, flags, at_step_8):
     assert "carrying on from step 4" in modsed("finetune", "--name", name, "--steps", 40, "--plain", *flags).err
     assert dict(losses(name))[8] == pytest.approx(at_step_8, rel=1e-3)
+
+
+def test_runs_that_left_unlabelled_audio_out_are_not_stale_and_go_on_without_it(version_2):
+    """That release left out so little of it, and so its digests are those of the project without it."""
+    write_wave(version_2 / "recordings/unlabelled.wav", tones([], 2, seed=5))
+    modsed("init", "--from", "recordings")
+    modsed("features")
+    assert "stale" not in modsed("score", "--run", AUTO_RUN).err
+    said = modsed("finetune", "--name", "stopped-auto", "--steps", 40, status=None).err
+    assert "carrying on from step 4" in said and "the unlabelled audio is left out" in said
 
 
 def test_a_stopped_training_with_pretrained_encoders_goes_on(version_2):
@@ -74,7 +88,7 @@ def test_a_stopped_training_with_pretrained_encoders_goes_on(version_2):
     assert "carrying on from step 4" in said
 
 
-@pytest.mark.parametrize(("name", "flags"), [("stopped-auto", ()), ("stopped-paper", PAPER)])
+@pytest.mark.parametrize(("name", "flags"), [("stopped-auto", AS_RELEASED), ("stopped-paper", PAPER)])
 def test_a_seeded_recipe_starts_with_the_losses_of_its_release(version_2, name, flags):
     modsed("finetune", "--name", "anew", "--steps", 40, "--plain", *flags)
     assert losses("anew")[0] == pytest.approx(losses(name)[0], rel=1e-3)
