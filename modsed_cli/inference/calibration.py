@@ -1,5 +1,7 @@
 """Chooses the thresholds that reached a wanted precision on the validation split."""
 
+import math
+
 import numpy as np
 
 from modsed_cli.config.decoding import TALLIED, Tally
@@ -7,20 +9,20 @@ from modsed_cli.config.settings import Method
 from modsed_cli.core.errors import ModsedError, some
 from modsed_cli.core.logs import log
 from modsed_cli.inference.run import Run
+from modsed_cli.metrics.rates import share_bounds
 
-FEWEST_DETECTIONS = 5  # a threshold's precision cannot be estimated from fewer
-FEWEST_TO_ASSESS = 10  # a class with fewer detections at every threshold may use the threshold of all classes pooled
+RISK = 0.05  # the chance that counts as good as a threshold's would come from a lower precision than it promises
 
 
 def threshold_for(tally: Tally, precision: float, usual: float) -> float | None:
-    """Return the best threshold that reaches `precision`, or None if none does.
+    """Return the best threshold whose counts show at least `precision`, or None if there is none.
 
     The best finds the most events. Ties go to the fewest false alarms, and then to the nearest to `usual`.
     """
     enough = [
         (-right, detected, abs(threshold - usual), threshold)
         for threshold, right, detected in zip(TALLIED.tolist(), tally.right, tally.detected, strict=True)
-        if detected >= FEWEST_DETECTIONS and right / detected >= precision
+        if detected and share_bounds(right, detected, RISK)[0] >= precision
     ]
     return min(enough)[-1] if enough else None
 
@@ -31,28 +33,33 @@ def thresholds_for(run: Run, method: Method, precision: float, labels: list[str]
     tallies = {label: each.tallies for label, each in zip(run.classes, run.decoding.classes, strict=True)}
     if not (measured := sorted(set().union(*tallies.values()))):
         raise ModsedError(
-            "This run does not know its precision: an earlier modsed trained it, or it had no events to validate on. "
-            "Train it again, or give thresholds."
+            "This run does not know its precision: an earlier modsed trained it, or it had too few labels to hold any "
+            "out. Train it again with more, or give thresholds."
         )
     if method not in measured:
         raise ModsedError(f"This run's precision is known for the post-processing {' and '.join(measured)} only.")
     own = {label: each[method] for label, each in tallies.items() if method in each}
-    common = threshold_for(Tally.pooled(list(own.values())), precision, float(np.median(list(usual.values()))))
-    chosen, borrowed = {}, []
-    for label in labels:
-        if label in own and (threshold := threshold_for(own[label], precision, usual[label])):
-            chosen[label] = threshold
-        elif common and (label not in own or max(own[label].detected) < FEWEST_TO_ASSESS):
-            chosen[label] = common
-            borrowed.append(label)
+    chosen = {
+        label: found
+        for label in labels
+        if label in own and (found := threshold_for(own[label], precision, usual[label]))
+    }
+    # Classes with too few detections to show the precision alone may show it together.
+    needed = math.ceil(math.log(RISK) / math.log(precision)) if 0 < precision < 1 else math.inf
+    borrowed = [label for label in labels if label in own and label not in chosen and max(own[label].detected) < needed]
+    middle = float(np.median(list(usual.values())))
+    if common := borrowed and threshold_for(Tally.pooled([own[label] for label in borrowed]), precision, middle):
+        chosen |= dict.fromkeys(borrowed, common)
     if short := [label for label in labels if label not in chosen]:
         finding = f"On validation, no threshold showed a precision of {precision:g} for {some(short, 20)}"
+        if needed < math.inf:
+            finding += f"; that takes at least {needed} detections that are all right"
         if not chosen:
-            raise ModsedError(f"{finding}. Ask for less.")
+            raise ModsedError(f"{finding}. Ask for less, or label more.")
         log.warning(f"{finding}. These classes are left out.")
-    if borrowed:
+    if common:
         log.warning(
-            f"Validation says too little about {some(borrowed, 20)}. They get the threshold {common:g}, at which all "
-            "classes together reached the precision."
+            f"Validation says too little about {some(borrowed, 20)}. They get the threshold {common:g}, at which "
+            "they reached the precision together."
         )
     return chosen

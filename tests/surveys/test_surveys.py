@@ -167,10 +167,14 @@ def test_a_wanted_precision():
         return Tally.of(hits, hits + alarms)
 
     run = modsed_cli.load(RUN, plain=True)
-    tuned, good = run.decoding.classes, tally([0.72] * 10 + [0.22] * 10, [0.67] * 4 + [0.12] * 20)
-    assert limits(0.9, good, tally([0.9] * 6, [0.9] * 6)) == [0.7, np.inf]
+    tuned, good = run.decoding.classes, tally([0.72] * 40 + [0.22] * 40, [0.67] * 8 + [0.12] * 80)
+    assert limits(0.9, good, tally([0.9] * 30, [0.9] * 30)) == [0.7, np.inf]
     assert limits(0.8, good, tally([0.9], []))[0] in (0.15, 0.2)
-    assert limits(0.9, good, tally([0.9], [])) == [0.7, 0.7]  # too rare to judge by itself
+    # 0.9 ** 28 is over 0.05, and 0.9 ** 29 under it.
+    assert limits(0.9, good, tally([0.9] * 28, []))[1] == np.inf > limits(0.9, good, tally([0.9] * 29, []))[1]
+    assert max(limits(0.9, tally([0.9] * 15, []), tally([0.9] * 14, []))) < 0.9  # enough together
+    with pytest.raises(modsed_cli.ModsedError, match="at least 29 detections"):
+        limits(0.9, tally([0.9] * 7, []), tally([0.9] * 7, []))
 
 
 def test_clips_are_the_sources_own_samples(field, heard):
