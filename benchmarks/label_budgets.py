@@ -1,6 +1,7 @@
 """Training folders with fewer labels. A budget gives a recording's track as text, or None to leave it unlabelled."""
 
 import zlib
+from functools import cache
 
 import soundfile
 
@@ -30,6 +31,27 @@ def share_of(percent):
         return track.read_text() if zlib.crc32(track.stem.encode()) % 100 < percent else None
 
     budget.__name__ = f"share_of_{percent}"
+    return budget
+
+
+def survey_of(targets):
+    """Only the targets are marked, and only in two of every three recordings that a target opens."""
+
+    def rows_in(track):
+        return [row for row in track.read_text().splitlines(keepends=True) if row.split()[2] in targets]
+
+    @cache
+    def labelled_in(folder):
+        opened = {target: [] for target in targets}
+        for track in sorted(folder.glob("*.txt")):
+            if rows := rows_in(track):
+                opened[rows[0].split()[2]].append(track)
+        return {track for tracks in opened.values() for track in set(tracks) - set(tracks[2::3])}
+
+    def budget(track):
+        return "".join(rows_in(track)) if track in labelled_in(track.parent) else None
+
+    budget.__name__ = f"survey_of_{targets[0]}"
     return budget
 
 

@@ -2,7 +2,8 @@
 
 python benchmarks/real_recordings.py DATA [--soundscapes PROJECT] [--rows NAME ...] [--seeds 0 1 2] [--work DIR]
 
-DATA holds finch/, birds/ and lungs/, each with train/ and test/ of FLAC files and Audacity tracks.
+DATA holds finch/, birds/, lungs/, dawn/ and mice/, each with train/ and test/ of FLAC files and Audacity tracks, and
+esc10/, with a folder of clips for each class. Every detection in ESC-10 counts as a false alarm.
 With --work, finished trainings are kept, and several copies of this command can share the rows or seeds.
 """
 
@@ -13,13 +14,15 @@ import subprocess
 import sys
 import tempfile
 import time
+from dataclasses import replace
 from pathlib import Path
 from statistics import fmean, stdev
 from typing import NamedTuple
 
 import numpy as np
+import soundfile
 from filelock import FileLock
-from label_budgets import all_labels, few, first_half, lay_out, share_of
+from label_budgets import all_labels, few, first_half, lay_out, share_of, survey_of
 
 from modsed_cli.annotations.pairing import pair
 from modsed_cli.metrics.base import Evidence
@@ -30,6 +33,8 @@ from modsed_cli.reporting.tables import markdown
 TITLES = {
     "event_f1_micro": "event F1",
     "event_f1_macro_common": "macro F1",
+    "found_over_true": "found / true",
+    "esc_per_hour": "an hour in ESC-10",
     "sequence_error": "sequence error",
     "onset_error_ms": "onset ms",
     "psds1": "PSDS1",
@@ -41,6 +46,11 @@ class Row(NamedTuple):
     data: str
     budget: object = all_labels
     flags: str = ""
+    targets: tuple = ()  # if given, only these classes are scored
+
+
+def survey(*targets):
+    return Row("birds", survey_of(targets), targets=targets)
 
 
 WHISPER = "--embeddings openai/whisper-"
@@ -49,6 +59,11 @@ ROWS = {
     "finch": Row("finch"),
     "birds": Row("birds"),
     "lungs": Row("lungs"),
+    "dawn": Row("dawn"),
+    "mice": Row("mice"),
+    "survey-1": survey("Parcae_call", "Oriori_song", "Serser_song"),
+    "survey-2": survey("Cetcet_song", "Lusmeg_song", "Pyrpyr_call"),
+    "survey-3": survey("Sylund_song", "Phycol_song", "Turmer_call"),
     "soundscapes": Row("soundscapes", flags="--recipe best"),
     "soundscapes-whisper-tiny": Row("soundscapes", flags=f"--recipe best {WHISPER}tiny"),
     "soundscapes-whisper-base": Row("soundscapes", flags=f"--recipe best {WHISPER}base --embeddings-only"),
@@ -71,7 +86,7 @@ CURVES = {
     "from scratch": ["lungs-1%", "lungs-4%", "lungs-16%", "lungs"],
     "with whisper-tiny": ["lungs-1%-whisper", "lungs-4%-whisper", "lungs-16%-whisper", "lungs-whisper"],
 }
-HEADLINE = list(ROWS)[:4]
+HEADLINE = list(ROWS)[:9]
 
 
 def modsed(project, *arguments):
@@ -87,9 +102,13 @@ def modsed(project, *arguments):
         return out.read(), seconds | {"gb": usage.ru_maxrss / 1e6}
 
 
-def event_figures(test, detections):
+def event_figures(test, detections, targets=()):
     names = sorted(path.name for path in test.glob("*.flac"))
     truth, found = pair([test], names).annotations, pair([detections], names).annotations
+    if targets:
+        truth = {
+            name: replace(each, events=[e for e in each.events if e.label in targets]) for name, each in truth.items()
+        }
     classes = sorted({label for each in (*truth.values(), *found.values()) for label in each.labels()})
     edges, scores = np.array([0, 1e6]), np.zeros((1, len(classes)))
     compared = [
@@ -97,6 +116,13 @@ def event_figures(test, detections):
     ]
     metrics = [metric(Evidence(compared, classes, False, False)) for metric in (EventF1, SequenceError, Timing)]
     return {f.key: value for each in metrics for f, value in zip(each.statistics, each.of(classes), strict=True)}
+
+
+def false_alarms_per_hour(project, run, folder):
+    """In ESC-10 without its fold 4, on which the generated sounds were chosen."""
+    clips = sorted(folder.glob("*/[!4]*.ogg"))
+    rows = modsed(project, "detect", *clips, *run)[0].splitlines()[1:]
+    return sum(bool(row.split("\t")[1]) for row in rows) * 3600 / sum(soundfile.info(clip).duration for clip in clips)
 
 
 def measure(name, seed, options):
@@ -119,12 +145,16 @@ def measure(name, seed, options):
     else:
         detections, test = record.with_suffix(".tsv"), options.data / row.data / "test"
         detections.write_text(modsed(project, "detect", test, *run)[0])
-        figures |= event_figures(test, detections)
+        figures |= event_figures(test, detections, row.targets)
+        figures["found_over_true"] = figures["detected_events"] / figures["true_events"]
+        figures["esc_per_hour"] = false_alarms_per_hour(project, run, options.data / "esc10")
     record.write_text(json.dumps(figures))
     return figures
 
 
 def cell(values, digits):
+    if None in values:
+        return ""
     return f"{fmean(values):.{digits}f}" + (f" ± {stdev(values):.{digits}f}" if len(values) > 1 else "")
 
 
@@ -142,8 +172,8 @@ def main():
         table = [["", *TITLES.values(), "seconds", "core-seconds", "GB"]]
         for name in (name for name in options.rows if options.soundscapes or ROWS[name].data != "soundscapes"):
             runs = [measure(name, seed, options) for seed in options.seeds]
-            digits = {"sequence_error": 4, "onset_error_ms": 1}
-            scores = [cell([run[key] for run in runs], digits.get(key, 3)) if key in runs[0] else "" for key in TITLES]
+            digits = {"sequence_error": 4, "onset_error_ms": 1, "found_over_true": 2, "esc_per_hour": 0}
+            scores = [cell([run.get(key) for run in runs], digits.get(key, 3)) for key in TITLES]
             costs = [f"{fmean(run[key] for run in runs):.0f}" for key in ("seconds", "core_seconds")]
             table.append([name, *scores, *costs, f"{max(run['gb'] for run in runs):.1f}"])
             print(markdown(table).splitlines()[-1], file=sys.stderr)
