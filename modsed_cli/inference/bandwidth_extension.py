@@ -13,7 +13,7 @@ from modsed_cli.data.class_bands import FrequencyRange
 
 PASSED = 0.92  # resampling leaves frequencies intact up to this share of the Nyquist frequency
 STRANGE_DB = 15  # missing bands are filled in if they lie this far under their estimate
-EMPTY_DB = 15  # audio was upsampled if its top bands lie this far under all the others
+CLIFF_DB = 15  # audio was upsampled if its top bands lie this far under all the others
 COMMON_RATES = 4000, 8000, 11_025, 16_000, 22_050, 24_000, 32_000, 44_100, 48_000, 96_000, 192_000
 GRAIN_BANDS, GRAIN_DB, GRAIN_GAIN = 7, 4, 1.5
 
@@ -82,20 +82,25 @@ class BandwidthExtension:
         clips = pieces(blocks, self._grid.clip_mel_frames)
         first = next(clips)
         rates = [rate for rate in COMMON_RATES if rate < self._sound.rate and self._lacks_bands(rate)]
-        self._upsampled_from = next((rate for rate in rates if self._ends_at(rate, first, EMPTY_DB)), None)
+        self._upsampled_from = next((rate for rate in rates if self._has_cliff(rate, np.median(first, 0))), None)
         for clip in chain([first], clips):
-            if self._upsampled_from and not self._ends_at(self._upsampled_from, clip, 0):
+            if self._upsampled_from and self._has_sound_above(self._upsampled_from, clip):
                 self._upsampled_from = None
             yield self._filled(clip) if self._upsampled_from else clip
 
-    def _ends_at(self, rate: int, clip: np.ndarray, depth: float) -> bool:
-        """Return whether the bands above this rate's range lie `depth` dB under the quietest of those within it."""
-        above = int(np.searchsorted(self._edges, rate / 2 / PASSED))
-        if above >= len(self._usual):
+    def _above(self, rate: int) -> slice:
+        """Return the bands that audio at this rate leaves empty."""
+        return slice(int(np.searchsorted(self._edges, rate / 2 / PASSED)), len(self._usual))
+
+    def _has_cliff(self, rate: int, spectrum: np.ndarray) -> bool:
+        """Return whether a spectrum drops at the end of this rate's range, by much more than the usual one does."""
+        if not len(spectrum[self._above(rate)]):
             return False
-        relative = clip - self._usual
-        # Percentiles, since a recording's start is a click that reaches every band.
-        return (
-            np.percentile(relative[:, above:].max(1), 95)
-            <= np.median(relative[:, : self._intact(rate)], 0).min() - depth
+        own, usual = (
+            each[: self._intact(rate)].min() - each[self._above(rate)].max() for each in (spectrum, self._usual)
         )
+        return own > max(usual, 0) + CLIFF_DB
+
+    def _has_sound_above(self, rate: int, clip: np.ndarray) -> bool:
+        # Not the very loudest frame, since a recording's start is a click that reaches every band.
+        return np.percentile(clip[:, self._above(rate)].max(1), 98) > np.median(clip[:, : self._intact(rate)], 0).min()
