@@ -16,7 +16,7 @@ THRESHOLDS = TALLIED[TRIED]
 ONSET_THRESHOLDS = (0.4, 0.25, 0.6, 1.0)  # 1 never splits
 CONTEXT_FRAMES = 200  # on each side
 EVENTS_TO_TUNE = 20  # with fewer events, the best threshold is a matter of chance
-AS_GOOD, MOST_RAISED = 0.003, 0.65  # a higher threshold would lose the events of noisier recordings
+KEPT, MOST_RAISED = 0.99, 0.65  # a higher threshold would lose the events of noisier recordings
 PULL = 0.3  # a penalty on distance from the default threshold, so that the nearer of two similar ones wins
 
 
@@ -43,13 +43,13 @@ class ThresholdCounts(NamedTuple):
         return float(THRESHOLDS[np.argmax(curve - penalty)])
 
     def raised(self, threshold: float) -> float:
-        """Returns the highest threshold from this one up that does as well, as far as MOST_RAISED.
+        """Returns the highest threshold from this one up that loses next to no events, as far as MOST_RAISED.
 
         Validation holds little other sound, so it does not show the false alarms that a lower one lets through.
         """
-        f1 = self.f1()
-        as_good = THRESHOLDS[(f1 >= np.interp(threshold, THRESHOLDS, f1) - AS_GOOD) & (THRESHOLDS <= MOST_RAISED)]
-        return max([threshold, *as_good.tolist()])
+        hits = self.hits.sum(0)[TRIED]
+        as_good = hits >= KEPT * np.interp(threshold, THRESHOLDS, hits)
+        return max([threshold, *THRESHOLDS[as_good & (THRESHOLDS <= MOST_RAISED)].tolist()])
 
 
 class Onsets(PostProcessor):
