@@ -110,6 +110,7 @@ class Architecture(StrictModel):
     embeddings_only: bool = False
     dropout: float = Field(0.5, ge=0, le=0.9)
     linear_output: bool = False
+    members: int = Field(1, ge=1, le=limits.MEMBERS)  # networks of this shape, whose outputs are averaged
     plugins: tuple[PluginPart, ...] = ()
 
     def settings_of(self, kind: str, name: str) -> Tables:

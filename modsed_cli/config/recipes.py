@@ -132,6 +132,7 @@ AUTO = Recipe(
             "model": "pyramid",
             "head": "events",
             "init": "random",
+            "members": None,  # several for a few labels among much other sound
             "epochs": None,  # with neither epochs nor steps, the length follows from the labels
             "batch_strong": 12,
             "batch_soft": 12,

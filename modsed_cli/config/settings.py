@@ -102,6 +102,7 @@ class Finetune(StrictModel):
     tune_layers: int = Field(0, ge=0)
     tune_rate: Positive = 0.1
     dropout: float = Field(0.5, ge=0, le=0.9)
+    members: Annotated[int, Field(ge=1, le=limits.MEMBERS)] | None = 1
 
     epochs: Count | None = 250
     steps: Count | None = None

@@ -115,10 +115,7 @@ def _save_model(
     path: Path, kind: str, header: StrictModel, network: nn.Module, trained_on: set[int], **more: torch.Tensor
 ) -> None:
     seen = {"trained_on": torch.tensor(sorted(trained_on), dtype=torch.int64)}
-    fields = header.model_dump(mode="json")
-    if fields.get("architecture", {}).get("plugins") == []:  # so that releases without plug-ins can open it
-        del fields["architecture"]["plugins"]
-    save(path, kind, fields, prefixed("weights", network.state_dict()) | seen | more)
+    save(path, kind, header.model_dump(mode="json"), prefixed("weights", network.state_dict()) | seen | more)
 
 
 def _trained_on(tensors: Tensors) -> set[int]:

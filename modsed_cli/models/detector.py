@@ -30,10 +30,17 @@ class Detector(nn.Module):
         self.branches = nn.ModuleList(built(BRANCHES, name) for name in architecture.branches)
         self.join: Join = built(JOINS, architecture.spec.join, [branch.widths for branch in self.each_branch()])
         self.head: Head = built(HEADS, architecture.head, self.join.widths)
+        alone = architecture.model_copy(update={"members": 1})
+        self.others = nn.ModuleList(Detector(alone) for _ in range(architecture.members - 1))
+
+    @property
+    def members(self) -> list["Detector"]:
+        """The networks of an ensemble, of which this is the first. `forward` runs one, and `outputs` averages all."""
+        return [self, *cast(list[Detector], self.others)]
 
     @property
     def encoders(self) -> list[Encoder]:
-        return [module for module in self.modules() if isinstance(module, Encoder)]
+        return [module for module in self.branches.modules() if isinstance(module, Encoder)]
 
     def each_branch(self) -> list[Branch]:
         return cast(list[Branch], list(self.branches))
@@ -49,7 +56,8 @@ class Detector(nn.Module):
 
     def outputs(self, decibels: Tensor, embeddings: Tensor | None = None) -> Tensor:
         """Returns [clip, frame, output channel and class] values from 0 to 1, for post-processing."""
-        outputs = self.head.outputs(self(decibels, embeddings)).clamp(0, 1)
+        each = [member.head.outputs(member(decibels, embeddings)).clamp(0, 1) for member in self.members]
+        outputs = torch.stack(each).mean(0) if self.others else each[0]
         return outputs * ~is_silent(decibels[:, :: self.pool]) if self.front.relative else outputs
 
 

@@ -94,5 +94,7 @@ def is_unrecorded_output(path: Path, detection: bool) -> bool:
 
 
 def released_settings(settings: Settings) -> Settings:
-    """Returns the settings as modsed 0.2 had them for the same command. It knew no distractors."""
-    return settings.model_copy(update={"finetune": settings.finetune.model_copy(update={"distractors": 0})})
+    """Returns the settings as modsed 0.2 had them for the same command. It knew no distractors or members."""
+    return settings.model_copy(
+        update={"finetune": settings.finetune.model_copy(update={"distractors": 0, "members": 1})}
+    )

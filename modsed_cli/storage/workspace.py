@@ -15,6 +15,7 @@ from modsed_cli.core.files import local_name
 MODEL = "model.safetensors"
 BEST_SO_FAR = "best-so-far.safetensors"
 STATE = "state.safetensors"
+COMMON_CLASSES = "common-classes.json"
 SETTINGS = "settings.json"
 HISTORY = "history.json"
 TENSORBOARD = "tensorboard"

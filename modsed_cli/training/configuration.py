@@ -106,6 +106,7 @@ def architecture_of(
         classes=tuple(classes),
         encoders=len(chosen.fc or ()),
         embedding=embedding,
+        members=chosen.members or 1,
         linear_output=soft_only and MODELS[chosen.model].linear_on_soft_labels,
         **chosen.model_dump(
             include={"model", "head", "band", "strf", "dynamic_conv", "pcen", "dropout", "embeddings_only"}

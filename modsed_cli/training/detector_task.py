@@ -17,6 +17,7 @@ from modsed_cli.data.corpus import Splits
 from modsed_cli.models.detector import Detector
 from modsed_cli.models.heads import Prediction
 from modsed_cli.runtime.runtime import Runtime
+from modsed_cli.storage.checkpoints import prefixed, under
 from modsed_cli.training.augmentation import augmented
 from modsed_cli.training.configuration import loss_names
 from modsed_cli.training.job import JobOptions
@@ -67,13 +68,25 @@ class DetectorTask(Task):
         self.capturable = self.sampler.FIXED_SHAPES and not architecture.plugins
 
     def batch(self, step: int, validation_scores: Sequence[float]) -> Batch:
+        """Returns the step's clips and scalars. Each further member has its own, under its number."""
         # Background needs no teacher, so it need not wait for one.
-        clips = self.sampler.draw(step, unlabelled=step >= self.teaching.start * self.steps or not any(self.common))
+        unlabelled = step >= self.teaching.start * self.steps or not any(self.common)
         rates = SCHEDULES[self.recipe.schedule](step, self.steps, self.settings, self.teacher is not None)
-        return clips | step_scalars(step, rates.learning_rate, self.settings.ema, consistency=rates.consistency)
+        scalars = step_scalars(step, rates.learning_rate, self.settings.ema, consistency=rates.consistency)
+        batch = self.sampler.draw(step, unlabelled) | scalars
+        for number in range(1, len(self.student.members)):
+            batch |= prefixed(str(number), self.sampler.draw(step + number * self.steps, unlabelled) | scalars)
+        return batch
 
     def forward(self, batch: Batch) -> dict[str, Tensor]:
-        """Returns the `loss` and each of its terms: strong, soft, weak, tcl, and consistency or model_labels."""
+        """Returns the `loss` and each of its terms, as means over the members."""
+        each = [self._losses(number, under(str(number), batch) or batch) for number in range(len(self.student.members))]
+        names = dict.fromkeys(name for own in each for name in own)
+        return {name: torch.stack([own[name] for own in each if name in own]).mean() for name in names}
+
+    def _losses(self, member: int, batch: Batch) -> dict[str, Tensor]:
+        """Returns one network's `loss` and its terms: strong, soft, weak, tcl, and consistency or model_labels."""
+        student, teacher = self.student.members[member], self.teacher.members[member] if self.teacher else None
         batch = self.sampler.fill(batch)
         rows = {role: rows for role, rows in self.sampler.rows.items() if rows.start < len(batch["mels"])}
         if self.teacher and "unlabeled" in rows:
@@ -81,9 +94,9 @@ class DetectorTask(Task):
                 batch = batch | self.teaching.label(batch, rows["unlabeled"], self.teacher, self.student, self.common)
         batch = augmented(batch, self.recipe.augmentations, self.settings)
 
-        prediction = self._predict(self.student, batch)
-        run_teacher = partial(torch.no_grad()(self._predict), self.teacher, batch) if self.teacher else None
-        step = Step(batch, rows, prediction, run_teacher, self.student.head, self.settings, self.localises_tags)
+        prediction = self._predict(student, batch)
+        run_teacher = partial(torch.no_grad()(self._predict), teacher, batch) if teacher else None
+        step = Step(batch, rows, prediction, run_teacher, student.head, self.settings, self.localises_tags)
         terms = {name: term for name, loss in self.losses.items() if (term := loss(step)) is not None}
         if wrong := [name for name, term in terms.items() if not isinstance(term, Tensor) or term.ndim]:
             raise ModsedError(f"The loss term '{wrong[0]}' must return a tensor with no axes, such as a mean, or None.")

@@ -40,6 +40,8 @@ from modsed_cli.training.sanity_check import failure_of
 from modsed_cli.training.trainer import Trainer
 from modsed_cli.training.validation import Validator
 
+FEW_EXAMPLES, MEMBERS = 300, 3
+
 
 @dataclass(frozen=True)
 class FoldTraining:
@@ -61,7 +63,7 @@ def settings_digest(settings: Settings, architecture: Architecture, as_released:
     """
     parts: list[object] = [
         distinguishing(released_settings(settings) if as_released else settings, exclude={"pretrain", "plugins"}),
-        architecture.chosen(exclude={"plugins": {"__all__": {"plugin"}}}),
+        architecture.chosen(exclude={"members": True, "plugins": {"__all__": {"plugin"}}}),
     ]
     if (revision := RECIPES[settings.finetune.recipe].revision) and not as_released:
         parts.append(revision)
@@ -211,7 +213,9 @@ def build_task(corpus: Corpus, fold: FoldTraining, architecture: Architecture, j
     torch.manual_seed(job.seed)
     student = build_within_limit(lambda: Detector(architecture), "[model]").to(device)
     student.front.fit(reader.sample_mels(splits.training, device))
-    _take_pretrained_weights(student, fold.encoders)
+    for member in student.members:
+        member.front.load_state_dict(student.front.state_dict())
+        _take_pretrained_weights(member, fold.encoders)
     job.options = job.options.self_tested(student, corpus.project.recipe.whole_in_bf16)
 
     lengths: dict[str, list[float]] = {label: [] for label in architecture.classes}
@@ -226,6 +230,8 @@ def build_task(corpus: Corpus, fold: FoldTraining, architecture: Architecture, j
 def _announcement(task: DetectorTask, architecture: Architecture, splits: Splits) -> str:
     """Returns the line that says what is trained, from which weights, on which audio."""
     settings, extras, pretrained = task.settings, [], []
+    if architecture.members > 1:
+        extras.append(f"{architecture.members} members")
     if architecture.encoders:
         extras.append(f"{architecture.encoders} encoder(s)")
     if settings.lags:
@@ -243,18 +249,36 @@ def _announcement(task: DetectorTask, architecture: Architecture, splits: Splits
     return f"training {network} by the recipe {settings.recipe} for {task.steps} steps, from {weights}, on {audio}."
 
 
-def train_fold(corpus: Corpus, fold: FoldTraining, architecture: Architecture, job: Job) -> None:
-    task, training = build_task(corpus, fold, architecture, job), fold.splits.training
-    log.info(f"{job.title}: {_announcement(task, architecture, fold.splits)}")
+def _prepared(
+    corpus: Corpus, fold: FoldTraining, architecture: Architecture, job: Job
+) -> tuple[DetectorTask, Architecture]:
+    """Returns the task, once it is known what the unlabelled audio holds, and the architecture that follows."""
+    splits, members = fold.splits, corpus.project.settings.finetune.members
+    architecture = architecture.model_copy(update={"members": members or 1})
+    task = build_task(corpus, fold, architecture, job)
+    log.info(f"{job.title}: {_announcement(task, architecture, splits)}")
     if architecture.encoders and not fold.encoders and workspace.pretrained_cutoffs(corpus.project, "modvae"):
         log.info("The project's pretrained encoders are not used, since init is random, not modvae.")
-    if task.teaching.needs_prevalence and fold.splits.of("unlabeled") and fold.splits.of("strong", "soft"):
-        task.common = find_common_classes(task, architecture, fold.splits, job)
+    begun_earlier = job.superseded and job.identity in job.superseded.identities
+    if begun_earlier or not (task.teaching.needs_prevalence and splits.of("unlabeled") and splits.of("strong", "soft")):
+        return task, architecture
 
+    common = find_common_classes(task, architecture, splits, job)
+    examples = sum(len(each.annotation.examples()) for each in splits.training)
+    if members is None and not any(common) and examples < FEW_EXAMPLES:
+        log.info(f"One network would learn {examples} examples by heart, so {MEMBERS} are trained and averaged.")
+        architecture = architecture.model_copy(update={"members": MEMBERS})
+        del task  # frees its features
+        task = build_task(corpus, fold, architecture, job)
+    task.common = common
+    return task, architecture
+
+
+def train_fold(corpus: Corpus, fold: FoldTraining, architecture: Architecture, job: Job) -> None:
+    (task, architecture), training = _prepared(corpus, fold, architecture, job), fold.splits.training
     trained_on = {key for each in training for key in each.sound_hashes(each.entry.file_hash)}
     trained_on = trained_on.union(*(encoder.trained_on for encoder in fold.encoders))
     kept, bands = Detector(architecture), class_bands(corpus.store, architecture.features, training)
-
     familiar = familiar_sounds(task.reader, training, task.runtime.device)
 
     def save(name: str, weights: Tensors, decoding: Decoding) -> None:

@@ -24,6 +24,7 @@ from modsed_cli.storage import checkpoints
 from modsed_cli.storage.identity import Identity, Status, status
 from modsed_cli.storage.workspace import (
     BEST_SO_FAR,
+    COMMON_CLASSES,
     HISTORY,
     LEARNED_NOTHING,
     MODEL,
@@ -174,7 +175,7 @@ class Job:
                 if (self.folder / name).exists():  # some have moved already if the process was killed in this loop
                     (self.folder / name).replace(place / name)
             shutil.rmtree(self.folder)
-        for name in (BEST_SO_FAR, STATE):
+        for name in (BEST_SO_FAR, STATE, COMMON_CLASSES):
             (place / name).unlink(missing_ok=True)
 
     def _difference(self, name: str, kind: str) -> str:

@@ -6,17 +6,20 @@ passes a high threshold, as in Garg et al. (2021).
 """
 
 import copy
+import json
 from dataclasses import replace
 
 import numpy as np
 import torch
 
 from modsed_cli.config.architecture import Architecture
+from modsed_cli.core import files
 from modsed_cli.core.errors import some
 from modsed_cli.core.logs import log, progress
 from modsed_cli.data.corpus import Splits
 from modsed_cli.runtime.distributed import Distributed
 from modsed_cli.runtime.turns import turn
+from modsed_cli.storage.workspace import COMMON_CLASSES
 from modsed_cli.training.detector_task import DetectorTask
 from modsed_cli.training.job import Job
 from modsed_cli.training.train_step import TrainStep
@@ -71,13 +74,17 @@ def find_common_classes(task: DetectorTask, architecture: Architecture, splits: 
     """Returns whether each class is common in the unlabelled audio, and says so. The task itself is not trained."""
 
     def probed() -> list[bool]:
+        if job.resumes and (job.folder / COMMON_CLASSES).exists():  # another probe could decide otherwise
+            return list(json.loads(files.read_text(job.folder / COMMON_CLASSES)))
         changes = dict.fromkeys(["batch_strong", "batch_soft", "batch_unlabeled"], PROBE_BATCH)
         settings = task.settings.model_copy(update=changes | {"steps": min(PROBE_STEPS, task.steps), "distractors": 0})
         alone = replace(job.options, distributed=Distributed())
         probe = DetectorTask(copy.deepcopy(task.student), architecture, settings, splits, task.validator, alone)
         probe.common = [False] * len(task.classes)
         torch.manual_seed(job.seed)
-        return _probe(probe, f"{job.title}: unlabelled audio")
+        found = _probe(probe, f"{job.title}: unlabelled audio")
+        files.write(job.folder / COMMON_CLASSES, json.dumps(found))
+        return found
 
     common = job.options.distributed.from_main(probed)
     for wanted, finding in (

@@ -166,6 +166,9 @@ def test_labels_that_do_not_fit_the_sound_are_the_named_cause(here):
 
 
 def test_a_stopped_training_ends_with_the_same_weights(copy, monkeypatch):
+    write_wave(copy / "field/night.wav", sound([], seed=50))
+    modsed("init", "--from", "field")
+    modsed("features")
     command, save = ("finetune", "--steps", 8, "--set", "finetune.learning_rate=1e-4", "--name"), Trainer._save
     modsed(*command, "whole", status=1)
     with monkeypatch.context() as patch:
@@ -175,6 +178,19 @@ def test_a_stopped_training_ends_with_the_same_weights(copy, monkeypatch):
         modsed(*command, "parts", status=1)
     assert "carrying on from step 2" in modsed(*command, "parts", status=1).err
     assert same_weights(weights("work/runs/whole"), weights("work/runs/parts"))
+
+
+def test_an_ensemble_trains_each_member_on_its_own_crops_and_gives_their_mean(copy):
+    task = task_for(copy, members=2)
+    batch, (first, second) = task.batch(0, []), task.student.members
+    assert not batch["mels"].equal(batch["1.mels"]) and first.front.mean.equal(second.front.mean)
+    task(batch)["loss"].backward()
+    assert first.head.at_least.weight.grad.any() and second.head.at_least.weight.grad.any()
+
+    modsed("finetune", "--steps", 4, "--set", "finetune.members=2", "--name", "two", status=1)
+    network, mels = modsed_cli.load("two").members[0].network, task.sampler.fill(batch)["mels"]
+    own = [member(mels).frames for member in network.members]
+    assert not own[0].allclose(own[1]) and network.outputs(mels)[..., :4].allclose((own[0] + own[1]) / 2)
 
 
 def test_modvae_encoders_and_strf_are_branches_too(copy):
@@ -215,6 +231,7 @@ def test_unlabelled_audio_teaches_what_it_is_full_of_and_is_background_for_the_r
     run = modsed_cli.load()
     ups, downs = ([event for event in song(99, 12) if event[2] == label] for label in ("up", "down"))
     assert len(run.detect(sound(ups, 12, 99), RATE)) > len(ups) / 2
+    assert len(run.members[0].network.members) == (1 if "up" in there else 3)
     if "up" not in there:
         assert run.detect(sound(downs, 12, 99), RATE) == []
 
