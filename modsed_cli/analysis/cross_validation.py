@@ -35,11 +35,8 @@ def _families(corpus: Corpus, recordings: Sequence[StoredRecording]) -> list[Fam
         together[corpus.sound_of(each)].append(each.path)
         together[group_of(each.name, corpus.project.file.group) or each].append(each.path)
     twins = with_same_track({each.path: (each.annotation, each.entry.seconds) for each in recordings})
-    number = {
-        path: at
-        for at, paths in enumerate(linked([each.path for each in recordings], [*together.values(), *twins]))
-        for path in paths
-    }
+    sets = linked([each.path for each in recordings], [*together.values(), *twins])
+    number = {path: at for at, paths in enumerate(sets) for path in paths}
     families = defaultdict(list)
     for each in recordings:
         families[number[each.path]].append(each)
@@ -67,9 +64,9 @@ def _in_time(recording: StoredRecording) -> list[tuple[list[StoredRecording], li
 
     def part(spans: Sequence[Span]) -> list[StoredRecording]:
         within = tuple(shared(spans, recording.within or spans))
-        return (
-            [replace(recording, within=within, annotation=restricted(recording.annotation, within))] if within else []
-        )
+        if not within:
+            return []
+        return [replace(recording, within=within, annotation=restricted(recording.annotation, within))]
 
     parts = [splitter.spans({piece: "test"}) for piece in pieces]
     folds = [(part(each.get("training", ())), part(each.get("test", ()))) for each in parts]
@@ -92,10 +89,9 @@ def folds_of(corpus: Corpus, training: Sequence[StoredRecording]) -> list[Splits
     else:
         members = {each for family in families for each in family}
         folds = [Splits([each for each in training if each not in members], []) for _ in range(FOLDS)]
-        for family in families:  # a copy's times may be shifted, so only one of a family is used
-            for fold, (kept, held) in zip(
-                folds, _in_time(max(family, key=lambda each: len(each.annotation.events))), strict=True
-            ):
+        for family in families:
+            one = max(family, key=lambda each: len(each.annotation.events))  # a copy's times may be shifted
+            for fold, (kept, held) in zip(folds, _in_time(one), strict=True):
                 fold.training.extend(kept)
                 fold.validation.extend(held)
     return folds if all(_events(fold.training) and fold.validation for fold in folds) else []

@@ -39,11 +39,10 @@ def thresholds_for(run: Run, method: Method, precision: float, labels: list[str]
     if method not in measured:
         raise ModsedError(f"This run's precision is known for the post-processing {' and '.join(measured)} only.")
     own = {label: each[method] for label, each in tallies.items() if method in each}
-    chosen = {
-        label: found
-        for label in labels
-        if label in own and (found := threshold_for(own[label], precision, usual[label]))
-    }
+    chosen = {}
+    for label in labels:
+        if label in own and (threshold := threshold_for(own[label], precision, usual[label])):
+            chosen[label] = threshold
     # Classes with too few detections to show the precision alone may show it together.
     needed = math.ceil(math.log(RISK) / math.log(precision)) if 0 < precision < 1 else math.inf
     borrowed = [label for label in labels if label in own and label not in chosen and max(own[label].detected) < needed]

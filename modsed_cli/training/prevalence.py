@@ -32,7 +32,7 @@ COMMON = 0.2  # a class is common if unlabelled crops hold it at least this ofte
 def relative_rate(labelled: np.ndarray, on: np.ndarray, unlabelled: np.ndarray) -> float:
     """Returns how often a sound is on in unlabelled frames, over how often it is `on` in labelled ones.
 
-    Half of its labelled frames score above their median, so the unlabelled frames that do are half of its own.
+    Half of the sound's frames score above the median of its labelled ones, so twice that many unlabelled ones hold it.
     """
     return float(2 * np.mean(unlabelled >= np.median(labelled[on])) / on.mean())
 
@@ -87,10 +87,8 @@ def find_common_classes(task: DetectorTask, architecture: Architecture, splits: 
         return found
 
     common = job.options.distributed.from_main(probed)
-    for wanted, finding in (
-        (True, "is full of {}, and teaches them"),
-        (False, "holds little of {}, and is their background"),
-    ):
-        if labels := [label for label, each in zip(task.classes, common, strict=True) if each == wanted]:
-            log.info(f"The unlabelled audio {finding.format(some(labels, 10))}.")
+    if names := [label for label, is_common in zip(task.classes, common, strict=True) if is_common]:
+        log.info(f"The unlabelled audio is full of {some(names, 10)}, and teaches them.")
+    if names := [label for label, is_common in zip(task.classes, common, strict=True) if not is_common]:
+        log.info(f"The unlabelled audio holds little of {some(names, 10)}, and is their background.")
     return common
