@@ -55,7 +55,7 @@ def rate_with_bounds(counts: np.ndarray, hours: np.ndarray) -> tuple[float, floa
 
 
 @METRICS.register("rates")
-class Rates(Metric):
+class SurveyRates(Metric):
     order = 5
     statistics = (
         Statistic("event_recall_micro", "recall", ".2f", interval=("event_recall_low", "event_recall_high")),
