@@ -55,6 +55,7 @@ def survey(*targets):
 
 WHISPER = "--embeddings openai/whisper-"
 LABELS_ONLY = "--set finetune.batch_unlabeled=0"
+ONE_NETWORK = "--set finetune.members=1"
 ROWS = {
     "finch": Row("finch"),
     "birds": Row("birds"),
@@ -72,12 +73,12 @@ ROWS = {
     "finch-half": Row("finch", first_half),
     "lungs-few": Row("lungs", few),
     "lungs-few-labels-only": Row("lungs", few, LABELS_ONLY),
-    "lungs-few-longer": Row("lungs", few, f"{LABELS_ONLY} --steps 1100"),
     "lungs-few-modvae": Row("lungs", few, f"{LABELS_ONLY} --init modvae"),
-    "lungs-few-longest": Row("lungs", few, f"{LABELS_ONLY} --steps 3600"),
-    "lungs-few-both": Row("lungs", few, "--init modvae"),
     "birds-fifth": Row("birds", share_of(20)),
 }
+for name in ("survey-1", "survey-2", "survey-3"):
+    ROWS[f"{name}-one"] = ROWS[name]._replace(flags=ONE_NETWORK)
+    ROWS[f"{name}-modvae"] = ROWS[name]._replace(flags=f"{ONE_NETWORK} --init modvae")
 for percent in (1, 4, 16):
     ROWS[f"lungs-{percent}%"] = Row("lungs", share_of(percent), LABELS_ONLY)
     ROWS[f"lungs-{percent}%-whisper"] = Row("lungs", share_of(percent), f"{WHISPER}tiny")

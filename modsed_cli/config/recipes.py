@@ -151,7 +151,8 @@ AUTO = Recipe(
             "filter_augment_db": 6,
             "time_stretch": 0.2,
             "noise": 0.5,
-            "distractors": None,  # it follows from the number of classes
+            "distractors": None,  # this and the next follow from the number of classes
+            "variation": None,
         },
     },
     defaults_with_embeddings={"finetune": WITHOUT_UNLABELLED["finetune"] | {"distractors": 0}},

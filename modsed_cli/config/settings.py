@@ -132,6 +132,7 @@ class Finetune(StrictModel):
     noise: Share = 0
     overlay: Share | None = None
     distractors: Share | None = 0
+    variation: Share | None = 1
 
     @model_validator(mode="after")
     def _check(self) -> Self:

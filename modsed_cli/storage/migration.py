@@ -94,7 +94,7 @@ def is_unrecorded_output(path: Path, detection: bool) -> bool:
 
 
 def released_settings(settings: Settings) -> Settings:
-    """Returns the settings as modsed 0.2 had them for the same command. It knew no distractors or members."""
+    """Returns the settings as modsed 0.2 had them for the same command. It lacked three keys."""
     return settings.model_copy(
-        update={"finetune": settings.finetune.model_copy(update={"distractors": 0, "members": 1})}
+        update={"finetune": settings.finetune.model_copy(update={"distractors": 0, "members": 1, "variation": 1})}
     )

@@ -26,6 +26,7 @@ from modsed_cli.training.pretrain import require_under_nyquist
 from modsed_cli.training.samplers import SAMPLERS
 from modsed_cli.training.teachers import TEACHERS
 
+FEW_CLASSES, DISTRACTORS = 12, 0.35
 Unused = dict[tuple[str, str], str]  # why nothing reads a setting, by its table and key
 
 
@@ -93,6 +94,22 @@ def pretrain_command(init: str, cutoffs: Sequence[float], **more: object) -> str
 def loss_names(settings: Finetune) -> list[str]:
     """Returns the loss terms of a training: its recipe's, its model's, and those that the settings add."""
     return list(dict.fromkeys([*RECIPES[settings.recipe].losses, *MODELS[settings.model].losses, *settings.losses]))
+
+
+def for_classes(settings: Finetune, classes: int) -> Finetune:
+    """Returns the settings with `distractors` and `variation` settled, and the latter applied.
+
+    Many classes lie close together. Generated sounds then resemble some, and a shift in pitch turns one into another.
+    """
+    room = min(FEW_CLASSES / classes, 1)
+    variation = room**0.5 if settings.variation is None else settings.variation
+    changes = {
+        "distractors": DISTRACTORS * room if settings.distractors is None else settings.distractors,
+        "frequency_shift": variation * settings.frequency_shift,
+        "time_stretch": variation * settings.time_stretch,
+        "variation": 1,
+    }
+    return settings.model_copy(update=changes)
 
 
 def architecture_of(

@@ -19,14 +19,14 @@ from modsed_cli.models.heads import Prediction
 from modsed_cli.runtime.runtime import Runtime
 from modsed_cli.storage.checkpoints import prefixed, under
 from modsed_cli.training.augmentation import augmented
-from modsed_cli.training.configuration import loss_names
+from modsed_cli.training.configuration import for_classes, loss_names
 from modsed_cli.training.job import JobOptions
 from modsed_cli.training.loss_terms import LOSSES, Step
 from modsed_cli.training.optimizers import OPTIMIZERS
 from modsed_cli.training.samplers import SAMPLERS
 from modsed_cli.training.schedules import SCHEDULES, total_steps
 from modsed_cli.training.task import Task, Validation, step_scalars
-from modsed_cli.training.teachers import TEACHERS
+from modsed_cli.training.teachers import TEACHERS, has_few_examples
 from modsed_cli.training.validation import Validator
 
 
@@ -43,6 +43,7 @@ class DetectorTask(Task):
         options: JobOptions,
     ) -> None:
         super().__init__()
+        settings = for_classes(settings, len(architecture.classes))
         self.student, self.settings, self.validator, self.runtime = student, settings, validator, options.runtime
         self.classes, self.reader, self.recipe = architecture.classes, validator.reader, RECIPES[settings.recipe]
         self.sampler = SAMPLERS[self.recipe.sampler](
@@ -57,6 +58,7 @@ class DetectorTask(Task):
         }
 
         annotations = [each.annotation for each in splits.of(*LABELLED)]
+        self.few = has_few_examples(annotations)
         timed = {event.label for each in annotations for event in each.events}
         only_tagged = any(tag not in timed for each in annotations for tag in each.tags or ())
         self.localises_tags = self.recipe.localises_tags and only_tagged
@@ -91,7 +93,9 @@ class DetectorTask(Task):
         rows = {role: rows for role, rows in self.sampler.rows.items() if rows.start < len(batch["mels"])}
         if self.teacher and "unlabeled" in rows:
             with self.runtime.autocast():
-                batch = batch | self.teaching.label(batch, rows["unlabeled"], self.teacher, self.student, self.common)
+                batch = batch | self.teaching.label(
+                    batch, rows["unlabeled"], self.teacher, self.student, self.common, self.few
+                )
         batch = augmented(batch, self.recipe.augmentations, self.settings)
 
         prediction = self._predict(student, batch)

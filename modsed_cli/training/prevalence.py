@@ -88,7 +88,8 @@ def find_common_classes(task: DetectorTask, architecture: Architecture, splits: 
 
     common = job.options.distributed.from_main(probed)
     if names := [label for label, is_common in zip(task.classes, common, strict=True) if is_common]:
-        log.info(f"The unlabelled audio is full of {some(names, 10)}, and teaches them.")
+        use = "but their examples are too few to label it, so only its pauses count" if task.few else "and teaches them"
+        log.info(f"The unlabelled audio is full of {some(names, 10)}, {use}.")
     if names := [label for label, is_common in zip(task.classes, common, strict=True) if not is_common]:
         log.info(f"The unlabelled audio holds little of {some(names, 10)}, and is their background.")
     return common

@@ -25,8 +25,6 @@ from modsed_cli.training.distractors import Distractors
 MIXUP_BETA = 0.2
 ANYWHERE = 0.15  # the least share of crops that are placed at random, not around an event
 OVERLAY = 0.2  # the share of crops that have another laid over them
-DISTRACTED = 0.35  # the share of crops that get a generated sound
-FEW_CLASSES = 12  # more classes span so many sounds that generated ones resemble them, and the share falls
 
 
 class Tiles:
@@ -179,7 +177,7 @@ class TileSampler(Sampler):
 class CropSampler(Sampler):
     """A sampler that draws class-balanced crops, and pairs some of them for overlaying."""
 
-    USES = ("time_stretch",)
+    USES = "time_stretch", "variation"
     FIXED_SHAPES = False
 
     def _prepare(self, splits: Splits) -> None:
@@ -197,8 +195,6 @@ class CropSampler(Sampler):
         annotations = [each.annotation for each in splits.of(*LABELLED)]
         usual_overlay = _overlay_for(annotations, tiles * self.reader.grid.sizes.clip_seconds)
         self.overlay = usual_overlay if settings.overlay is None else settings.overlay
-        usual_distracted = DISTRACTED * min(FEW_CLASSES / len(self.classes), 1)
-        self.distracted = usual_distracted if settings.distractors is None else settings.distractors
         self.distractors = Distractors(self.reader.grid, settings.seed)
 
     def draw(self, step: int, unlabelled: bool) -> Batch:
@@ -221,7 +217,7 @@ class CropSampler(Sampler):
 
     def _draw_distractors(self, random: np.random.Generator, clips: int) -> Batch:
         """Chooses the clips that get a generated sound, and returns what the augmentation `distractors` needs."""
-        rows = np.flatnonzero(random.random(clips) < self.distracted)
+        rows = np.flatnonzero(random.random(clips) < (self.settings.distractors or 0))
         if not len(rows):
             return {}
         return _tensors(

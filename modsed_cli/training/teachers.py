@@ -1,15 +1,18 @@
 """Mean teacher and self-training: the two ways in which a network learns from its own moving average."""
 
+from collections import Counter
 from collections.abc import Sequence, Set
 
 import torch
 from torch import Tensor
 
+from modsed_cli.annotations.events import Annotation
 from modsed_cli.config.project import Role
 from modsed_cli.data.clips import Batch
 from modsed_cli.models.detector import Detector
 
-SURELY_OFF, SURELY_ON = 0.3, 0.5
+SURELY_EMPTY, SURELY_OFF, SURELY_ON = 0.05, 0.3, 0.5
+EXAMPLES_PER_CLASS = 20
 
 
 class Teaching:
@@ -23,7 +26,9 @@ class Teaching:
         """Returns whether a training on recordings of these roles has a teacher."""
         raise NotImplementedError
 
-    def label(self, batch: Batch, rows: slice, teacher: Detector, student: Detector, common: Sequence[bool]) -> Batch:
+    def label(
+        self, batch: Batch, rows: slice, teacher: Detector, student: Detector, common: Sequence[bool], few: bool
+    ) -> Batch:
         """Returns what changes in a batch, before augmentation, for its unlabelled `rows`."""
         return {}
 
@@ -51,13 +56,15 @@ class SelfTraining(Teaching):
         return "unlabeled" in roles
 
     @torch.no_grad()
-    def label(self, batch: Batch, rows: slice, teacher: Detector, student: Detector, common: Sequence[bool]) -> Batch:
+    def label(
+        self, batch: Batch, rows: slice, teacher: Detector, student: Detector, common: Sequence[bool], few: bool
+    ) -> Batch:
         if not any(common):  # the clips' targets say "no event" already
             return {}
         for own, followed in zip(teacher.buffers(), student.buffers(), strict=True):
             own.copy_(followed)
         embeddings = batch["embeddings"][rows] if "embeddings" in batch else None
-        targets, sure = model_labels(teacher.eval().outputs(batch["mels"][rows], embeddings), common)
+        targets, sure = model_labels(teacher.eval().outputs(batch["mels"][rows], embeddings), common, few)
         return {
             "targets": torch.cat([batch["targets"][: rows.start], targets]),
             "valid": torch.cat([batch["valid"][: rows.start], batch["valid"][rows] * sure]),
@@ -67,9 +74,19 @@ class SelfTraining(Teaching):
 TEACHERS: dict[str, Teaching] = {"mean_teacher": MeanTeacher(), "self_training": SelfTraining()}
 
 
-def model_labels(outputs: Tensor, common: Sequence[bool]) -> tuple[Tensor, Tensor]:
-    """Returns targets from a network's outputs, and the frames in which it is sure enough of every common class."""
+def has_few_examples(annotations: Sequence[Annotation]) -> bool:
+    examples = Counter(label for each in annotations for label in each.examples())
+    return examples.total() < EXAMPLES_PER_CLASS * len(examples)
+
+
+def model_labels(outputs: Tensor, common: Sequence[bool], few: bool = False) -> tuple[Tensor, Tensor]:
+    """Returns targets from a network's outputs, and the frames in which it is sure enough of every common class.
+
+    After `few` examples it would pass on its misses and confusions, so only the frames that it finds empty count.
+    """
     scores, others = outputs[..., : len(common)] * outputs.new_tensor(common), outputs[..., len(common) :]
+    if few:
+        return torch.zeros_like(outputs), scores.sum(-1) < SURELY_EMPTY
     on = scores > SURELY_ON
     sure = (scores.sum(-1) - (scores * on).sum(-1)) < SURELY_OFF
     return torch.cat([on.float(), others * on if others.shape[-1] else others], -1), sure

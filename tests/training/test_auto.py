@@ -12,6 +12,8 @@ from onnx_reader import read_events
 
 import modsed_cli
 from modsed_cli.config.project import Project
+from modsed_cli.config.settings import Finetune
+from modsed_cli.training.configuration import for_classes
 from modsed_cli.training.teachers import model_labels
 from modsed_cli.training.trainer import Trainer
 
@@ -209,6 +211,19 @@ def test_a_networks_labels_are_used_only_where_it_is_sure():
     targets, sure = model_labels(torch.cat([scores, torch.full((5, 2), 0.25)], 1), [True, True])
     assert sure.tolist() == [True, True, False, False, True]
     assert targets[sure].tolist() == [[1, 0, 0.25, 0], [0, 0, 0, 0], [1, 1, 0.25, 0.25]]
+
+
+def test_after_few_examples_only_what_the_network_finds_empty_is_used():
+    targets, sure = model_labels(torch.tensor([[0.9, 0], [0.1, 0], [0.01, 0.9]]), [True, False], few=True)
+    assert sure.tolist() == [False, False, True] and not targets.any()
+
+
+def test_many_classes_get_less_variation_and_fewer_distractors():
+    auto = Finetune(distractors=None, variation=None, frequency_shift=0.05, time_stretch=0.2)
+    settled = [for_classes(auto, classes) for classes in (3, 12, 48)]
+    expected = [(0.35, 0.05, 0.2), (0.35, 0.05, 0.2), (0.0875, 0.025, 0.1)]
+    np.testing.assert_allclose([(s.distractors, s.frequency_shift, s.time_stretch) for s in settled], expected)
+    assert for_classes(settled[2], 48) == settled[2]
 
 
 def test_a_rare_class_is_background_whatever_the_network_says():
