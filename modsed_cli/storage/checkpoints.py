@@ -15,7 +15,7 @@ from modsed_cli.core.errors import ModsedError
 from modsed_cli.storage.identity import Identity
 from modsed_cli.storage.migration import renamed_from_version_1
 
-VERSION = 2
+VERSION = 3  # it adds keys to version 2, all of which have defaults
 Tensors = dict[str, Tensor]
 
 

@@ -161,7 +161,7 @@ def rewrite_header(path, change):
         (lambda path: path.write_bytes(b""), "damaged"),
         (lambda path: torch.save({"a": 1}, path), "not a modsed checkpoint"),
         (lambda path: safetensors.torch.save_file({"a": torch.ones(1)}, path), "not a modsed detector"),
-        (lambda path: path.write_bytes(path.read_bytes().replace(b'"version":"2"', b'"version":"3"')), "newer modsed"),
+        (lambda path: path.write_bytes(path.read_bytes().replace(b'"version":"3"', b'"version":"4"')), "newer modsed"),
         (
             lambda path: rewrite_header(path, lambda architecture: architecture["sizes"].update(cells=8192)),
             "the limit is",
