@@ -16,23 +16,26 @@ from modsed_cli.data.splits import Recording, read_splits
 def caveats(project: Project, scoring: Scoring) -> list[str]:
     """Returns the sentences, and remembers which labels were scored for the next call."""
     notes = []
-    if scoring.cross_validated:
+    if scoring.kind == "cross-validation":
         notes.append(
             "The run trained on all the labels. These are the figures of like detectors that each trained without the "
             "part that they are scored on."
         )
-    elif scoring.part == "validation":
+    elif scoring.kind == "unseen":
+        notes.append("Nothing is held out, so the run is scored on the labelled recordings that it did not train on.")
+    elif scoring.kind == "validation":
         notes.append("The validation recordings also chose the weights and thresholds, so the figures flatter.")
     if cut := sorted({each.name for each in scoring.sources if each.within}):
         notes.append(
             f"The scored audio is cut from recordings that the run trained on ({some(cut)}), so the figures flatter: a "
             "new recording may get far less. Label another recording to find out."
         )
-    with suppress(ModsedError):  # a run can be scored where its training audio is absent
-        notes += [] if scoring.cross_validated or project.file.folds else _shared_groups(project, scoring.sources)
+    if scoring.kind in ("test", "validation") and not project.file.folds:
+        with suppress(ModsedError):  # a run can be scored where its training audio is absent
+            notes += _shared_groups(project, scoring.sources)
     if _changed_since_last_score(project, scoring):
         notes.append(
-            f"The {scoring.part} recordings or their labels have changed since the last score, so the two do not "
+            "The scored recordings or their labels have changed since the last score, so the two do not "
             "compare. Score the earlier run again."
         )
     return notes
@@ -57,7 +60,7 @@ def _shared_groups(project: Project, scored: Collection[Recording]) -> list[str]
 def _changed_since_last_score(project: Project, scoring: Scoring) -> bool:
     # Without names, so that moving a recording changes nothing.
     labels = [(round(each.recording.seconds, 2), [event[:3] for event in each.truth]) for each in scoring.recordings]
-    path, now = project.work / f".last-{scoring.part}", digest(sorted(labels))
+    path, now = project.work / f".last-{scoring.kind}", digest(sorted(labels))
     before = files.read_text(path) if path.exists() else now
     files.write(path, now)
     return before != now

@@ -4,7 +4,9 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 
+from modsed_cli.core.errors import ModsedError
 from modsed_cli.core.hashes import short_hash
 from modsed_cli.core.logs import log
 from modsed_cli.core.spans import Span, length, shared
@@ -13,7 +15,9 @@ from modsed_cli.data.duplicates import linked, with_same_track
 from modsed_cli.data.groups import group_of
 from modsed_cli.data.splits import Recording, StoredRecording, restricted
 from modsed_cli.inference.run import Run
+from modsed_cli.models.checkpoints import DetectorHeader
 from modsed_cli.project_setup.time_splits import TimeSplitter
+from modsed_cli.runtime.runtime import Runtime
 from modsed_cli.storage import workspace
 from modsed_cli.storage.identity import Identity
 from modsed_cli.training import finetune
@@ -28,19 +32,19 @@ def _events(recordings: Sequence[StoredRecording]) -> Counter[str]:
     return Counter(event.label for each in recordings for event in each.annotation.events)
 
 
-def _families(corpus: Corpus, recordings: Sequence[StoredRecording]) -> list[Family]:
-    """Returns the sets of recordings that must share a fold: groups, and copies of one sound."""
+def _families(corpus: Corpus, recordings: Sequence[StoredRecording], rule: str | None) -> list[Family]:
+    """Returns the labelled sets of recordings that must share a fold: groups, and copies of one sound."""
     together: dict[object, list[Path]] = defaultdict(list)
     for each in recordings:
         together[corpus.sound_of(each)].append(each.path)
-        together[group_of(each.name, corpus.project.file.group) or each].append(each.path)
+        together[group_of(each.name, rule) or each].append(each.path)
     twins = with_same_track({each.path: (each.annotation, each.entry.seconds) for each in recordings})
     sets = linked([each.path for each in recordings], [*together.values(), *twins])
     number = {path: at for at, paths in enumerate(sets) for path in paths}
     families = defaultdict(list)
     for each in recordings:
         families[number[each.path]].append(each)
-    return list(families.values())
+    return [family for family in families.values() if any(each.annotation.timed for each in family)]
 
 
 def _by_family(families: Sequence[Family], count: int) -> list[Family]:
@@ -78,47 +82,62 @@ def folds_of(corpus: Corpus, training: Sequence[StoredRecording]) -> list[Splits
 
     Families stay whole. Where one ungrouped family has most of the events, the recordings are split in time instead.
     """
-    families = [each for each in _families(corpus, training) if any(one.annotation.timed for one in each)]
+    rule = corpus.project.file.group
+    if len({group_of(each.name, rule) for each in training if each.annotation.events}) < 2:
+        rule = None  # one group cannot be kept apart from itself
+    families = _families(corpus, training, rule)
     sizes = sorted(size for family in families if (size := _events(family).total()))
-    grouped = any(group_of(each.name, corpus.project.file.group) for each in training)
-    if len(sizes) > 1 and (grouped or sizes[-1] <= MOST_IN_ONE_FAMILY * sum(sizes)):
-        folds = [
-            Splits([each for each in training if each not in held], [each for each in held if each.annotation.timed])
-            for held in map(set, _by_family(families, min(FOLDS, len(sizes))))
-        ]
+    if len(sizes) > 1 and (rule or sizes[-1] <= MOST_IN_ONE_FAMILY * sum(sizes)):
+        folds = []
+        for held in map(set, _by_family(families, min(FOLDS, len(sizes)))):
+            scored = [each for each in training if each in held and each.annotation.timed]
+            folds.append(Splits([each for each in training if each not in held], scored))
     else:
         members = {each for family in families for each in family}
         folds = [Splits([each for each in training if each not in members], []) for _ in range(FOLDS)]
         for family in families:
             one = max(family, key=lambda each: len(each.annotation.events))  # a copy's times may be shifted
-            for fold, (kept, held) in zip(folds, _in_time(one), strict=True):
+            for fold, (kept, scored) in zip(folds, _in_time(one), strict=True):
                 fold.training.extend(kept)
-                fold.validation.extend(held)
+                fold.validation.extend(scored)
     return folds if all(_events(fold.training) and fold.validation for fold in folds) else []
 
 
-def cross_validated(run: Run, corpora: Sequence[Corpus]) -> dict[Recording, Run]:
-    """Returns each labelled recording with detectors that were trained as the run's were, but without it.
+class Retraining(NamedTuple):
+    """A model's folder and header, with the project under its settings and what it was trained from."""
 
-    `corpora` has the project under each member's settings. The detectors are kept beside the members.
-    """
-    scored: dict[int, list[StoredRecording]] = {}
-    trained: dict[int, list[Path]] = defaultdict(list)
-    for file, member, corpus in zip(run.files, run.members, corpora, strict=True):
-        encoders = finetune.load_encoders(corpus.project, None)
-        folds = folds_of(corpus, finetune.detector_splits(corpus, None).training)
-        for number, splits in enumerate(folds, 1):
-            folder = workspace.in_fold(file.parent / workspace.CROSS_VALIDATION, number)
-            fold = finetune.FoldTraining(None, Splits(splits.training, []), encoders)
-            identity = Identity(member.header.job, finetune.data_digest(fold.splits, fold.started_from))
-            if stored_identity(folder) != identity or not (folder / workspace.MODEL).exists():
-                log.info(f"Nothing is held out, so the run is cross-validated: fold {number} of {len(folds)}.")
-                options = JobOptions(run.runtime, force=stored_identity(folder) != identity)
-                job = Job(folder, f"fold{number}", identity, corpus.project.settings.finetune.seed, options)
-                with restoring_globals(), job.claimed("detector", corpus.project.settings) as needed:
-                    if needed:
-                        finetune.train_fold(corpus, fold, member.header.architecture, job)
-            scored[number] = sorted(splits.validation, key=lambda each: each.name)
-            trained[number].append(folder)
-    runs = {number: Run(folders, run.runtime) for number, folders in trained.items()}
-    return {replace(each, split=f"fold{number}"): runs[number] for number, held in scored.items() for each in held}
+    folder: Path
+    header: DetectorHeader
+    corpus: Corpus
+    training: finetune.FoldTraining
+
+    def fold(self, number: int, recordings: list[StoredRecording], runtime: Runtime) -> Path:
+        """Returns the folder of a like model that trained on these recordings alone, training it if it is missing."""
+        folder, settings = (
+            workspace.in_fold(self.folder / workspace.CROSS_VALIDATION, number),
+            self.corpus.project.settings,
+        )
+        training = replace(self.training, splits=Splits(recordings, []))
+        identity = Identity(self.header.job, finetune.data_digest(training.splits, training.started_from))
+        is_other = stored_identity(folder) != identity
+        if is_other or not (folder / workspace.MODEL).exists():
+            log.info(f"Nothing is held out, so {self.folder.name} is cross-validated: fold {number}.")
+            job = Job(folder, f"fold{number}", identity, settings.finetune.seed, JobOptions(runtime, force=is_other))
+            with restoring_globals(), job.claimed("detector", settings) as needed:
+                if needed:
+                    finetune.train_fold(self.corpus, training, self.header.architecture, job)
+        return folder
+
+
+def cross_validated(models: Sequence[Retraining], runtime: Runtime) -> dict[Recording, Run]:
+    """Returns each labelled recording with the average of like models that trained without it."""
+    folds = [folds_of(each.corpus, each.training.splits.training) for each in models]
+    if len({tuple(tuple((each.path, each.within) for each in fold.validation) for fold in own) for own in folds}) > 1:
+        raise ModsedError("These runs trained on different labels, and cannot be cross-validated together.")
+    if folds[0] and any(each.training.encoders for each in models):
+        log.warning("The run's encoders were pretrained on the scored audio, though not on its labels.")
+    scored: dict[Recording, Run] = {}
+    for number, own in enumerate(zip(*folds, strict=True), 1):
+        run = Run([each.fold(number, fold.training, runtime) for each, fold in zip(models, own, strict=True)], runtime)
+        scored |= {replace(each, split=f"fold{number}"): run for each in own[0].validation}
+    return scored

@@ -6,9 +6,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
-from modsed_cli.analysis.cross_validation import cross_validated
+from modsed_cli.analysis.cross_validation import Retraining, cross_validated
 from modsed_cli.config.project import HeldOutSplit, Project
 from modsed_cli.config.schema import parse
 from modsed_cli.config.settings import Settings
@@ -19,13 +19,14 @@ from modsed_cli.core.logs import log
 from modsed_cli.data.corpus import Corpus
 from modsed_cli.data.splits import Recording, read_fold, read_splits
 from modsed_cli.inference.run import Run
-from modsed_cli.models.checkpoints import DetectorCheckpoint
+from modsed_cli.models.checkpoints import DetectorCheckpoint, DetectorHeader, EncoderCheckpoint
 from modsed_cli.storage import checkpoints, workspace
 from modsed_cli.storage.file_hashes import FileHashes
 from modsed_cli.storage.identity import Identity
 from modsed_cli.storage.migration import released_settings
 from modsed_cli.training import finetune
 
+ScoredOn = Literal["test", "validation", "cross-validation", "unseen"]
 Validated = dict[str, set[Path]]  # a model's validation recordings, by the digest of its data
 
 
@@ -75,28 +76,44 @@ def _validation_recordings(project: Project, run: Run) -> tuple[list[tuple[Recor
     return held, validated
 
 
-def _cross_validated(project: Project, run: Run) -> dict[Recording, Run]:
-    """Return the result of cross-validation, or nothing if this project cannot train the run's models again."""
-    corpus, corpora = Corpus.open(project), []
-    for file, member in zip(run.files, run.members, strict=True):
-        trained, header = _as_trained(project, file), member.header
-        if not trained or project.file.folds or file.name != workspace.MODEL:
-            return {}
-        own = corpus.under(trained)
-        fold = finetune.FoldTraining(None, finetune.detector_splits(own, None), finetune.load_encoders(trained, None))
-        settings = finetune.settings_digest(trained.settings, header.architecture)
-        if (header.job, header.data) != (settings, finetune.data_digest(fold.splits, fold.started_from)):
-            raise ModsedError(
-                f"Nothing is held out, and {file.parent.name} cannot be cross-validated: its labels, recordings or "
-                f"recipe have changed since it was trained. Run {command('finetune')} first."
-            )
-        corpora.append(own)
-    return cross_validated(run, corpora)
+def _retraining(corpus: Corpus, file: Path, header: DetectorHeader) -> Retraining | None:
+    """Return what it takes to train a model again, or None if the project's data or the recipe are not its own."""
+    trained = _as_trained(corpus.project, file)
+    if not trained or header.job != finetune.settings_digest(trained.settings, header.architecture):
+        return None
+    own, started_from = corpus.under(trained), header.started_from or ()
+    encoders = {checkpoints.identity_of(path): path for path in trained.work.glob(f"encoders/**/{workspace.MODEL}")}
+    splits = finetune.detector_splits(own, None)
+    if header.data != finetune.data_digest(splits, started_from) or not encoders.keys() >= set(started_from):
+        return None
+    loaded = [EncoderCheckpoint.load(encoders[each]) for each in started_from]
+    return Retraining(file.parent, header, own, finetune.FoldTraining(None, splits, loaded))
 
 
 class HeldOut(NamedTuple):
     models: dict[Recording, Run]  # each recording to score, with the average of the models that did not train on it
-    cross_validated: bool = False
+    kind: ScoredOn
+
+
+def _without_a_split(project: Project, run: Run) -> HeldOut:
+    """Cross-validate a run of this project's data. Score any other on the labelled recordings that it has not seen."""
+    corpus = Corpus.open(project)
+    found = [_retraining(corpus, file, member.header) for file, member in zip(run.files, run.members, strict=True)]
+    if not project.file.folds and all(found) and (models := cross_validated(list(filter(None, found)), run.runtime)):
+        return HeldOut(models, "cross-validation")
+    trained_on = set().union(*(member.trained_on for member in run.members))
+    timed = [each for each in corpus.recordings if each.annotation.timed and each.role != "test"]
+    if unseen := [each for each in timed if not each.was_trained_on(each.entry.file_hash, trained_on)]:
+        return HeldOut(dict.fromkeys(unseen, run), "unseen")
+    if not all(found):
+        raise ModsedError(
+            "Nothing is held out, and the run cannot be cross-validated: its labels, recordings or recipe have changed "
+            f"since it was trained. Run {command('finetune')} first."
+        )
+    raise ModsedError(
+        "The labels with times are too few to hold any out, so there is nothing to score. "
+        f"Label more recordings and run {command('init', source='FOLDER')} again, or add a test split to modsed.toml."
+    )
 
 
 def held_out(project: Project, run: Run, part: HeldOutSplit) -> HeldOut:
@@ -110,14 +127,8 @@ def held_out(project: Project, run: Run, part: HeldOutSplit) -> HeldOut:
             "The project has no test split with events. "
             f"Add one to modsed.toml, or pass {option('split', 'validation')}."
         )
-    if not held and (folds_models := _cross_validated(project, run)):
-        return HeldOut(folds_models, cross_validated=True)
     if not held:
-        raise ModsedError(
-            "No recording with timed labels is held out for validation, so there is nothing to score. "
-            f"Label more recordings and run {command('init', source='FOLDER')} again, "
-            "or add a test split to modsed.toml."
-        )
+        return _without_a_split(project, run)
     first = {(each.path, each.within): each for each, _ in reversed(held)}
     folds: dict[Recording, set[int | None]] = defaultdict(set)
     for each, fold in held:
@@ -141,7 +152,7 @@ def held_out(project: Project, run: Run, part: HeldOutSplit) -> HeldOut:
             f"The run trained on {len(trained_on)} {part} recording(s): {some(trained_on)}. "
             "Train it again without them."
         )
-    return HeldOut({each: model for each, model in models.items() if model})
+    return HeldOut({each: model for each, model in models.items() if model}, part)
 
 
 def staleness(project: Project, run: Path) -> str | None:

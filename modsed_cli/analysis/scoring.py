@@ -9,7 +9,7 @@ from pathlib import Path, PurePosixPath
 
 import numpy as np
 
-from modsed_cli.analysis.held_out import held_out
+from modsed_cli.analysis.held_out import ScoredOn, held_out
 from modsed_cli.annotations.events import count_overruns, distinct_labels, require_known
 from modsed_cli.annotations.score_files import score_text
 from modsed_cli.annotations.writers import tsv_text
@@ -30,9 +30,8 @@ LONGEST_STEM_BYTES = 230
 @dataclass
 class Scoring:
     classes: list[str]
-    part: HeldOutSplit
+    kind: ScoredOn
     sources: list[Recording]
-    cross_validated: bool
     recordings: list[Comparison] = field(default_factory=list)
     paths: dict[Comparison, Path] = field(default_factory=dict)  # each recording's audio file
     failed: int = 0
@@ -45,10 +44,10 @@ class Scoring:
 def score_run(project: Project, run: Run, part: HeldOutSplit = "test", method: Method | None = None) -> Scoring:
     """Score a run on a held-out split. The detections are those of `detect`, with `method` as its --postprocess."""
     run.use_cached_embeddings(project.work / "features")
-    models, cross_validated = held_out(project, run, part)
+    models, kind = held_out(project, run, part)
     require_known(distinct_labels(each.annotation for each in models), run.classes, "the run's classes")
     require_known(dict.fromkeys(project.file.scored_classes, "scored_classes"), run.classes, "the run's classes")
-    scoring = Scoring(list(project.file.scored_classes or run.classes), part, list(models), cross_validated)
+    scoring = Scoring(list(project.file.scored_classes or run.classes), kind, list(models))
     unique = len({each.name for each in models}) == len(models)
     overruns = 0
     with progress("score", len(models)) as advance, turn(run.runtime.device):

@@ -57,7 +57,7 @@ def build_page(project: Project, run: Run, part: HeldOutSplit, method: Method | 
     histories = [json.loads(files.read_text(path)) for path in paths if path.exists()]
     page = _render(
         title=" + ".join(path.name for path in run.paths),
-        part="labelled" if scoring.cross_validated else part,
+        part=part if scoring.kind == part else "labelled",
         smoothing=method or run.scoring_method,
         failed=scoring.failed,
         headline=findings.headline(metrics),
