@@ -23,7 +23,7 @@ NOISE_DEVIATION_DB = 3.5
 DISTRACTOR_DB = 15, 70  # of a generated sound's peak, over the background
 FOREIGN_DB = -25, 30  # of a generated background, against the clip's own
 HEADROOM_DB = 15  # by which a clip's peak stays above a generated background
-DITHER_DB = -25, 3  # against the background's quietest band
+DITHER_DB = -15, 15  # against the quietest band; dither of one step lies 9 dB over a recording's rounding noise
 BETWEEN_EVENTS, DITHER, DROPOUTS, EDITED = 0.3, 0.12, 0.12, 0.2  # shares of the clips that get a distractor
 
 
@@ -178,7 +178,7 @@ def distractors(batch: Batch, settings: Finetune) -> Batch:
 
 def _generated_scenes(batch: Batch, background: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     """Returns for each clip a generated sound above its `background`, a steady noise, and a scene made of both."""
-    sounds, white = batch["distractors"], batch["white_noise"][None]
+    sounds, white = batch["distractors"], batch["white_noise"]
     level, white_background = background.mean(-1, keepdim=True), background_of(white)
     sound = sounds + torch.lerp(level, background, _between(0, 1, sounds)) + _between(*DISTRACTOR_DB, sounds)
 

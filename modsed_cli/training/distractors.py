@@ -16,6 +16,7 @@ from modsed_cli.data.logmel import LogMel
 
 FEWEST, MOST, MOST_SAMPLES = 64, 400, 3e7  # a project with long clips gets fewer sounds
 EVENT_FRAMES = 8, 50  # `init` chooses frames so that events last about so many; half of the sounds do too
+NOISE_CLIPS = 64
 PERIOD = 2048  # samples in a wavetable
 MOST_HARMONICS = 200
 COLOUR_DB, TILT_DB = 14, (-50, 15)  # most natural sounds fall off towards the top
@@ -98,14 +99,21 @@ class Distractors:
 
     def _log_mels(self, wave: np.ndarray) -> np.ndarray:
         sound = Sound(wave / max(np.abs(wave).max(), 1e-9), self.grid.features.sample_rate)
-        return self._front_end(sound)[: self.grid.clip_mel_frames]
+        return self._front_end(sound)[:-1]
 
     @cached_property
-    def white_noise(self) -> np.ndarray:
-        """A clip of white noise, [mel frame, band] in dB, with a mean of 0."""
-        samples = self.grid.clip_mel_frames * self.grid.features.hop_length
-        mels = self._log_mels(np.random.default_rng(self.seed).normal(size=samples).astype(np.float32))
+    def _noise(self) -> np.ndarray:
+        samples = min(NOISE_CLIPS, self.count // 4) * self.grid.clip_mel_frames * self.grid.features.hop_length
+        mels = self._log_mels(np.random.default_rng(self.seed).standard_normal(samples, np.float32))
         return mels - mels.mean()
+
+    def draw_white_noise(self, random: np.random.Generator) -> np.ndarray:
+        """Returns a clip of white noise, [mel frame, band] in dB, with a mean near 0.
+
+        Each is another piece of a long one, or the network would learn its very grain as the sign of no event.
+        """
+        start = random.integers(len(self._noise) - self.grid.clip_mel_frames)
+        return self._noise[start : start + self.grid.clip_mel_frames][:: random.choice([1, -1])]
 
     def draw(self, random: np.random.Generator) -> np.ndarray:
         """Returns a sound, [mel frame, band] in dB, with its peak at 0. Each draw shifts and colours it anew."""

@@ -223,7 +223,7 @@ class CropSampler(Sampler):
         return _tensors(
             distracted=rows,
             distractors=np.stack([self.distractors.draw(random) for _ in rows]),
-            white_noise=self.distractors.white_noise,
+            white_noise=np.stack([self.distractors.draw_white_noise(random) for _ in rows]),
             silence_db=np.array(DECIBEL_RANGES[self.reader.grid.features.level][0], np.float32),
         )
 

@@ -110,6 +110,12 @@ def test_distractors_keep_the_labels_of_the_sounds_that_they_keep_and_no_others(
     assert removed > 500 and added > 500
 
 
+def test_no_two_distractors_share_the_grain_of_their_noise(bursts):
+    noise = task_for(bursts, recipe="auto", distractors=1).batch(0, [])["white_noise"]
+    grain = (noise - noise.mean(1, keepdim=True)).flatten(1)
+    assert torch.corrcoef(grain).fill_diagonal_(0).abs().max() < 0.5
+
+
 @pytest.mark.parametrize("name", ["mixup", "time_shift", "overlay_and_noise"])
 def test_embeddings_move_with_the_labels(bursts, name):
     recipe = "auto" if name == "overlay_and_noise" else "paper"
