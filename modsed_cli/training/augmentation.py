@@ -143,11 +143,11 @@ def distractors(batch: Batch, settings: Finetune) -> Batch:
     """Puts sound that belongs to no class into the `distracted` clips.
 
     A generated sound is added between a clip's events, or a span is replaced by a generated scene or by dither. Some
-    also get dropouts. A clip with tags is replaced whole, since its events could be anywhere.
+    also get dropouts.
     """
     if "distracted" not in batch:
         return {}
-    rows, tags = batch["distracted"], batch["tags"]
+    rows = batch["distracted"]
     mels, targets, valid = batch["mels"][rows], batch["targets"][rows], batch["valid"][rows]
     sound, noise, scene = _generated_scenes(batch, background_of(mels))
 
@@ -158,7 +158,7 @@ def distractors(batch: Batch, settings: Finetune) -> Batch:
     added = _chance(BETWEEN_EVENTS, mels)
     between_events = functional.max_pool1d(targets.amax(-1)[:, None], 5, 1, 2).mT < 0.05
     in_span = (time - _between(0, 1, mels)).abs() < _between(0.1, 1, mels)
-    replaced = (in_span & ~added) | tags[rows].any(-1)[:, None, None]
+    replaced = in_span & ~added
     phase = (time * _between(0, 2.5, mels).exp() + _between(0, 1, mels)) % 1
     silent = (phase < _between(0.05, 0.5, mels)) & _chance(DROPOUTS, mels)
 
@@ -171,7 +171,6 @@ def distractors(batch: Batch, settings: Finetune) -> Batch:
         "mels": torch.where(by_mel_frame(silent), batch["silence_db"], mels.clamp(min=batch["silence_db"])),
         "targets": targets * ~(replaced | silent),
         "valid": torch.maximum(valid, replaced[..., 0]),
-        "tags": torch.zeros_like(tags[rows]),
     }
     return {name: batch[name].index_copy(0, rows, values) for name, values in changed.items()}
 

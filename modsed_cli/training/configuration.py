@@ -217,6 +217,8 @@ def unused_settings(project: Project, given: Tables) -> Unused:
         reasons["epochs"] = f"{option('steps')} sets the length"
     if not TEACHERS[project.recipe.teacher].needs_teacher(roles):
         reasons |= dict.fromkeys(["consistency", "ema"], "with these splits, the recipe has no teacher")
+    if roles == {"weak"}:
+        reasons["distractors"] = "tagged clips get none"
     if roles.isdisjoint({"strong", "weak"}):
         reasons["mixup"] = "soft labels are not mixed"
     unused = {("finetune", key): reason for key, reason in reasons.items()}

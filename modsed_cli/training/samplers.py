@@ -217,7 +217,9 @@ class CropSampler(Sampler):
 
     def _draw_distractors(self, random: np.random.Generator, clips: int) -> Batch:
         """Chooses the clips that get a generated sound, and returns what the augmentation `distractors` needs."""
-        rows = np.flatnonzero(random.random(clips) < (self.settings.distractors or 0))
+        chosen = random.random(clips) < (self.settings.distractors or 0)
+        chosen[self.rows.get("weak", slice(0))] = False  # a tag's event could lie in the part that is replaced
+        rows = np.flatnonzero(chosen)
         if not len(rows):
             return {}
         return _tensors(
