@@ -95,7 +95,7 @@ def train_run(
     folder = workspace.run_folder(project, name) if name else None
     corpus = Corpus.open(project)
     folds = [
-        FoldTraining(fold, detector_splits(corpus, fold), load_encoders(project, fold, encoders))
+        FoldTraining(fold, detector_splits(corpus, fold), _load_encoders(project, fold, encoders))
         for fold in project.folds
     ]
     recordings = [each for fold in folds for each in fold.splits.training + fold.splits.validation]
@@ -164,9 +164,7 @@ def architecture_for(corpus: Corpus, splits: Splits, embedding: Embedding | None
     return architecture_of(corpus.project.settings, corpus.classes, soft_only, embedding)
 
 
-def load_encoders(
-    project: Project, fold: int | None, folders: Mapping[float, Path] | None = None
-) -> list[EncoderCheckpoint]:
+def _load_encoders(project: Project, fold: int | None, folders: Mapping[float, Path] | None) -> list[EncoderCheckpoint]:
     settings = project.settings.finetune
     if settings.init == "random" or not settings.fc:
         return []
