@@ -136,7 +136,7 @@ def overlay_and_noise(batch: Batch, settings: Finetune) -> Batch:
     changed = {name: torch.maximum(batch[name], batch[name][partner]) for name in ("targets", "tags")}
     if "embeddings" in batch:
         changed["embeddings"] = (batch["embeddings"] + batch["embeddings"][partner]) / 2
-    return changed | {"mels": power.log() / (2 * NEPERS_PER_DB), "valid": batch["valid"] * batch["valid"][partner]}
+    return changed | {"mels": _decibels(power), "valid": batch["valid"] * batch["valid"][partner]}
 
 
 def distractors(batch: Batch, settings: Finetune) -> Batch:
@@ -251,7 +251,11 @@ def _chance(share: float, like: Tensor) -> Tensor:
 
 def _summed(one: Tensor, other: Tensor) -> Tensor:
     """Returns the level of two sounds together, in dB as theirs are."""
-    return (_power(one) + _power(other)).log() / (2 * NEPERS_PER_DB)
+    return _decibels(_power(one) + _power(other))
+
+
+def _decibels(power: Tensor) -> Tensor:
+    return power.log() / (2 * NEPERS_PER_DB)
 
 
 def _power(decibels: Tensor) -> Tensor:
