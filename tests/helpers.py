@@ -162,6 +162,11 @@ def same_weights(one, other):
     return one.keys() == other.keys() and all(one[name].equal(other[name]) for name in one)
 
 
+def assert_same_events(found, expected, tolerance):
+    assert [event[2] for event in found] == [event[2] for event in expected]
+    np.testing.assert_allclose([event[:2] for event in found], [event[:2] for event in expected], atol=tolerance)
+
+
 def scored(name, edges, scores, events, **marks):
     """A recording that ends with its last frame."""
     return ScoredRecording(name, edges[-1], edges, scores, Annotation(name, "", list(events), **marks))

@@ -5,23 +5,13 @@ import tracemalloc
 
 import numpy as np
 import pytest
-from helpers import AWKWARD, RATE, append, modsed, tones, write_wave
+from helpers import AWKWARD, RATE, append, assert_same_events, modsed, tones, write_wave
 
 import modsed_cli
 from modsed_cli.annotations.pairing import pair
 from modsed_cli.annotations.score_files import read_score_file
 
 FRAME = 0.064
-
-
-@pytest.fixture(scope="module")
-def run(trained):
-    return modsed_cli.load("good", project=trained)
-
-
-def assert_same_events(found, expected, tolerance):
-    assert [event[2] for event in found] == [event[2] for event in expected]
-    np.testing.assert_allclose([event[:2] for event in found], [event[:2] for event in expected], atol=tolerance)
 
 
 def test_a_long_recording_has_no_drift_no_seams_and_its_last_second(run, tmp_path):

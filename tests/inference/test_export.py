@@ -6,22 +6,12 @@ from dataclasses import replace
 import numpy as np
 import onnxruntime
 import pytest
-from helpers import AWKWARD, RATE, modsed, random_events, tones
+from helpers import AWKWARD, RATE, assert_same_events, modsed, random_events, tones
 from onnx_reader import read_events
 
 import modsed_cli
 from modsed_cli.config.settings import Postprocess
 from modsed_cli.models.checkpoints import DetectorCheckpoint
-
-
-@pytest.fixture(scope="module")
-def run(trained):
-    return modsed_cli.load("good", project=trained)
-
-
-def assert_same_events(found, expected, tolerance):
-    assert [event[2] for event in found] == [event[2] for event in expected]
-    np.testing.assert_allclose([event[:2] for event in found], [event[:2] for event in expected], atol=tolerance)
 
 
 @pytest.mark.parametrize(

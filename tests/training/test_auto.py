@@ -7,7 +7,7 @@ import onnxruntime
 import pytest
 import soxr
 import torch
-from helpers import append, modsed, same_weights, task_for, weights, write_wave
+from helpers import append, assert_same_events, modsed, same_weights, task_for, weights, write_wave
 from onnx_reader import read_events
 
 import modsed_cli
@@ -71,8 +71,7 @@ def copy(learned, here):
 
 def assert_events(found, expected, tolerance):
     found, expected = (sorted(events, key=lambda event: (event[2], event[0])) for events in (found, expected))
-    assert [event[2] for event in found] == [event[2] for event in expected]
-    np.testing.assert_allclose([event[:2] for event in found], [event[:2] for event in expected], atol=tolerance)
+    assert_same_events(found, expected, tolerance)
 
 
 def test_repeats_are_counted_and_overlaps_found(learned):
