@@ -40,9 +40,10 @@ def what_triton_lacks() -> str | None:
 
 
 def _cpu_multiplies_bf16() -> bool:
-    """Whether the CPU multiplies bfloat16 itself. False on Arm, and with an older torch that does not report it."""
+    """Whether the CPU multiplies bfloat16 itself, and torch may use that. False where torch does not report it."""
     capabilities: Mapping[str, object] = getattr(torch.cpu, "get_capabilities", dict)()
-    return bool(capabilities.get("avx512_bf16")) and torch.backends.mkldnn.is_available()
+    allowed = torch.backends.mkldnn.is_available() and torch.backends.cpu.get_cpu_capability() == "AVX512"
+    return allowed and bool(capabilities.get("avx512_bf16"))
 
 
 @dataclass(frozen=True)
