@@ -5,7 +5,6 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
-import librosa
 import numpy as np
 
 from modsed_cli.config import limits
@@ -101,8 +100,12 @@ def mirrored(index: Any, length: Any) -> Any:
 
 def band_edges_hz(features: Features) -> np.ndarray:
     """Returns the n_mels + 2 edges of the mel bands: band b rises from edge b, peaks at b + 1 and ends at b + 2."""
-    htk = features.mel_scale == "htk"
-    return librosa.mel_frequencies(features.n_mels + 2, fmin=features.f_min, fmax=features.top_hz, htk=htk)
+    ends, count = np.array([features.f_min, features.top_hz]), features.n_mels + 2
+    if features.mel_scale == "htk":
+        return 700 * np.expm1(np.linspace(*np.log1p(ends / 700), count))
+    # Slaney's scale has 15 equal steps up to 1 kHz, and from there 27 steps for each factor of 6.4.
+    mels = np.linspace(*(0.015 * ends.clip(max=1000) + 27 * np.log(ends.clip(min=1000) / 1000) / np.log(6.4)), count)
+    return mels.clip(max=15) / 0.015 * 6.4 ** ((mels - 15).clip(min=0) / 27)
 
 
 def bands_per_octave(features: Features) -> float:

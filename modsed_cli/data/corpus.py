@@ -17,7 +17,7 @@ from modsed_cli.core.logs import if_slow, log
 from modsed_cli.core.spans import joined, length, shared
 from modsed_cli.data.duplicates import duplicate_pairs, fingerprint_all, linked, read_fingerprints
 from modsed_cli.data.extraction import Extraction, extract, workers_within
-from modsed_cli.data.logmel import LogMel, log_mel_identity
+from modsed_cli.data.logmel import LogMel
 from modsed_cli.data.reviewed import with_verdicts
 from modsed_cli.data.splits import Recording, StoredRecording, classes_of, hold_out, read_fold, read_splits
 from modsed_cli.data.store import FeatureStore, StoreEntry
@@ -96,7 +96,7 @@ class Corpus:
     def open_in_part(cls, project: Project) -> tuple[Self, list[Recording]]:
         """Return the corpus of the recordings that have features, and a list of those that have none."""
         recordings = read_splits(project)
-        store = FeatureStore(project.work / "features", log_mel_identity(project.settings.features))
+        store = FeatureStore(project.work / "features", LogMel(project.settings.features).identity)
         entries = store.find_all([recording.path for recording in recordings])
         lacking = [each for each in recordings if entries[each.path] is None]
         return cls._checked(project, store, recordings, entries), lacking

@@ -1,10 +1,8 @@
 """The front end: mel magnitudes in dB, as the DCASE baseline computes them."""
 
-import warnings
 from collections.abc import Iterator
 from typing import Any
 
-import librosa
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from scipy import fft, sparse
@@ -16,34 +14,14 @@ from modsed_cli.config.settings import Features
 PIECE_SAMPLES = 2**18  # samples of framed audio that fit into a core's cache
 
 
-def log_mel_identity(features: Features) -> dict[str, Any]:
-    """Return the settings that identify these log-mels in a store, without the filters, which are slow to import."""
-    settings = features.model_dump(mode="json", exclude={"level"})
-    return {"kind": "log-mel", **settings, **features.chosen(include={"level"})}
-
-
 def _filters(features: Features) -> np.ndarray:
-    """Return the mel filterbank as [bin, band], with triangles of height 1."""
-    # librosa warns of bands that fall between two bins, which the papers' settings may have.
-    with warnings.catch_warnings(action="ignore"):
-        return librosa.filters.mel(
-            sr=features.sample_rate,
-            n_fft=features.window_length,
-            n_mels=features.n_mels,
-            fmin=features.f_min,
-            fmax=features.top_hz,
-            htk=features.mel_scale == "htk",
-            norm=None,
-        ).T
+    """Return the mel filterbank as [bin, band], with triangles of height 1.
 
-
-def _widened_filters(features: Features) -> np.ndarray:
-    """Return a mel filterbank in which each slope of a triangle is at least one bin wide.
-
-    A band that fell between two bins would stay at the floor, whatever the gain.
+    At a relative level, each slope is at least one bin wide. A band between two bins would stay at the floor, whatever
+    the gain.
     """
     edges, hz = band_edges_hz(features), np.fft.rfftfreq(features.window_length, 1 / features.sample_rate)[:, None]
-    sides, from_peak = np.maximum(np.diff(edges), hz[1]), hz - edges[1:-1]
+    sides, from_peak = np.diff(edges).clip(min=hz[1] if features.level == "relative" else 0), hz - edges[1:-1]
     return np.minimum(1 + from_peak / sides[:-1], 1 - from_peak / sides[1:]).clip(min=0).astype(np.float32)
 
 
@@ -57,12 +35,13 @@ class LogMel:
     def __init__(self, features: Features) -> None:
         self.features = features
         self.relative = features.level == "relative"
-        self.identity = log_mel_identity(features)
+        settings = features.model_dump(mode="json", exclude={"level"})
+        self.identity: dict[str, Any] = {"kind": "log-mel", **settings, **features.chosen(include={"level"})}
         self.magnitude_range = [10 ** (decibels / 20) for decibels in DECIBEL_RANGES[features.level]]
         self.width = features.n_mels
         length = features.window_length
         self.window = (np.hamming(length) if features.window == "hamming" else np.hanning(length + 1)[:-1]).astype("f4")
-        self.filterbank = _widened_filters(features) if self.relative else _filters(features)
+        self.filterbank = _filters(features)
         # Sparse: it is mostly zeros, and a BLAS product would wake threads that then fight with torch's.
         self._to_mels = sparse.csr_array(self.filterbank.T)
 
