@@ -1,5 +1,6 @@
 """The front end: mel magnitudes in dB, as the DCASE baseline computes them."""
 
+import math
 from collections.abc import Iterator
 from typing import Any
 
@@ -11,6 +12,7 @@ from modsed_cli.audio.sound import Sound
 from modsed_cli.config.grid import DECIBEL_RANGES, band_edges_hz
 from modsed_cli.config.settings import Features
 
+DB_PER_NEPER = 20 / math.log(10)
 PIECE_SAMPLES = 2**18  # samples of framed audio that fit into a core's cache
 
 
@@ -41,6 +43,9 @@ class LogMel:
         self.width = features.n_mels
         length = features.window_length
         self.window = (np.hamming(length) if features.window == "hamming" else np.hanning(length + 1)[:-1]).astype("f4")
+        # A DC offset's spectrum, over its first bin. It is subtracted where levels are relative.
+        self.leakage = np.fft.rfft(self.window.astype(float)) / self.window.sum(dtype=float) * self.relative
+        self._leakage = np.trim_zeros(self.leakage.round(7), "b").astype(np.complex64)[:, None]
         self.filterbank = _filters(features)
         # Sparse: it is mostly zeros, and a BLAS product would wake threads that then fight with torch's.
         self._to_mels = sparse.csr_array(self.filterbank.T)
@@ -74,7 +79,11 @@ class LogMel:
 
     def _decibels(self, frames: np.ndarray) -> np.ndarray:
         if self.relative:
-            frames = frames - frames[:, len(self.window) // 2, None]  # first, so that a constant becomes zero exactly
-            frames -= np.einsum("fs,s->f", frames, self.window / self.window.sum())[:, None]
-        mels = self._to_mels @ np.abs(fft.rfft((frames * self.window).T, axis=0))  # the layout that the product needs
-        return 20 * np.log10(mels.clip(*self.magnitude_range).T, order="C")
+            windowed = frames - frames[:, len(self.window) // 2, None]  # so that a constant becomes zero exactly
+            windowed *= self.window
+        else:
+            windowed = frames * self.window
+        spectra = fft.rfft(windowed.T, axis=0)  # the layout that the product needs
+        spectra[: len(self._leakage)] -= self._leakage * spectra[0]
+        mels = (self._to_mels @ np.abs(spectra)).clip(*self.magnitude_range)
+        return np.multiply(np.log(mels).T, DB_PER_NEPER, order="C")  # numpy's log10 is vectorised only for AVX-512

@@ -7,7 +7,7 @@ import numpy as np
 
 from modsed_cli.config.architecture import Embedding
 from modsed_cli.config.grid import FrameGrid
-from modsed_cli.data.logmel import LogMel
+from modsed_cli.data.logmel import DB_PER_NEPER, LogMel
 from modsed_cli.inference.windows import fade_in
 
 Constants = dict[str, np.ndarray]
@@ -120,8 +120,6 @@ def _typed(dtype: type, **values: object) -> Constants:
 
 def constants(grid: FrameGrid, classes: int) -> Constants:
     front, length = LogMel(grid.features), grid.features.window_length
-    # The spectrum of a DC offset. It is zero, and so is not subtracted, unless levels are relative.
-    leakage = np.fft.rfft(front.window.astype(float)) / front.window.astype(float).sum() * front.relative
     integers = _typed(
         np.int64,
         zero=0,
@@ -147,11 +145,13 @@ def constants(grid: FrameGrid, classes: int) -> Constants:
         filterbank=front.filterbank,
         floor=front.magnitude_range[0],
         ceiling=front.magnitude_range[1],
-        db_per_neper=20 / np.log(10),
+        db_per_neper=DB_PER_NEPER,
         fade_out=np.pad(1 - fade_in(grid), ((0, grid.stride_frames), (0, 0))),
     )
     # The float32 STFT of ONNX runtimes is too imprecise for quiet bands.
-    doubles = _typed(np.float64, window=front.window, offset_spectrum=np.stack([leakage.real, leakage.imag], -1))
+    doubles = _typed(
+        np.float64, window=front.window, offset_spectrum=np.stack([front.leakage.real, front.leakage.imag], -1)
+    )
     return integers | floats | doubles
 
 
