@@ -1,5 +1,7 @@
 """The `modsed` command. It only parses and prints: the functions of `api` do the work."""
 
+import atexit
+import gc
 import io
 import re
 import signal
@@ -95,6 +97,9 @@ def main(arguments: list[str] | None = None) -> None:
     """Runs the command line. Exits with 0 on success, 1 on a complete or partial failure, and 2 on wrong usage."""
     if isinstance(sys.stdout, io.TextIOWrapper):  # redirected labels must be UTF-8 in any locale, to be read back
         sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace", newline="\n")
+    # torch's many objects never become garbage, but Python would search them for it many times, and again at exit.
+    gc.set_threshold(*gc.get_threshold()[:2], 1000)
+    atexit.register(gc.freeze)
     previous = {number: signal.signal(number, _interrupt) for number in (signal.SIGINT, signal.SIGTERM)}
     try:
         app(arguments, prog_name="modsed")

@@ -18,7 +18,6 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from scipy import fft, sparse
-from scipy.sparse.csgraph import connected_components
 
 from modsed_cli.annotations.events import Annotation
 from modsed_cli.audio.blocks import pieces
@@ -130,7 +129,7 @@ def linked(things: Iterable[T], links: Iterable[Iterable[T]]) -> list[set[T]]:
     ).reshape(-1, 2)
     graph = sparse.coo_array((np.ones(len(edges)), edges.T), shape=(len(numbers), len(numbers)))
     sets = defaultdict(set)
-    for thing, component in zip(numbers, connected_components(graph, directed=False)[1], strict=True):
+    for thing, component in zip(numbers, sparse.csgraph.connected_components(graph, directed=False)[1], strict=True):
         sets[component].add(thing)
     return list(sets.values())
 

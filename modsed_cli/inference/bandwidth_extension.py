@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from itertools import chain
 
 import numpy as np
-from scipy.ndimage import median_filter
+import scipy
 
 from modsed_cli.audio.blocks import pieces
 from modsed_cli.audio.sound import Sound
@@ -61,7 +61,7 @@ class BandwidthExtension:
         below = block[:, :intact] - usual[:intact]
         level = np.median(below[:, -max(intact // 4, 2) :], 1, keepdims=True)
         # Bands that move in unison are unnatural too, so they copy the lower bands' fine texture, but not their events.
-        grain = (below - median_filter(below, (1, GRAIN_BANDS))).clip(-GRAIN_DB, GRAIN_DB)[:, ::-1]
+        grain = (below - scipy.ndimage.median_filter(below, (1, GRAIN_BANDS))).clip(-GRAIN_DB, GRAIN_DB)[:, ::-1]
         repeated = grain[:, np.arange(len(usual) - intact) % (intact // 2)]
         return np.concatenate([block[:, :intact], usual[intact:] + level + GRAIN_GAIN * repeated], 1, dtype=np.float32)
 

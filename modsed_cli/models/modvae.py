@@ -4,8 +4,8 @@ import copy
 from typing import Literal
 
 import numpy as np
+import scipy
 import torch
-from scipy import linalg, signal
 from torch import Tensor, nn
 
 from modsed_cli.config.grid import FrameGrid
@@ -24,15 +24,15 @@ def zero_phase_matrix(kind: Literal["lowpass", "highpass"], cutoff: float, rate:
     As (b, a) coefficients these filters are unstable in float32, and at low cutoffs even in float64. They are linear,
     so each is worked out once from second-order sections in float64, and applied as a single product.
     """
-    sections = signal.ellip(ORDER, RIPPLE_DB, STOP_DB, cutoff, kind, fs=rate, output="sos")
-    forward = signal.sosfilt(sections, np.eye(frames), axis=0)
+    sections = scipy.signal.ellip(ORDER, RIPPLE_DB, STOP_DB, cutoff, kind, fs=rate, output="sos")
+    forward = scipy.signal.sosfilt(sections, np.eye(frames), axis=0)
     backward = forward[::-1, ::-1]
     unit_states = np.eye(ORDER).reshape(len(sections), 2, ORDER)
-    ringing = linalg.orth(signal.sosfilt(sections, np.zeros((frames, ORDER)), axis=0, zi=unit_states)[0])
+    ringing = scipy.linalg.orth(scipy.signal.sosfilt(sections, np.zeros((frames, ORDER)), axis=0, zi=unit_states)[0])
     # Choose both passes' initial states such that their order matters least.
     start, end = ringing, ringing[::-1]
     effect = np.hstack([backward @ start - start, end - forward @ end])
-    states = linalg.lstsq(effect, forward @ backward - backward @ forward)[0]
+    states = scipy.linalg.lstsq(effect, forward @ backward - backward @ forward)[0]
     return backward @ forward + np.hstack([backward @ start, end]) @ states
 
 

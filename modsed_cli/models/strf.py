@@ -3,8 +3,8 @@
 import math
 
 import numpy as np
+import scipy
 import torch
-from scipy.signal import hilbert
 from torch import Tensor, nn
 from torch.nn import functional
 
@@ -15,7 +15,7 @@ PEAK_CYCLES = 2 / 3.5  # where the temporal seed's envelope is highest
 
 def _analytic(samples: int) -> Tensor:
     """Returns [2, samples, samples]: the maps from a real signal to its analytic signal's real and imaginary part."""
-    response = hilbert(np.eye(samples), N=8 * samples)[:, :samples]
+    response = scipy.signal.hilbert(np.eye(samples), N=8 * samples)[:, :samples]
     return torch.tensor(np.stack([response.real, response.imag]), dtype=torch.float32)
 
 

@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+import scipy
 import soxr
-from scipy.io import wavfile
 
 from modsed_cli.annotations.events import Event
 from modsed_cli.audio.blocks import Block, excerpts
@@ -106,7 +106,7 @@ class ClipWriter:
             with outputs.replacing(
                 path, self._force, source=[hashes], former=self._former.get(hashes[0], ())
             ) as partial:
-                wavfile.write(partial, clip.rate, whole if np.array_equal(whole / 2**15, samples) else samples)
+                scipy.io.wavfile.write(partial, clip.rate, whole if np.array_equal(whole / 2**15, samples) else samples)
         except outputs.Kept as error:
             log.error(str(error))
             self.failed += 1

@@ -1,6 +1,8 @@
 """Detection, from the command, from Python and through ONNX."""
 
 import shutil
+import subprocess
+import sys
 import tracemalloc
 
 import numpy as np
@@ -10,6 +12,11 @@ from helpers import AWKWARD, RATE, append, assert_same_events, modsed, tones, un
 import modsed_cli
 from modsed_cli.annotations.pairing import pair
 from modsed_cli.annotations.score_files import read_score_file
+from modsed_cli.config.architecture import Architecture
+from modsed_cli.config.decoding import untuned
+from modsed_cli.config.settings import Features, Postprocess, Sizes
+from modsed_cli.models.checkpoints import DetectorCheckpoint, DetectorHeader
+from modsed_cli.models.detector import Detector
 
 FRAME = 0.064
 
@@ -124,3 +131,26 @@ def test_frame_scores_and_plots(project, run):
         read_score_file(project / "frames" / "$x^$.tsv").scores, run.scores("$x^$.wav").values, atol=1e-7
     )
     assert (project / "plots" / "$x^$.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_the_default_detector_starts_without_the_slowest_libraries(tmp_path):
+    """Together they would take longer to import than torch itself."""
+    architecture = Architecture(
+        features=Features(level="relative"), sizes=Sizes(), classes=("a",), model="pyramid", head="events", encoders=0
+    )
+    header = DetectorHeader(
+        job="", data="", architecture=architecture, decoding=untuned([[]], Postprocess(method="events"))
+    )
+    DetectorCheckpoint(header, Detector(architecture), set()).save(tmp_path / "model.safetensors")
+    write_wave(tmp_path / "clip.wav", tones([], 1))
+    code = """
+import sys
+from modsed_cli.cli import main
+try:
+    main(["detect", "clip.wav", "--run", "model.safetensors"])
+except SystemExit as ended:
+    assert ended.code == 0
+slow = {"torch._dynamo", "sympy", "numba", "scipy.signal", "scipy.stats", "pandas", "matplotlib"}
+assert not slow & sys.modules.keys(), slow & sys.modules.keys()
+"""
+    subprocess.run([sys.executable, "-c", code], check=True, cwd=tmp_path)

@@ -53,7 +53,7 @@ class EventsHead(Head):
         self.onset = nn.Linear(widths[1], 1)
         self.own_onset = _PerClass(widths, classes)  # a bird's onset is not that of the insect under it
         with torch.no_grad():
-            self.at_least.bias.copy_(-1 - 2 * torch.arange(self.at_least.out_features))
+            self.at_least.bias.copy_(torch.tensor([-1 - 2 * more for more in range(self.at_least.out_features)]))
             # Tags do not train the onsets, so untrained onsets must be too low to split an event.
             for parameter in (self.onset.weight, *self.own_onset.parameters()):
                 parameter.zero_()
