@@ -12,10 +12,10 @@ from modsed_cli.models.layers import (
     ConvUnit,
     Maps,
     Residual,
+    TimeConv,
     Widths,
     as_image,
     as_steps,
-    in_time,
     pooled,
     side_by_side,
     upsampled,
@@ -75,7 +75,7 @@ def _routes(strides: list[int]) -> list[tuple[int, int]]:
 
 
 def _layers(width: int, dilations: tuple[int, ...]) -> nn.Sequential:
-    return nn.Sequential(*(Residual(in_time(width, width, 3, dilation)) for dilation in dilations))
+    return nn.Sequential(*(Residual(TimeConv(width, width, 3, dilation)) for dilation in dilations))
 
 
 @JOINS.register("pyramid")
@@ -89,11 +89,11 @@ class PyramidJoin(Join):
             for stride, level in _routes(list(widths)):
                 inputs[level] += widths[stride]
         self.dropout = nn.Dropout(architecture.dropout)
-        self.coarse = nn.Sequential(ConvUnit(in_time(inputs[COARSE], coarse, 1)), _layers(coarse, (1, 2, 4)))
+        self.coarse = nn.Sequential(ConvUnit(TimeConv(inputs[COARSE], coarse, 1)), _layers(coarse, (1, 2, 4)))
         self.whole_clip = nn.Linear(2 * coarse, coarse)  # the rest of the clip helps to classify a sound
         nn.init.zeros_(self.whole_clip.weight)
-        self.into_middle = ConvUnit(in_time(inputs[MIDDLE], middle, 1))
-        self.into_fine = ConvUnit(in_time(inputs[FINE], fine))
+        self.into_middle = ConvUnit(TimeConv(inputs[MIDDLE], middle, 1))
+        self.into_fine = ConvUnit(TimeConv(inputs[FINE], fine))
         self.down_to_middle, self.down_to_fine = nn.Linear(coarse, middle), nn.Linear(middle, MIDDLE * fine)
         self.middle, self.fine = _layers(middle, (1, 2)), _layers(fine, (1, 2))
 

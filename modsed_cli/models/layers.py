@@ -42,9 +42,18 @@ class Residual(ConvUnit):
         return x + super().forward(x)
 
 
-def in_time(before: int, after: int, taps: int = 3, dilation: int = 1) -> nn.Conv2d:
-    """Returns a convolution along time alone. It is a `Conv2d`, since CPUs have fast kernels for those."""
-    return nn.Conv2d(before, after, (taps, 1), padding=(dilation * (taps // 2), 0), dilation=(dilation, 1), bias=False)
+class TimeConv(nn.Conv2d):
+    """A convolution along time alone, over [clip, width, step, 1]. CPUs have fast kernels only for `Conv2d`."""
+
+    def __init__(self, before: int, after: int, taps: int = 3, dilation: int = 1) -> None:
+        reach = dilation * (taps // 2)
+        super().__init__(before, after, (taps, 1), padding=(reach, 0), dilation=(dilation, 1), bias=False)
+
+    def forward(self, x: Tensor) -> Tensor:
+        if self.kernel_size[0] == 1:
+            return as_image(functional.linear(as_steps(x), self.weight.flatten(1), self.bias))
+        # Those kernels vectorise along the last axis, so they are twice as fast with time there.
+        return functional.conv2d(x.mT, self.weight.mT, self.bias, 1, self.padding[::-1], self.dilation[::-1]).mT
 
 
 def as_image(steps: Tensor) -> Tensor:

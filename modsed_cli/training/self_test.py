@@ -22,7 +22,7 @@ from modsed_cli.core.hashes import digest, hash_file
 from modsed_cli.core.logs import if_slow
 from modsed_cli.data.clips import Batch
 from modsed_cli.models.convolution import ConvStack, GatedBlock, ReluBlock
-from modsed_cli.models.layers import ConvUnit, as_image, as_steps, in_time
+from modsed_cli.models.layers import ConvUnit, TimeConv, as_image, as_steps
 from modsed_cli.models.recurrent import BiGRU, run_together
 from modsed_cli.runtime.distributed import Distributed
 from modsed_cli.runtime.runtime import Runtime
@@ -56,7 +56,7 @@ class _Miniature(Task):
         super().__init__()
         block = GatedBlock if parts.gated else ReluBlock
         self.stack = ConvStack(block, (1, 8, 16), BANDS, Sizes(strided=not parts.gated), dropout=0, time_pool=2)
-        self.unit = ConvUnit(in_time(self.stack.width, WIDTH))
+        self.unit = ConvUnit(TimeConv(self.stack.width, WIDTH))
         self.grus = nn.ModuleList(BiGRU(WIDTH, cells) for cells in parts.cells for _ in range(2))
         self.output = nn.Linear(WIDTH + 4 * sum(parts.cells), 4)
         for norm in (module for module in self.modules() if isinstance(module, nn.BatchNorm2d)):
