@@ -1,6 +1,7 @@
 """The optimisers. A parameter group's `scale`, if it has one, multiplies the learning rate."""
 
 from collections.abc import Container, Iterable
+from functools import reduce
 from typing import Any
 
 import torch
@@ -20,19 +21,22 @@ def orthogonalised(matrix: Tensor) -> Tensor:
     """Returns roughly U V' of the matrix's singular value decomposition."""
     if len(matrix) > matrix.shape[1]:
         return orthogonalised(matrix.T).T
+    # Each Newton-Schulz step multiplies by a polynomial in the Gram matrix. Those small factors are multiplied first.
     (linear, cubic, quintic), x = NEWTON_SCHULZ, matrix / (matrix.norm() + 1e-7)
+    gram, factors = x @ x.T, list[Tensor]()
     for _ in range(ITERATIONS):
-        gram = x @ x.T
-        x = torch.addmm(x, torch.addmm(gram, gram, gram, beta=cubic, alpha=quintic), x, beta=linear)
-    return x
+        if factors:
+            gram = factors[-1] @ gram @ factors[-1]
+        factors.append(torch.addmm(gram, gram, gram, beta=cubic, alpha=quintic))
+        factors[-1].diagonal().add_(linear)
+    return reduce(torch.matmul, factors) @ x
 
 
 class Muon(torch.optim.Optimizer):
     """An optimiser that orthogonalises the momentum (Jordan et al., 2024). torch's own takes no convolutions."""
 
-    def __init__(self, groups: Iterable[dict[str, Any]], weight_decay: float, dtype: torch.dtype) -> None:
+    def __init__(self, groups: Iterable[dict[str, Any]], weight_decay: float) -> None:
         super().__init__(groups, {"lr": 0.0, "weight_decay": weight_decay})
-        self.dtype = dtype
 
     @torch.no_grad()
     def step(self, closure: None = None) -> None:  # type: ignore[override]
@@ -42,7 +46,7 @@ class Muon(torch.optim.Optimizer):
                     self.state[weight]["momentum"] = torch.zeros_like(weight)
                 momentum = self.state[weight]["momentum"].lerp_(weight.grad, 1 - MOMENTUM)
                 ahead = weight.grad.lerp(momentum, MOMENTUM).movedim(1, -1)  # channels last, as it is stored
-                update = orthogonalised(ahead.flatten(1).to(self.dtype))
+                update = orthogonalised(ahead.flatten(1))
                 size = group["lr"] * max(1, len(update) / update.shape[1]) ** 0.5
                 weight.mul_(1 - group["lr"] * group["weight_decay"])
                 weight.movedim(1, -1).add_(update.reshape(ahead.shape), alpha=-size)
@@ -59,8 +63,7 @@ def muon(network: nn.Module, tune_rate: float, runtime: Runtime, capturable: boo
     rest = torch.optim.AdamW(_groups(network, tune_rate, hidden), weight_decay=WEIGHT_DECAY, fused=runtime.fuses)
     if not hidden:
         return [rest]
-    dtype = torch.float32 if runtime.bf16 == "off" else torch.bfloat16
-    return [rest, Muon([{"params": list(hidden), "scale": MUON_RATE}], WEIGHT_DECAY, dtype)]
+    return [rest, Muon([{"params": list(hidden), "scale": MUON_RATE}], WEIGHT_DECAY)]
 
 
 OPTIMIZERS = {"adam": adam, "muon": muon}
