@@ -40,12 +40,18 @@ def is_silent(decibels: Tensor) -> Tensor:
     return decibels.amax(-1, keepdim=True) < SILENCE_DB
 
 
+def _ranked(values: Tensor, rank: int) -> Tensor:
+    """Returns [clip, 1, band]: each band's `rank`-th lowest value."""
+    if values.is_cpu and not (values.requires_grad or torch.compiler.is_compiling()):  # numpy is ten times as fast
+        return torch.from_numpy(np.sort(values.numpy(), 1)[:, rank - 1 : rank].copy())
+    return values.topk(rank, 1, largest=False, sorted=False).values.amax(1, keepdim=True)
+
+
 def background_of(decibels: Tensor) -> Tensor:
     """Returns the background, [clip, 1, band]: the level that each band is under for a fifth of the clip."""
     some = decibels[:, :: max(decibels.shape[1] // BACKGROUND_FRAMES, 1)]
     sounding = torch.where(is_silent(some), decibels.amax(1, keepdim=True), some)
-    rank = max(round(BACKGROUND_SHARE * sounding.shape[1]), 1)
-    quiet = sounding.topk(rank, 1, largest=False, sorted=False).values.amax(1, keepdim=True)
+    quiet = _ranked(sounding, max(round(BACKGROUND_SHARE * sounding.shape[1]), 1))
     return torch.maximum(quiet, quiet.amax(-1, keepdim=True) - RANGE_DB)
 
 

@@ -51,8 +51,8 @@ class ResidualCnn(Branch):
     def forward(self, inputs: Inputs) -> BranchOutput:
         above = above_background(inputs)
         level = inputs.decibels / (2 * UNIT_DB) if inputs.background is not None else inputs.standardised[:, 0]
-        image = torch.stack([above, level, *inputs.standardised.unbind(1)[1:]], -1)
-        if image.shape[1] // self.pool % 2:
-            image = torch.cat([image, image[:, -self.pool :]], 1)
-        near = self.near(image.permute(0, 3, 1, 2))
+        image = torch.stack([above, level, *inputs.standardised.unbind(1)[1:]], 1)
+        if image.shape[2] // self.pool % 2:
+            image = torch.cat([image, image[:, :, -self.pool :]], 2)
+        near = self.near(image)
         return BranchOutput({4: as_steps(near), 16: as_steps(self.far(near))})
