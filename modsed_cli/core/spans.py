@@ -53,4 +53,6 @@ def length(spans: Iterable[Span]) -> float:
 
 def true_spans(active: np.ndarray) -> np.ndarray:
     """Returns a row of (start, stop) indices for each run of True."""
-    return np.flatnonzero(np.diff(active, prepend=False, append=False)).reshape(-1, 2)
+    padded = np.zeros(len(active) + 2, bool)
+    padded[1:-1] = active
+    return (padded[1:] != padded[:-1]).nonzero()[0].reshape(-1, 2)

@@ -110,6 +110,7 @@ def _bridged(spans: list[list[int]], gap: float) -> list[list[int]]:
 class OnsetDecoder:
     def __init__(self, decoding: Decoding, thresholds: Sequence[float]) -> None:
         self._tuned, self._thresholds, self._position = decoding.classes, thresholds, 0
+        self._lowest = min(thresholds)  # a fainter event is not given, and can only suppress others like it
         self._on: dict[int, ActiveRegion] = {}
         self._undecided: list[Candidate] = []
         self._kept: list[FrameEvent] = []  # accepted events that may still suppress a candidate
@@ -121,7 +122,11 @@ class OnsetDecoder:
         on, sounds = block[:, :classes] > FAINTEST, block[:, :classes].sum(1)
         self._end([column for column in self._on if not on[0, column]])
         for column in np.flatnonzero(on.any(0)).tolist():
-            for start, stop in true_spans(on[:, column]).tolist():
+            spans = true_spans(on[:, column])
+            peaks = np.maximum.reduceat(block[:, column], spans[:, 0])
+            for (start, stop), peak in zip(spans.tolist(), peaks.tolist(), strict=True):
+                if peak < self._lowest and stop < len(block) and column not in self._on:
+                    continue
                 region = self._on.pop(column, None) or ActiveRegion(self._position + start, column, self._tuned[column])
                 values = block[start:stop, column], block[start:stop, classes + column], sounds[start:stop]
                 self._undecided += region.extend(*values, ended=stop < len(block))

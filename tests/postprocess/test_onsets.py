@@ -78,3 +78,12 @@ def test_tuning_puts_the_threshold_between_hits_and_false_alarms():
     assert tuned.with_all(tallies={}) == DECODING
     tally = tuned.classes[0].tallies["events"]  # thresholds 0.5 and 0.55 lie on either side of the false alarms
     assert (tally.right[9:11], tally.detected[9:11]) == ((5, 5), (10, 5))
+
+
+@given(st.integers(0, 999), st.floats(0.1, 0.9), st.integers(0, 200))
+def test_a_threshold_only_leaves_out_the_events_under_it(seed, threshold, cut):
+    outputs = np.random.default_rng(seed).random((40, 6), np.float32).repeat(5, 0) ** 3
+    decoder = onset_decoder.OnsetDecoder(DECODING, [threshold, 0.9, threshold])
+    found = sorted(decoder.push(outputs[:cut]) + decoder.push(outputs[cut:]) + decoder.finish())
+    every = find_events([outputs], DECODING)
+    assert found == [event for event in every if event.confidence > (0.9 if event.column == 1 else threshold)]
