@@ -200,13 +200,16 @@ class Run:
         while len(frames := np.arange(start, min(streams[0].reach(start + least), start + BLOCK_FRAMES))):
             start += len(frames)
             centres = (frames + 0.5) / self.grid.rate
-            member_outputs = [
-                stream.take((centres * architecture.grid.rate).astype(int))[:, columns]
+            outputs, *others = [
+                stream.take((centres * architecture.grid.rate).astype(int)).take(columns, 1)
                 for stream, architecture, columns in zip(streams, architectures, self.columns, strict=True)
             ]
             sound.upsampled_from = extensions[0].upsampled_from
-            stored = np.searchsorted(skipped, centres, side="right")[:, None] % 2 == 0
-            yield possible_at(extensions[0].rate) * stored * np.mean(member_outputs, axis=0)
+            if others:
+                outputs = np.mean([outputs, *others], axis=0)
+            outputs[np.searchsorted(skipped, centres, side="right") % 2 == 1] = 0
+            outputs[:, ~possible_at(extensions[0].rate)] = 0
+            yield outputs
 
     def _possible_at(self, file_rate: int, rate: int) -> np.ndarray:
         """Return, for each column of the outputs, whether audio that has or had this `rate` can contain its class."""
