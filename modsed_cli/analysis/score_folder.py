@@ -59,7 +59,7 @@ def read_score_folder(
     lengths = NameIndex(read_durations(durations)) if durations else None
     recordings: list[Comparison] = []
     classes: list[str] = []
-    overruns = merges = 0
+    merges = 0
     with progress("score files", len(pairing.annotations)) as advance:
         for name, annotation in pairing.annotations.items():
             file = read_score_file(paths[name])
@@ -73,12 +73,12 @@ def read_score_folder(
             order = sorted(range(len(classes)), key=file.classes.__getitem__)
             clip = ScoredRecording(name, seconds, file.edges, file.scores[:, order], annotation)
             recordings.append(Comparison(clip, events_above_threshold(clip, classes)))
-            overruns += count_overruns(clip.events, name, seconds)
             merges += len(annotation.events) - len(clip.events)
             advance()
     require_known(distinct_labels(pairing.annotations.values()), classes, "the score files' columns")
     if merges:
         log.info(f"Merged {merges} event(s) that overlap or touch one of their class, for DCASE's metrics.")
-    if overruns:
+    clips = (each.recording for each in recordings)
+    if overruns := count_overruns((clip.events, clip.name, clip.seconds) for clip in clips):
         log.info(f"{overruns} event(s) end after their recording and are scored as given.")
     return recordings, classes

@@ -57,7 +57,6 @@ def score_models(
     """Score each recording by its own model. `smoothing` makes the scores, and `method` the events."""
     scoring, device = Scoring(classes, kind, list(models)), next(iter(models.values())).runtime.device
     unique = len({each.name for each in models}) == len(models)
-    overruns = 0
     with progress("score", len(models)) as advance, turn(device):
         for each, model in models.items():
             advance()
@@ -70,9 +69,10 @@ def score_models(
             scores = model.smoothed(found, smoothing)[:, [model.classes.index(label) for label in classes]]
             name = each.name if unique else f"{each.split}/{each.name}"
             result = compared(name, found.edges, scores, each.annotation, model.decode(found, method), classes)
-            overruns += count_overruns(result.recording.events, each.name, result.recording.seconds)
             scoring.recordings.append(result)
             scoring.paths[result] = each.path
+    clips = (each.recording for each in scoring.recordings)
+    overruns = count_overruns((clip.events, clip.name, clip.seconds) for clip in clips)
     if overruns and kind == "test":
         log.info(f"{overruns} event(s) end after their recording and are scored as given.")
     if not scoring.recordings:

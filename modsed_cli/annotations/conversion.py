@@ -101,7 +101,7 @@ def find_labels(
     if not pairing.annotations:
         log.warning(f"{source} has a header but no labels.")
     distinct_labels(pairing.annotations.values())
-    names, found, overruns = sorted(pairing.annotations), FoundLabels(), 0
+    names, found, timed = sorted(pairing.annotations), FoundLabels(), []
     untouched = set(filter(outputs.is_untouched_detection, pairing.files))
     with machine.thread_pool(machine.cores()) as pool, progress("recordings", len(names)) as advance:
         sounds = pool.map(_measured, (home / name for name in names))
@@ -115,13 +115,13 @@ def find_labels(
             with suppress(ValueError):
                 shown = Path(name).relative_to(home.absolute()).as_posix()
             if sound:
-                overruns += count_overruns(annotation.events, name, sound.seconds)
+                timed.append((annotation.events, name, sound.seconds))
             found.recordings.append(_annotated_recording(shown, annotation, sound))
             if pairing.labelled_in[name] in untouched:
                 found.model_labelled.add(shown)
     if pairing.merges:
         log.info(f"Joined {pairing.merges} duplicate(s) or window(s) to their neighbours.")
-    if overruns:
+    if overruns := count_overruns(timed):
         log.info(f"{overruns} event(s) end after their recording, and are clipped for training.")
     if source.is_dir() and (unlabelled := sorted(paths.keys() - set(names))):
         log.info(f"{len(unlabelled)} recording(s) have no labels: {some(unlabelled)}.")

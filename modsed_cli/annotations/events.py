@@ -2,6 +2,7 @@
 
 import math
 import unicodedata
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -113,21 +114,29 @@ def merged(events: Iterable[Event]) -> list[Event]:
     return sorted(kept)
 
 
-def count_overruns(events: Iterable[Event], name: str, seconds: float) -> int:
-    """Returns how many events end after their recording. Times that cannot be seconds within it are an error."""
-    overruns = 0
-    for event in events:
-        if event.onset >= seconds or event.offset > 10 * (seconds + 1):
-            cause = (
-                "Are the labels for a longer version of it"
-                if event.offset < 2 * seconds
-                else f"Are the times in {'milliseconds' if event.offset <= 1001 * seconds else 'samples'}"
-            )
-            raise ModsedError(
-                f"{event.where}: the event at {event.onset:g} to {event.offset:g} s lies outside {name}, "
-                f"which lasts {seconds:.3f} s. {cause}? They must be seconds."
-            )
-        overruns += event.offset > seconds + 5e-4 + TOUCHING  # tables round to milliseconds
+def count_overruns(recordings: Iterable[tuple[Sequence[Event], str, float]]) -> int:
+    """Returns how many events end after their recording, of recordings given as events, name and seconds.
+
+    Times that cannot be seconds within it are an error. But where most recordings have one length, a shorter one was
+    cut off, as a download may be, and its labels may run on to that length.
+    """
+    recordings, overruns = list(recordings), 0
+    lengths = Counter(round(seconds, 1) for *_, seconds in recordings)
+    usual = next((length for length, count in lengths.items() if 2 * count > len(recordings) > 2), 0)
+    for events, name, seconds in recordings:
+        for event in events:
+            is_outside = event.onset >= seconds or event.offset > 10 * (seconds + 1)
+            if is_outside and not (round(seconds, 1) < usual and round(event.offset, 1) <= usual):
+                cause = (
+                    "Are the labels for a longer version of it"
+                    if event.offset < 2 * seconds
+                    else f"Are the times in {'milliseconds' if event.offset <= 1001 * seconds else 'samples'}"
+                )
+                raise ModsedError(
+                    f"{event.where}: the event at {event.onset:g} to {event.offset:g} s lies outside {name}, "
+                    f"which lasts {seconds:.3f} s. {cause}? They must be seconds."
+                )
+            overruns += event.offset > seconds + 5e-4 + TOUCHING  # tables round to milliseconds
     return overruns
 
 

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -124,12 +124,11 @@ class Corpus:
             for recording in recordings
             if (entry := entries.get(recording.path)) and not entry.failure
         ]
-        overruns: Counter[str] = Counter()
-        for each in stored:
-            overruns[each.split] += count_overruns(each.annotation.events, each.name, each.entry.seconds)
-        for split, count in (+overruns).items():
-            treatment = "scored as given" if project.file.splits[split].role in ("validation", "test") else "clipped"
-            log.info(f"{split}: {count} event(s) end after their recording and are {treatment}.")
+        for name, split in project.file.splits.items():
+            own = ((each.annotation.events, each.name, each.entry.seconds) for each in stored if each.split == name)
+            if count := count_overruns(own):
+                treatment = "scored as given" if split.role in ("validation", "test") else "clipped"
+                log.info(f"{name}: {count} event(s) end after their recording and are {treatment}.")
         return cls(project, store, classes_of(project, recordings), stored)
 
     def under(self, project: Project) -> Self:

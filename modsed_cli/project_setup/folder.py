@@ -71,7 +71,7 @@ def scan_folder(folder: Path, work: Path, reading: Tables, others: Sequence[Path
     sound = {path: entry for path, entry in entries.items() if not entry.failure}
     readable = {name: path for name, path in paths.items() if path in sound}
     annotations = {name: annotation for name, annotation in pairing.annotations.items() if name in readable}
-    overruns = sum(count_overruns(each.events, name, sound[paths[name]].seconds) for name, each in annotations.items())
+    overruns = count_overruns((each.events, name, sound[paths[name]].seconds) for name, each in annotations.items())
     if overruns:
         log.info(f"{overruns} event(s) end after their recording, and will be clipped for training.")
     fingerprints = {path: read_fingerprints(store, entry) for path, entry in sound.items()}

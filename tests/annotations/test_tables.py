@@ -184,7 +184,7 @@ def test_recordings_of_one_name_never_merge(tmp_path):
 @pytest.mark.parametrize("onset", [0, 1])
 def test_times_in_other_units(scale, cause, onset):
     with pytest.raises(ModsedError, match=f"line 7: .*{cause}"):
-        count_overruns([Event(onset * scale, 2 * scale, "x", where="t.tsv, line 7")], "a.wav", 10)
+        count_overruns([([Event(onset * scale, 2 * scale, "x", where="t.tsv, line 7")], "a.wav", 10)] * 3)
 
 
 def test_labels_that_differ_in_case():

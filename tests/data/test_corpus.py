@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 import soundfile
 import soxr
-from helpers import RATE, add_split, append, edit, modsed, new_project, tones, write_wave
+from helpers import PITCHES, RATE, add_split, append, edit, modsed, new_project, tones, write_wave
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -149,3 +149,16 @@ def test_holding_out_leaves_every_class_to_train_on(labels):
     assert held == hold_out(dict(reversed(labels.items())), 0.3)
     assert set().union(*(labels[name] for name in labels.keys() - held)) == set().union(*labels.values())
     assert len(held) <= max(round(0.3 * len(labels)), 1)
+
+
+@pytest.mark.parametrize("recipe", ["paper", "auto"])
+def test_a_download_that_was_cut_off_stops_nothing(here, recipe):
+    new_project(here, strong=(6, 4.0), validation=(3, 4.0), test=(3, 4.0))
+    for split in ("strong", "validation", "test"):
+        write_wave(here / split / f"{split}_0.wav", tones([], 0.5, seed=len(split)))
+        append(here / f"{split}.tsv", f"{split}_0.wav\t3.9\t4.0\t{next(iter(PITCHES))}\n")
+    assert "end after their recording and are clipped" in modsed("features").err
+    modsed("finetune", "--recipe", recipe, "--init", "random", "--name", "a", status=None)
+    assert "scored as given" in modsed("score", "--run", "a").err
+    append(here / "strong.tsv", f"strong_0.wav\t4.5\t5.0\t{next(iter(PITCHES))}\n")
+    assert "lies outside strong_0.wav" in modsed("features", status=1).err
