@@ -3,8 +3,10 @@
 import atexit
 import gc
 import io
+import os
 import re
 import signal
+import subprocess
 import sys
 from typing import Annotated
 
@@ -33,7 +35,7 @@ from modsed_cli.cli import demo, projects, review, runs, scoring, surveys, train
 from modsed_cli.cli.console import showing_notes
 from modsed_cli.cli.flags import with_flags
 from modsed_cli.core.caller import command_line
-from modsed_cli.core.errors import ModsedError, UsageError
+from modsed_cli.core.errors import ModsedError, NeedsNewProcess, UsageError
 from modsed_cli.core.logs import log
 
 TORCH_OUT_OF_MEMORY = "out of memory|can't allocate memory"  # on a GPU, and on a CPU
@@ -91,6 +93,14 @@ def _interrupt(*_: object) -> None:
     raise _Interrupted
 
 
+def _start_again(variables: dict[str, str]) -> None:
+    command, environment = [sys.executable, *sys.orig_argv[1:]], os.environ | variables
+    sys.stdout.flush()
+    if sys.platform == "win32":  # there, exec would not keep the shell waiting
+        sys.exit(subprocess.call(command, env=environment))
+    os.execve(sys.executable, command, environment)
+
+
 @command_line()
 @showing_notes()
 def main(arguments: list[str] | None = None) -> None:
@@ -103,6 +113,8 @@ def main(arguments: list[str] | None = None) -> None:
     previous = {number: signal.signal(number, _interrupt) for number in (signal.SIGINT, signal.SIGTERM)}
     try:
         app(arguments, prog_name="modsed")
+    except NeedsNewProcess as error:
+        _start_again(error.environment)
     except ModsedError as error:
         log.error(str(error))
         sys.exit(2 if isinstance(error, UsageError) else 1)

@@ -12,6 +12,14 @@ class UsageError(ModsedError):
     """A wrong option, or options that do not go together."""
 
 
+class NeedsNewProcess(ModsedError):
+    """This process cannot go on, but a new one with these variables can. The command line then starts that."""
+
+    def __init__(self, message: str, environment: dict[str, str]) -> None:
+        super().__init__(message)
+        self.environment = environment
+
+
 def some(names: Iterable[object], most: int = 5) -> str:
     """Returns the first few names and a count of the rest, for a message."""
     texts = [str(name) for name in names]

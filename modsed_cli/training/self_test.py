@@ -4,6 +4,7 @@ import copy
 import importlib.metadata
 import inspect
 import json
+import os
 import platform
 from collections.abc import Sequence
 from contextlib import suppress
@@ -17,7 +18,7 @@ from torch import Tensor, nn
 from modsed_cli import models
 from modsed_cli.config.settings import Sizes
 from modsed_cli.core import files, machine
-from modsed_cli.core.errors import ModsedError, first_line
+from modsed_cli.core.errors import ModsedError, NeedsNewProcess, first_line
 from modsed_cli.core.hashes import digest, hash_file
 from modsed_cli.core.logs import if_slow
 from modsed_cli.data.clips import Batch
@@ -27,7 +28,7 @@ from modsed_cli.models.recurrent import BiGRU, run_together
 from modsed_cli.runtime.distributed import Distributed
 from modsed_cli.runtime.runtime import Runtime
 from modsed_cli.training.task import Task, Validation, step_scalars
-from modsed_cli.training.train_step import EAGER_STEPS, TrainStep
+from modsed_cli.training.train_step import EAGER_STEPS, KNOWN_FAULT, TrainStep
 
 VERSION = 1
 FLOAT32_ERROR, BFLOAT16_ERROR = 0.005, 0.25  # as shares of a tensor's norm
@@ -125,6 +126,8 @@ def fast_path_fault(runtime: Runtime, parts: FastKernels, remember: bool = True)
 
     The result of a comparison is cached. An exception is not, since its cause may be temporary or get fixed.
     """
+    if known := os.environ.get(KNOWN_FAULT):
+        return known
     if runtime.bf16 != "off":  # the miniature has no wide layers
         runtime = replace(runtime, bf16="network")
     path = _result_path(runtime, parts)
@@ -132,6 +135,8 @@ def fast_path_fault(runtime: Runtime, parts: FastKernels, remember: bool = True)
         return json.loads(path.read_bytes())["fault"]
     try:
         errors = errors_of(runtime, parts)
+    except NeedsNewProcess:
+        raise
     except Exception as error:  # compilers and drivers raise anything
         return f"it failed in its self-test ({type(error).__name__}: {first_line(error):.200})"
     allowed = BFLOAT16_ERROR if runtime.bf16 != "off" else FLOAT32_ERROR

@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import torch
@@ -9,7 +10,7 @@ from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
 
 from modsed_cli.core.caller import option
-from modsed_cli.core.errors import ModsedError, first_line
+from modsed_cli.core.errors import ModsedError, NeedsNewProcess, first_line
 from modsed_cli.data.clips import Batch
 from modsed_cli.runtime.distributed import Distributed
 from modsed_cli.runtime.runtime import Runtime
@@ -17,6 +18,7 @@ from modsed_cli.storage.checkpoints import Tensors, prefixed, under
 from modsed_cli.training.task import Task
 
 EAGER_STEPS = 3  # compilation, cuDNN's search and Adam's state must all be done before the capture
+KNOWN_FAULT = "MODSED_FAST_PATH_FAULT"  # the variable that tells a new process why to take the plain path
 
 
 class FastStepFailed(ModsedError):
@@ -25,6 +27,18 @@ class FastStepFailed(ModsedError):
     def __init__(self, cause: Exception) -> None:
         self.reason = f"its first steps failed ({type(cause).__name__}: {first_line(cause):.200})"
         super().__init__(f"The fast path cannot be used: {self.reason}. Pass {option('plain', True)}.")
+
+
+@contextmanager
+def _capturing(graph: torch.cuda.CUDAGraph) -> Iterator[None]:
+    """Captures a CUDA graph. A failure can leave torch's stream, generator and allocator unusable in this process."""
+    try:
+        with torch.cuda.graph(graph):
+            yield
+    except Exception as error:
+        reason = f"its CUDA graph could not be captured ({type(error).__name__}: {first_line(error):.200})"
+        message = f"The fast path cannot be used: {reason}. Start Python anew, and pass {option('plain', True)}."
+        raise NeedsNewProcess(message, {KNOWN_FAULT: reason}) from error
 
 
 def _in_parallel(task: Task) -> nn.Module:
@@ -77,7 +91,7 @@ class TrainStep:
         else:
             if self.graph is None:
                 self.graph = torch.cuda.CUDAGraph()
-                with torch.cuda.graph(self.graph):
+                with _capturing(self.graph):
                     self.outputs = self._update()
             self.graph.replay()
         self.taken += 1

@@ -1,6 +1,8 @@
 """Devices, and the trial that a fast path must pass."""
 
+import os
 import shutil
+import subprocess
 import sys
 
 import pytest
@@ -172,3 +174,39 @@ def test_one_of_several_processes_does_not_fall_back_to_the_cpu(old_card, monkey
     monkeypatch.setenv("LOCAL_RANK", "1")
     with pytest.raises(modsed_cli.ModsedError, match="This process has no GPU, since there is no cuda:1"):
         devices.choose_device()
+
+
+FAILING_CAPTURE = """
+import torch
+from modsed_cli.training import self_test, train_step
+
+def broken(graph):
+    torch.Tensor.backward = None  # as good as a broken allocator
+    raise RuntimeError("operation not permitted when stream is capturing")
+
+def take(step, batch, take=train_step.TrainStep._take):
+    if not step.runtime.plain and isinstance(step.task, self_test._Miniature) == {in_self_test}:
+        with train_step._capturing(None):
+            pass
+    return take(step, batch)
+
+torch.cuda.graph, train_step.TrainStep._take = broken, take
+from modsed_cli.cli import main
+main()
+"""
+
+
+@pytest.mark.parametrize("in_self_test", [True, False])
+def test_a_failed_capture_is_trained_on_the_plain_path_in_a_new_process(here, in_self_test):
+    modsed("features", "--project", new_project(here, strong=6))
+    command = ["finetune", "--recipe", "paper", "--model", "task4b-baseline"]
+    plain = weights(modsed(*command, "--plain").out.strip())
+    code = FAILING_CAPTURE.format(in_self_test=in_self_test)
+    environment = os.environ | {"XDG_STATE_HOME": str(here / "state"), "OMP_NUM_THREADS": str(torch.get_num_threads())}
+    done = subprocess.run(
+        [sys.executable, "-c", code, *command, "--force"], capture_output=True, text=True, env=environment
+    )
+    assert done.returncode == 0 and "could not be captured (RuntimeError: operation not" in " ".join(
+        done.stderr.split()
+    )
+    assert same_weights(weights(done.stdout.strip()), plain)
