@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -132,7 +133,7 @@ class Retraining(NamedTuple):
             job = Job(folder, f"fold{number}", identity, settings.finetune.seed, JobOptions(runtime, force=is_other))
             with restoring_globals(), job.claimed("detector", settings) as needed:
                 if needed:
-                    finetune.train_fold(self.corpus, training, self.header.architecture, job)
+                    job.run(partial(finetune.train_fold, self.corpus, training, self.header.architecture, job))
         return folder
 
 
