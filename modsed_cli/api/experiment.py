@@ -72,16 +72,16 @@ def experiment(options: ExperimentOptions) -> Tabulated:
     from modsed_cli.experiments.plan import plan
     from modsed_cli.runtime.runtime import Runtime
 
-    name, runtime = Path(options.file).stem, Runtime.best(device=options.device)
+    name, slots = Path(options.file).stem, workers.worker_slots(options.jobs, options.device)
     folder = project.work / "experiments" / (f"{name}-validation" if options.split == "validation" else name)
     if options.split == "test" and not project.has_test:
         raise ModsedError(
             f"The project has no test split. Add one to modsed.toml, or pass {option('split', 'validation')}."
         )
     planned = plan(project, grid, Corpus.compute(project)[0])
-    slots = workers.worker_slots(options.jobs, options.device or runtime.device.type)
     workers.run_all("encoders", planned.encoders, slots, folder / "logs")
     workers.run_all("runs", planned.runs, slots, folder / "logs")
+    runtime = Runtime.best(device=slots[0].device)  # only now, since a GPU may allow one process at a time
     found = results.collect(project, grid, planned, options.split, options.drop_empty, runtime)
     results.write(folder, found, grid.metrics, options.force)
     if note := results.footnote(found):
@@ -104,14 +104,14 @@ def preview_experiment(options: ExperimentOptions) -> tuple["TextTable", str]:
     from modsed_cli.runtime.runtime import Runtime
     from modsed_cli.training.job import restoring_globals
 
-    runtime = Runtime.best(device=options.device)
+    slots = workers.worker_slots(options.jobs, options.device)
+    runtime = Runtime.best(device=slots[0].device)
     try:
         corpus: Corpus | None = Corpus.open(project)
     except ModsedError as error:
         log.warning(f"The cost is not known yet. {error}")
         corpus = None
     planned = plan(project, grid, corpus)
-    slots = workers.worker_slots(options.jobs, options.device or runtime.device.type)
     groups = {f"pretrain {each.folder.name}": [each] for each in planned.encoders}
     groups |= {row.name: runs for row, runs in zip(grid.rows, planned.runs_by_row, strict=True)}
 

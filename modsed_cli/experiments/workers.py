@@ -13,8 +13,6 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
-import torch
-
 from modsed_cli.audio.timeline import expanded_by
 from modsed_cli.config.project import Project
 from modsed_cli.core import machine
@@ -22,7 +20,7 @@ from modsed_cli.core.errors import ModsedError
 from modsed_cli.core.logs import log, progress
 from modsed_cli.core.registry import plugin_files, plugins_loaded
 from modsed_cli.experiments.plan import Training
-from modsed_cli.runtime.devices import fault_of
+from modsed_cli.runtime.devices import working_devices
 from modsed_cli.training.finetune import train_run
 from modsed_cli.training.job import JobOptions
 from modsed_cli.training.pretrain import pretrain_encoders
@@ -78,19 +76,15 @@ class Slot(NamedTuple):
     threads: int
 
 
-def worker_slots(jobs: int | None, device: str) -> list[Slot]:
-    """Returns a device and a thread count for each of `jobs` workers. The device `cuda` means every working GPU.
+def worker_slots(jobs: int | None, device: str | None) -> list[Slot]:
+    """Returns a device and a thread count for each of `jobs` workers.
 
     The default is a worker for each GPU or, on a CPU, for each core as far as memory allows: small models use one core
     more efficiently than several.
     """
-    device = device.strip().lower()
-    devices = [device]
-    if device == "cuda":
-        gpus = (torch.device("cuda", index) for index in range(torch.cuda.device_count()))
-        devices = [str(gpu) for gpu in gpus if not fault_of(gpu)]
+    devices = working_devices(device)
     fitting = max(min(machine.cores(), int(machine.spare_memory(None) // (4 * machine.GB))), 1)
-    count = jobs or (fitting if device == "cpu" else len(devices))
+    count = jobs or (fitting if devices == ["cpu"] else len(devices))
     return [Slot(devices[index % len(devices)], max(machine.cores() // count, 1)) for index in range(count)]
 
 

@@ -2,6 +2,8 @@
 
 import os
 import re
+import subprocess
+import sys
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -39,6 +41,19 @@ def choose_device(name: str | None = None) -> torch.device:
     if device.type == "cuda":
         torch.cuda.set_device(device)
     return device
+
+
+def working_devices(name: str | None) -> list[str]:
+    """Returns the devices that worker processes can share: the named one, or every GPU that works, or else the CPU.
+
+    Another process tries the GPUs. This one would keep a context on each, and in exclusive mode shut the workers out.
+    """
+    wanted = (name or "cuda").strip().lower()
+    if wanted.startswith("cuda") and torch.cuda.is_available():
+        tried = subprocess.run([sys.executable, "-m", __name__], capture_output=True, text=True)
+        if gpus := [gpu for gpu in re.findall(r"^cuda:\d+$", tried.stdout, re.M) if wanted in ("cuda", gpu)]:
+            return gpus
+    return [str(choose_device(name))]
 
 
 def _own_gpu() -> torch.device:
@@ -87,3 +102,9 @@ def true_float32(device: torch.device) -> Iterator[None]:
     finally:
         for switch, precision in zip(switches, before, strict=True):
             switch.fp32_precision = precision
+
+
+if __name__ == "__main__":  # for `working_devices`
+    for index in range(torch.cuda.device_count()):
+        if not fault_of(gpu := torch.device("cuda", index)):
+            print(gpu)

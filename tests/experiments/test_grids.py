@@ -80,10 +80,24 @@ def test_a_wrong_row_is_named_before_anything_trains(project):
     assert "Row 'odd'" in modsed("experiment", "bad.toml", status=1).err
 
 
-def test_each_gpu_that_works_gets_a_slot(monkeypatch):
-    monkeypatch.setattr("torch.cuda.device_count", lambda: 3)
-    monkeypatch.setattr(workers, "fault_of", lambda gpu: "it is too old" if gpu.index == 1 else None)
-    assert [slot.device for slot in workers.worker_slots(None, "cuda")] == ["cuda:0", "cuda:2"]
+THREE_GPUS = """
+import torch
+
+def ones(size, device, ones=torch.ones):
+    if device.index == 1:
+        raise RuntimeError("it is broken")
+    return ones(size)
+
+torch.cuda.is_available, torch.cuda.device_count, torch.ones = lambda: True, lambda: 3, ones
+"""
+
+
+def test_each_gpu_that_works_gets_a_slot_and_is_not_touched_by_the_parent(monkeypatch, tmp_path):
+    (tmp_path / "sitecustomize.py").write_text(THREE_GPUS)
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
+    monkeypatch.setattr("torch.cuda.is_available", lambda: True)
+    monkeypatch.delattr("modsed_cli.runtime.devices._run_a_kernel")
+    assert [slot.device for slot in workers.worker_slots(None, None)] == ["cuda:0", "cuda:2"]
     assert [slot.device for slot in workers.worker_slots(2, "cuda:2")] == ["cuda:2", "cuda:2"]
     assert {slot.device for slot in workers.worker_slots(None, "cpu")} == {"cpu"}
 
