@@ -10,6 +10,7 @@ from modsed_cli.api.options import (
     Device,
     DropEmpty,
     Option,
+    Plain,
     ProjectFolder,
     SettingsOptions,
     Steps,
@@ -42,6 +43,7 @@ class ExperimentOptions(SettingsOptions):
     drop_empty: DropEmpty = False
     jobs: Annotated[int | None, Option("Trainings at a time; by default one per GPU or core.", least=1)] = None
     force: Annotated[bool, Option("Replace tables and figures that were edited. Runs are not trained again.")] = False
+    plain: Plain = False
     project: ProjectFolder = HERE
     device: Device = None
 
@@ -79,9 +81,9 @@ def experiment(options: ExperimentOptions) -> Tabulated:
             f"The project has no test split. Add one to modsed.toml, or pass {option('split', 'validation')}."
         )
     planned = plan(project, grid, Corpus.compute(project)[0])
-    workers.run_all("encoders", planned.encoders, slots, folder / "logs")
-    workers.run_all("runs", planned.runs, slots, folder / "logs")
-    runtime = Runtime.best(device=slots[0].device)  # only now, since a GPU may allow one process at a time
+    workers.run_all("encoders", planned.encoders, slots, folder / "logs", options.plain)
+    workers.run_all("runs", planned.runs, slots, folder / "logs", options.plain)
+    runtime = Runtime.best(options.plain, slots[0].device)  # only now, since a GPU may allow one process at a time
     found = results.collect(project, grid, planned, options.split, options.drop_empty, runtime)
     results.write(folder, found, grid.metrics, options.force)
     if note := results.footnote(found):
@@ -105,7 +107,7 @@ def preview_experiment(options: ExperimentOptions) -> tuple["TextTable", str]:
     from modsed_cli.training.job import restoring_globals
 
     slots = workers.worker_slots(options.jobs, options.device)
-    runtime = Runtime.best(device=slots[0].device)
+    runtime = Runtime.best(options.plain, slots[0].device)
     try:
         corpus: Corpus | None = Corpus.open(project)
     except ModsedError as error:

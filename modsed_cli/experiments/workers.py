@@ -28,7 +28,7 @@ from modsed_cli.training.pretrain import pretrain_encoders
 LOOK_SECONDS = 0.2
 
 
-def worker_command(training: Training, lifeline: Path, device: str) -> list[str]:
+def worker_command(training: Training, lifeline: Path, device: str, plain: bool = False) -> list[str]:
     """Returns the command line that starts a worker. The worker stops once the folder `lifeline` is removed."""
     project = training.project
     order = {
@@ -40,6 +40,7 @@ def worker_command(training: Training, lifeline: Path, device: str) -> list[str]
         "encoders": [(fc, str(folder)) for fc, folder in training.encoders.items()],
         "plugins": list(map(str, plugin_files())),
         "device": device,
+        "plain": plain,
         "lifeline": str(lifeline),
     }
     return [sys.executable, "-m", "modsed_cli.cli.worker", json.dumps(order)]
@@ -51,7 +52,7 @@ def run_worker(order_json: str) -> None:
     project = Project.open(Path(order["project"]))
     project = replace(project, file=project.file.model_copy(update=order["tables"])).overridden(*order["flags"])
     encoders = {fc: Path(folder) for fc, folder in order["encoders"]}
-    options = JobOptions.here(device=order["device"])
+    options = JobOptions.here(order["plain"], device=order["device"])
     with plugins_loaded(map(Path, order["plugins"])), expanded_by(project.file.time_expansion):
         if order["stage"] == "pretrain":
             pretrain_encoders(project, options, encoders)
@@ -88,7 +89,7 @@ def worker_slots(jobs: int | None, device: str | None) -> list[Slot]:
     return [Slot(devices[index % len(devices)], max(machine.cores() // count, 1)) for index in range(count)]
 
 
-def run_all(title: str, trainings: Sequence[Training], free: list[Slot], logs: Path) -> None:
+def run_all(title: str, trainings: Sequence[Training], free: list[Slot], logs: Path, plain: bool) -> None:
     """Runs the unfinished trainings in the `free` slots. If any fail, it finishes the others and then raises."""
     waiting, failures = [each for each in trainings if not each.finished], []
     running: dict[subprocess.Popen, tuple[Training, Slot, Path]] = {}
@@ -102,7 +103,7 @@ def run_all(title: str, trainings: Sequence[Training], free: list[Slot], logs: P
                 while waiting and free:
                     training, slot = waiting.pop(0), free.pop()
                     path = logs / f"{training.folder.name}.log"
-                    command = worker_command(training, Path(lifeline), slot.device)
+                    command = worker_command(training, Path(lifeline), slot.device, plain)
                     environment = os.environ | {"OMP_NUM_THREADS": str(slot.threads), "PYTHONIOENCODING": "utf-8"}
                     with path.open("wb") as output:
                         process = subprocess.Popen(command, env=environment, stdout=output, stderr=output)

@@ -75,6 +75,15 @@ def test_grids_share_equal_runs(here):
     assert [each.folder for each in one[-1]] == [each.folder for each in two[0]]
 
 
+def test_a_plain_experiment_trains_on_the_plain_path(project, monkeypatch):
+    monkeypatch.setenv("MODSED_FAST_PATH_FAULT", "it was taken")
+    (project / "one.toml").write_text('seeds = [0]\n[[rows]]\nname = "a"\nfinetune = { model = "baseline" }\n')
+    for steps, flags in [(2, ["--plain"]), (3, [])]:
+        modsed("experiment", "one.toml", "--steps", steps, *flags)
+        logs = [path.read_text() for path in project.glob("work/experiments/one/logs/*")]
+        assert logs and any("it was taken" in " ".join(each.split()) for each in logs) != bool(flags)
+
+
 def test_a_wrong_row_is_named_before_anything_trains(project):
     (project / "bad.toml").write_text('[[rows]]\nname = "odd"\nfinetune = { lags = [1] }\n')
     assert "Row 'odd'" in modsed("experiment", "bad.toml", status=1).err

@@ -175,8 +175,8 @@ def test_workers_save_when_a_grid_is_stopped(old, monkeypatch):
     monkeypatch.setattr(workers.time, "sleep", lambda seconds: interrupt_once_training(sleep(seconds)))
     monkeypatch.setattr("subprocess.Popen.terminate", workers.subprocess.Popen.kill)
     with pytest.raises(KeyboardInterrupt):
-        workers.run_all("runs", [training], [workers.Slot("cpu", 1)], old / "logs")
-    assert "Stopped and saved" in next((old / "logs").iterdir()).read_text()
+        workers.run_all("runs", [training], [workers.Slot("cpu", 1)], old / "logs", plain=False)
+    assert "Stopped and saved" in next((old / "logs", plain=False).iterdir()).read_text()
 
 
 def test_a_copied_project_hashes_each_recording_once(old, tmp_path_factory, monkeypatch):
