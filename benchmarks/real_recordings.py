@@ -11,10 +11,8 @@ import argparse
 import json
 import os
 import shutil
-import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 from statistics import fmean, stdev
 from typing import NamedTuple
@@ -23,6 +21,7 @@ import numpy as np
 import soundfile
 from filelock import FileLock
 from label_budgets import all_labels, few, first_half, lay_out, share_of, survey_of
+from processes import modsed
 
 import modsed_cli
 from modsed_cli.annotations.readers import read_labels
@@ -95,19 +94,6 @@ CURVES = {
 HEADLINE = list(ROWS)[:9]
 
 
-def modsed(project, *arguments):
-    """Its output, and what it cost."""
-    began = time.perf_counter()
-    with tempfile.TemporaryFile("w+") as out:
-        process = subprocess.Popen([sys.executable, "-m", "modsed_cli", *map(str, arguments)], cwd=project, stdout=out)
-        _, status, usage = os.wait4(process.pid, 0)
-        if status:
-            sys.exit(f"modsed {arguments[0]} failed in {project}")
-        out.seek(0)
-        seconds = {"seconds": time.perf_counter() - began, "core_seconds": usage.ru_utime + usage.ru_stime}
-        return out.read(), seconds | {"gb": usage.ru_maxrss / 1e6}
-
-
 def event_figures(test, detections, targets=()):
     return modsed_cli.score_detections(detections, test, classes=targets).metrics.overall
 
@@ -165,8 +151,9 @@ def measure(name, seed, options):
         figures |= json.loads(modsed(project, "score", *run, "--json")[0])
     else:
         detections, test = record.with_suffix(".tsv"), options.data / row.data / "test"
-        detections.write_text(modsed(project, "detect", test, *run)[0])
-        figures |= event_figures(test, detections, row.targets)
+        table, cost = modsed(project, "detect", test, *run)
+        detections.write_text(table)
+        figures |= event_figures(test, detections, row.targets) | {"detection": cost["core_seconds"]}
         figures["found_over_true"] = figures["detected_events"] / figures["true_events"]
         figures["esc_per_hour"] = false_alarms_per_hour(project, run, options.data / "esc10")
     record.write_text(json.dumps(figures))

@@ -19,6 +19,7 @@ from modsed_cli.config.project import Project
 from modsed_cli.core.errors import ModsedError
 
 RATE, CLIPS, CLASSES = 16_000, 600, "abcdefghij"
+ROLES = "strong", "weak", "unlabeled", "validation"
 
 
 def environment(gpu):
@@ -43,7 +44,7 @@ def timed(work, repeats=1):
 def write_clips(folder, clips=CLIPS):
     """Noise with random labels: speed does not depend on what is heard."""
     random, text = np.random.default_rng(0), ""
-    for role in ("strong", "weak", "unlabeled", "validation"):
+    for role in ROLES:
         (folder / role).mkdir()
         rows = ["filename\tonset\toffset\tevent_label"]
         for number in range(clips // 4):
@@ -187,10 +188,10 @@ def floors(folder):
 
     from modsed_cli.models.convolution import ConvBlock
     from modsed_cli.models.detector import Detector
-    from modsed_cli.training.finetune import architecture
+    from modsed_cli.training.finetune import architecture_for
 
     corpus = corpus_for(folder, "paper")
-    network, values = Detector(architecture(corpus, corpus.divide())), []
+    network, values = Detector(architecture_for(corpus, corpus.divide())), []
     for block in (module for module in network.modules() if isinstance(module, ConvBlock)):
         for part in (block.conv, block):
             part.register_forward_hook(lambda _, __, output: values.append(output.numel()))
@@ -256,7 +257,7 @@ def librosa_loop(folder):
             wave, _ = librosa.load(path, sr=RATE)
             librosa.feature.melspectrogram(y=wave, sr=RATE, n_fft=1024, hop_length=256, n_mels=128, power=1)
 
-    paths = sorted(folder.glob("*/*.wav"))
+    paths = [path for role in ROLES for path in sorted(folder.glob(f"{role}/*.wav"))]
     compute(paths[:2])
     return {"seconds": timed(lambda: compute(paths), 3)[0]}
 
