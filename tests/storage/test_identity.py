@@ -176,7 +176,7 @@ def test_workers_save_when_a_grid_is_stopped(old, monkeypatch):
     monkeypatch.setattr("subprocess.Popen.terminate", workers.subprocess.Popen.kill)
     with pytest.raises(KeyboardInterrupt):
         workers.run_all("runs", [training], [workers.Slot("cpu", 1)], old / "logs", plain=False)
-    assert "Stopped and saved" in next((old / "logs", plain=False).iterdir()).read_text()
+    assert "Stopped and saved" in next((old / "logs").iterdir()).read_text()
 
 
 def test_a_copied_project_hashes_each_recording_once(old, tmp_path_factory, monkeypatch):
