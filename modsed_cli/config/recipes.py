@@ -127,7 +127,11 @@ AUTO = Recipe(
     localises_tags=True,
     whole_in_bf16=True,
     defaults={
-        "model": {"overlap": 0.48},  # most frames are then scored twice, at different phases of the strides
+        "model": {
+            "overlap": 0.48,  # most frames are then scored twice, at different phases of the strides
+            "residual_channels": [16, 32, 48, 64],
+            "pyramid_widths": [32, 64, 128],
+        },
         "finetune": {
             "model": "pyramid",
             "head": "events",

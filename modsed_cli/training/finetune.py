@@ -12,7 +12,7 @@ from modsed_cli.annotations.events import Annotation
 from modsed_cli.config.architecture import Architecture, Embedding
 from modsed_cli.config.decoding import Decoding, untuned
 from modsed_cli.config.project import LABELLED, Project
-from modsed_cli.config.recipes import RECIPES, distinguishing
+from modsed_cli.config.recipes import RECIPES, distinguishing, resolve
 from modsed_cli.config.settings import Settings
 from modsed_cli.core import files
 from modsed_cli.core.caller import option
@@ -31,7 +31,7 @@ from modsed_cli.postprocess import post_processor
 from modsed_cli.storage import workspace
 from modsed_cli.storage.checkpoints import Tensors
 from modsed_cli.storage.identity import Identity
-from modsed_cli.storage.migration import released_settings
+from modsed_cli.storage.migration import RELEASED_SIZES, released_settings
 from modsed_cli.training.configuration import architecture_of, pretrain_command, with_commas
 from modsed_cli.training.detector_task import DetectorTask
 from modsed_cli.training.embeddings import prepare_embedding
@@ -94,11 +94,18 @@ def default_folder(project: Project, architecture: Architecture, identities: ByF
     return workspace.run_folder(project, f"{kind}-{digest(content)[:6]}")
 
 
-def _superseded(settings: Settings, architecture: Architecture, fold: FoldTraining) -> Superseded | None:
+def _as_released(project: Project, architecture: Architecture) -> tuple[Settings, Architecture]:
+    """Returns the settings and architecture with the sizes that modsed 0.2 took for the same command."""
+    layers = {"model": RELEASED_SIZES}, project.file.overrides, *project.flags
+    settings = resolve(project.file.preset, *layers, source=project.folder)
+    return settings, architecture.model_copy(update={"sizes": settings.model})
+
+
+def _superseded(project: Project, architecture: Architecture, fold: FoldTraining) -> Superseded | None:
     """Returns the identities that modsed 0.2 may have given this training, if its recipe has changed since."""
-    if not RECIPES[settings.finetune.recipe].revision:
+    if not project.recipe.revision:
         return None
-    released = settings_digest(settings, architecture, as_released=True)
+    released = settings_digest(*_as_released(project, architecture), as_released=True)
     data = [data_digest(splits, fold.started_from) for splits in (fold.splits, fold.splits.without_unlabelled())]
     flaw = "did not train its encoders" if fold.encoders else "did not learn to reject other sounds"
     return Superseded([Identity(released, each) for each in data], flaw)
@@ -133,13 +140,14 @@ def train_run(
     for fold in folds:
         target = workspace.in_fold(folder, fold.fold)
         title = target.relative_to(folder.parent).as_posix()
-        identity, earlier = identities[fold.fold], _superseded(settings, architecture, fold)
+        identity, earlier = identities[fold.fold], _superseded(project, architecture, fold)
         job = Job(target, title, identity, settings.finetune.seed, options, earlier)
         with job.claimed("detector", settings) as needed:
             if needed:
                 if job.identity.data != identity.data:  # an earlier release began it, and left the unlabelled audio out
                     fold = replace(fold, splits=fold.splits.without_unlabelled())
-                job.run(partial(train_fold, corpus, fold, architecture, job))
+                as_begun = architecture if job.identity == identity else _as_released(project, architecture)[1]
+                job.run(partial(train_fold, corpus, fold, as_begun, job))
                 if is_main:  # before the new model takes its place, so that a crash leaves nothing stale
                     workspace.remove_results(project, folder)
     if is_main:

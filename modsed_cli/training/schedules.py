@@ -41,6 +41,6 @@ def total_steps(settings: Finetune, annotations: Sequence[Annotation], classes: 
     if settings.epochs:
         return settings.epochs * steps_per_epoch
     examples = sum(len(each.examples()) for each in annotations)
-    by_examples = 300 + 7 * math.sqrt(examples * classes)
+    by_examples = 300 + 5.5 * math.sqrt(examples * classes)
     by_background = min(steps_per_epoch, 10 * by_examples)  # for hours of background around a few events
     return int(round(max(by_examples, by_background), -1))

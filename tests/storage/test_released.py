@@ -96,6 +96,15 @@ def test_a_seeded_recipe_starts_with_the_losses_of_its_release(version_2, name, 
     assert losses("anew")[0] == pytest.approx(losses(name)[0], rel=1e-3)
 
 
+@needs_shared
+def test_the_released_runs_of_the_wider_default_network_are_found_and_go_on(here):
+    shutil.copytree(SHARED.parent / "released/eac233c/project", here, dirs_exist_ok=True, copy_function=shutil.copyfile)
+    assert "already finished" in modsed("finetune", "--name", "auto", "--steps", 120).err
+    said = modsed("finetune", "--name", "stopped", "--steps", 40, "--seed", 1, status=None).err
+    assert "carrying on from step" in said
+    assert modsed_cli.load("stopped").grid.sizes.residual_channels == (16, 48, 64, 96)
+
+
 def test_a_surveys_records_are_understood(version_2):
     assert modsed("summary", "survey/all.csv", "--by", "hour", "--format", "csv").out == Path("hourly.csv").read_text()
     for flags in (("--out", "survey/all.csv", "--clock"), ("--out", "tracks", "--format", "audacity")):
