@@ -11,7 +11,6 @@ import numpy as np
 import torch
 from numba import prange
 from torch import Tensor, nn
-from torch.nn import functional
 
 from modsed_cli.models.kernels.cpu_math import ONE, f32, inlined, kernel, launch, put, sigmoid, u32, widened
 from modsed_cli.models.kernels.norm_cpu import TILES_PER_JOB, as_rows, columns_in_tile, gain_and_shift, like
@@ -114,33 +113,50 @@ def _backward(
                     d_shift[j] += d_normed[j]
 
 
+def _linear(x: Tensor, weight: Tensor, bias: Tensor, room: Tensor) -> Tensor:
+    """Returns the gate's linear map of a part, in the shape of the part. It is written into `room`."""
+    cells = x.view(-1, len(bias))
+    return torch.addmm(bias, cells, weight.T, out=room[: x.numel()].view_as(cells)).view_as(x)
+
+
 class _GatePool(torch.autograd.Function):
+    """The linear map is as large as the input and cheap, so the backward pass computes it again, part by part."""
+
     @staticmethod
     def forward(
-        ctx: Any, x: Tensor, linear: Tensor, gain: Tensor, shift: Tensor, dropout: float, pool: tuple[int, int]
+        ctx: Any, weight: Tensor, bias: Tensor, norm: Tensor, dropout: float, pool: tuple[int, int], *parts: Tensor
     ) -> Tensor:
-        clips, channels, rows, columns = x.shape
-        repeats = columns_in_tile(channels)
-        seed = int(torch.randint(2**32, ())) if dropout else 0
-        draws = u32(seed), u32(dropout * 2**32)
-        scale = f32(1 / (1 - dropout) / (pool[0] * pool[1]))
-        ctx.constants = gain.repeat(repeats), shift.repeat(repeats), draws, scale, channels
-        out = x.new_empty((clips, rows // pool[0], columns // pool[1], channels))
-        launch(_forward, as_rows(x), as_rows(linear), *ctx.constants, out.flatten(2).flatten(0, 1))
-        ctx.save_for_backward(x, linear)
+        _, channels, rows, columns = parts[0].shape
+        gain, shift = norm.repeat(1, columns_in_tile(channels))
+        scale, clips = f32(1 / (1 - dropout) / (pool[0] * pool[1])), [len(x) for x in parts]
+        out = parts[0].new_empty((sum(clips), rows // pool[0], columns // pool[1], channels))
+        room, ctx.constants = parts[0].new_empty(parts[0].numel()), []
+        for x, pooled in zip(map(as_rows, parts), out.split(clips), strict=True):
+            draws = u32(int(torch.randint(2**32, ())) if dropout else 0), u32(dropout * 2**32)
+            ctx.constants.append(constants := (gain, shift, draws, scale, channels))
+            launch(_forward, x, _linear(x, weight, bias, room), *constants, pooled.flatten(2).flatten(0, 1))
+        ctx.save_for_backward(weight, bias, *parts)
         return out
 
     @staticmethod
-    def backward(ctx: Any, d_out: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor, None, None]:
-        x, linear = ctx.saved_tensors
-        d_x, d_linear, d_rows = like(x), like(x), d_out.contiguous().flatten(2).flatten(0, 1)
-        channels, columns = x.shape[1], columns_in_tile(x.shape[1])
-        tiles = len(d_rows) * -(-x.shape[3] // columns)
-        d_norm = torch.zeros(-(-tiles // TILES_PER_JOB), 2, columns, channels)
-        results = d_norm.flatten(2), as_rows(d_x), as_rows(d_linear)
-        launch(_backward, as_rows(x), as_rows(linear), *ctx.constants, d_rows, *results)
-        d_gain, d_shift = d_norm.sum(0).sum(1)
-        return d_x, d_linear, d_gain, d_shift, None, None
+    def backward(ctx: Any, d_out: Tensor) -> tuple[Tensor | None, ...]:
+        weight, bias, *parts = ctx.saved_tensors
+        channels, columns = len(bias), columns_in_tile(len(bias))
+        d_weight, d_bias, d_norm = torch.zeros(channels, channels), torch.zeros(channels), torch.zeros(2, channels)
+        d_parts, room = [like(x) for x in parts], parts[0].new_empty((2, parts[0].numel()))
+        d_pooled = d_out.split([len(x) for x in parts])
+        for part, d_part, d_own, constants in zip(parts, d_parts, d_pooled, ctx.constants, strict=True):
+            x, d_x, d_rows = as_rows(part), as_rows(d_part), d_own.contiguous().flatten(2).flatten(0, 1)
+            tiles = len(d_rows) * -(-part.shape[3] // columns)
+            sums, d_linear = torch.zeros(-(-tiles // TILES_PER_JOB), 2, columns, channels), room[1, : x.numel()]
+            results = sums.flatten(2), d_x, d_linear.view_as(x)
+            launch(_backward, x, _linear(x, weight, bias, room[0]), *constants, d_rows, *results)
+            d_linear = d_linear.view(-1, channels)
+            d_x.view(-1, channels).addmm_(d_linear, weight)
+            d_weight += d_linear.T @ x.view(-1, channels)
+            d_bias += d_linear.sum(0)
+            d_norm += sums.sum(0).sum(1)
+        return d_weight, d_bias, d_norm, None, None, *d_parts
 
 
 def norm_gate_pool(
@@ -151,8 +167,8 @@ def norm_gate_pool(
     Each part is [clip, channel, row, column]. `pool` is 1 or 2 for the rows, and 1 or 2 for the columns.
     """
     gain, shift = gain_and_shift(norm, parts)
-    weight, bias = (gate.weight * gain)[..., None, None], (gate.weight * shift).sum(1) + gate.bias
+    weight, bias = gate.weight * gain, (gate.weight * shift).sum(1) + gate.bias
     rows, columns = (size // step * step for size, step in zip(parts[0].shape[2:], pool, strict=True))
     whole = parts if (rows, columns) == parts[0].shape[2:] else [x[..., :rows, :columns] for x in parts]
-    pooled = [_GatePool.apply(x, functional.conv2d(x, weight, bias), gain, shift, dropout, pool) for x in whole]
-    return (torch.cat(pooled) if len(pooled) > 1 else pooled[0]).permute(0, 3, 1, 2)
+    weight, bias = weight.to(parts[0].dtype), bias.to(parts[0].dtype)
+    return _GatePool.apply(weight, bias, torch.stack([gain, shift]), dropout, pool, *whole).permute(0, 3, 1, 2)
