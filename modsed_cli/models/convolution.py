@@ -1,10 +1,13 @@
 """Convolution stacks from [clip, channel, mel frame, band] to [clip, frame, width]."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from functools import partial
 from itertools import pairwise
 
 import torch
 from torch import Tensor, nn
+from torch.autograd.graph import saved_tensors_hooks
 from torch.nn import functional
 
 from modsed_cli.config.settings import Sizes
@@ -82,15 +85,28 @@ class GatedBlock(ConvBlock):
         """
         from modsed_cli.models.kernels.gate_cpu import norm_gate_pool
 
+        saving: AbstractContextManager[None] = nullcontext()
         if isinstance(conv := self.conv, nn.Conv2d):
             clips = max(PART_VALUES // (conv.out_channels * x[0, 0].numel()), 1)
             inputs = _transposed(x).split(clips) if clips < len(x) else [_transposed(x)]
             weight = _transposed(conv.weight)
-            parts = [functional.conv2d(each, weight, conv.bias, conv.stride[::-1], padding=1) for each in inputs]
+            makers = [partial(functional.conv2d, each, weight, conv.bias, conv.stride[::-1], 1) for each in inputs]
+            parts = [make() for make in makers]
+            if len(parts) > 1 and conv.in_channels == 1 and parts[0].dtype == torch.float32:
+                saving = _made_again(parts, makers)  # the first block's output is the largest, and the cheapest
         else:  # a dynamic convolution's attention has a batch norm too, and so needs the whole batch
             parts = [_transposed(conv(x))]
         dropout = self.dropout if self.training else 0.0
-        return norm_gate_pool(parts, self.norm, self.gate, dropout, self.pool[::-1]).mT
+        with saving:
+            return norm_gate_pool(parts, self.norm, self.gate, dropout, self.pool[::-1]).mT
+
+
+def _made_again(tensors: Sequence[Tensor], makers: Sequence[Callable[[], Tensor]]) -> AbstractContextManager[None]:
+    """Returns a context in which autograd keeps none of these tensors, but calls their makers when it needs them."""
+    by_id = dict(zip(map(id, tensors), makers, strict=True))
+    return saved_tensors_hooks(
+        lambda tensor: by_id.get(id(tensor)) or tensor.detach(), lambda kept: kept() if callable(kept) else kept
+    )
 
 
 def _transposed(x: Tensor) -> Tensor:

@@ -114,13 +114,15 @@ def test_fused_dropout_has_its_rate_and_the_gradient_of_its_own_mask():
 
 
 @pytest.mark.parametrize(("bfloat16", "allowed"), [(False, 1e-5), (True, 0.02)])
-def test_a_batch_in_parts_is_normalised_as_one(monkeypatch, bfloat16, allowed):
-    monkeypatch.setattr(convolution, "PART_VALUES", 2 * 8 * 31 * 9)
+@pytest.mark.parametrize(("channels", "frames", "bands"), [(3, 31, 9), (1, 30, 8)])
+def test_a_batch_in_parts_is_normalised_as_one(monkeypatch, bfloat16, allowed, channels, frames, bands):
+    monkeypatch.setattr(convolution, "PART_VALUES", 2 * 8 * frames * bands)
     torch.manual_seed(0)
-    plain = convolution.GatedBlock(3, 8, (2, 2), dropout=0, strided=False, dynamic=False)
+    plain = convolution.GatedBlock(channels, 8, (2, 2), dropout=0, strided=False, dynamic=False)
     torch.nn.init.normal_(plain.norm.weight), torch.nn.init.normal_(plain.norm.bias)
     fused, pull = copy.deepcopy(plain), torch.randn(5, 8, 15, 4)
-    x = (torch.randn(5, 3, 31, 9) + torch.arange(5.0).view(5, 1, 1, 1)).requires_grad_()  # the parts' means differ
+    means = torch.arange(5.0).view(5, 1, 1, 1)  # those of the parts differ
+    x = (torch.randn(5, channels, frames, bands) + means).requires_grad_()
     fused.fused, results = True, []
     for block in (plain, fused):
         with cpu_bfloat16(bfloat16 and block.fused):
