@@ -6,7 +6,7 @@ from statistics import median
 from typing import NamedTuple
 
 import numpy as np
-from scipy.stats import rankdata
+import scipy
 
 from modsed_cli.annotations.events import Event
 from modsed_cli.config.decoding import Decoding
@@ -52,7 +52,7 @@ def _frame_auc(validation: ValidationSet, weights: Counter[str]) -> float:
     for label in weights:
         on = frames_in([event for event in each.events if event.label == label] for each in recordings)[known]
         if 0 < (count := on.sum()) < len(on):
-            ranks = rankdata(scores[:, validation.classes.index(label)])
+            ranks = scipy.stats.rankdata(scores[:, validation.classes.index(label)])
             areas[label] = (ranks[on].mean() - (count + 1) / 2) / (len(on) - count)
     return float(np.average(list(areas.values()), weights=[weights[label] for label in areas])) if areas else 1.0
 
