@@ -76,6 +76,31 @@ class Side:
                 files = files[1:] + files[:1]
         return sorted((self.modsed("detect", path)[1] for _ in range(3)), key=lambda cost: cost["seconds"])[1]
 
+    def other_commands(self):
+        """The core-seconds of every other command, on the project or on its recordings."""
+        self._training  # noqa: B018
+        lines, test, train = [], self.recordings / "test", self.recordings / "train"
+        self.modsed("detect", train, "--out", "all.csv")
+        for command in [
+            ["--help"],
+            ["labels", train],
+            ["init", "--from", train, "--project", "anew"],
+            ["features", "--project", "anew"],
+            ["modulation-spectrum"],
+            ["finetune", "--dry-run", "--seed", 1],
+            ["runs"],
+            ["score"],
+            ["report"],
+            ["summary", "all.csv", "--by", "file"],
+            ["review", "all.csv", "--sample", 20, "--out", "sheet.csv"],
+            ["suggest", test, "--out", "tracks"],
+            ["embed", test, "--out", "latents.h5"],
+            ["export"],
+        ]:
+            cost = self.modsed(*command)[1]
+            lines.append(f"\n  {command[0]}: {cost['seconds']:.1f} s, {cost['gb']:.1f} GB")
+        return "".join(lines)
+
     def clip(self):
         return self._detect(5)
 

@@ -26,7 +26,7 @@ def cost_of(command, folder, **options):
         process = subprocess.Popen(command, cwd=folder, stdout=out, **options)
         _, status, usage = os.wait4(process.pid, 0)
         if status:
-            sys.exit(f"{' '.join(command):.200} failed in {folder}")
+            sys.exit(f"{' '.join(command)[-200:]} failed in {folder}")
         out.seek(0)
         seconds = {"seconds": time.perf_counter() - began, "core_seconds": usage.ru_utime + usage.ru_stime}
         return out.read(), seconds | {"gb": usage.ru_maxrss / 1e6}

@@ -98,7 +98,8 @@ def default_detector_rows(folder, recordings, checkout):
         title = f"CPU: default detector, {title} / {checkout.name if checkout else '--plain'}"
         return title, False, lambda: verdict(measure(ours), measure(reference), checkout and target)
 
-    return {name: row(*case) for name, case in DEFAULT_DETECTOR.items()}
+    others = {"commands": ("CPU: the other commands", False, ours.other_commands)}
+    return {name: row(*case) for name, case in DEFAULT_DETECTOR.items()} | others
 
 
 def rows(folder, gpu, arguments):
@@ -118,7 +119,7 @@ def rows(folder, gpu, arguments):
 
 
 def main():
-    names = [*CASES, *DEFAULT_DETECTOR, "desed-task", "clips", "gpu-run", "floors"]
+    names = [*CASES, *DEFAULT_DETECTOR, "commands", "desed-task", "clips", "gpu-run", "floors"]
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("cases", nargs="*", help=", ".join(names))
     parser.add_argument("--avx2", action="store_true", help="use only what an ordinary x86 processor has")
