@@ -15,6 +15,7 @@ from pathlib import Path
 
 import lightning
 import pandas as pd
+import torch
 
 # Those of Cohen et al. (2022) for this finch. The others get vak's logarithm, and the mice a frame of 1 ms.
 VAK_SPECTROGRAMS = {
@@ -38,7 +39,7 @@ DAS_NETWORKS = {
     },
 }
 # The shortest event and the longest gap that DAS fills, in ms. Both leave these to the user, to suit the sounds.
-SHORTEST_AND_GAP = {"finch": (10, 0), "lungs": (200, 100), "mice": (3, 5)}
+SHORTEST_AND_GAP = {"finch": (20, 0), "lungs": (200, 100), "mice": (3, 5)}
 
 
 class Budget(lightning.Callback):
@@ -144,6 +145,7 @@ def das_detect(name, recordings, model, scratch):
 
 
 def main(peer, action, name, recordings, model, seconds=None):
+    torch.set_flush_denormal(True)  # these would slow the peers down on a CPU
     model, run = Path(model), globals()[f"{peer}_{action}"]
     with tempfile.TemporaryDirectory() as scratch:
         if action == "train":

@@ -5,7 +5,8 @@ python benchmarks/peers.py DATA PEERS/bin/python [--sets finch lungs mice] [--wo
 
 DATA is as for real_recordings.py. Each peer trains for as many core-seconds as modsed's whole `finetune` takes, and
 for ten times as many. Only its training loop is charged. Detection is the whole command, on the test part.
-With --work, finished trainings are kept, and several copies of this command can share the sets.
+With --work, finished trainings are kept, and several copies of this command can share the sets. modsed's
+trainings there count as they are, so they must be from this command.
 """
 
 import argparse
@@ -27,6 +28,8 @@ from modsed_cli.reporting.tables import markdown
 
 SETS, SEEDS, TIMES = ["finch", "lungs", "mice"], (0, 1, 2), (1, 10)
 PEERS = {"vak": "TweetyNet", "das": "DAS"}
+# modsed tells glibc to keep freed memory. Without that, page faults can take most of a peer's step.
+KEPT_MEMORY = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": "-1"}
 SCORES = {"event_f1_micro": 3, "event_f1_macro_common": 3, "sequence_error": 3, "onset_error_ms": 1}
 
 
@@ -76,7 +79,7 @@ def main():
     parser.add_argument("--peers", nargs="+", choices=PEERS, default=list(PEERS))
     parser.add_argument("--work", type=Path)
     options = parser.parse_args()
-    os.environ.update(AVX2 | ONE_CORE)
+    os.environ.update(AVX2 | ONE_CORE | KEPT_MEMORY)
     titles = [real_recordings.TITLES[key] for key in SCORES]
     table = [["", "", *titles, "training, core-seconds", "detection, core-seconds"]]
     with tempfile.TemporaryDirectory() as scratch:
