@@ -7,13 +7,15 @@ from functools import cached_property
 import numpy as np
 import soundfile
 from processes import ONE_CORE, cost_of
+from workloads import peak_gb
 
 import modsed_cli
 
 RATE, LONG_SECONDS = 44_100, 1800
 # Earlier versions take bfloat16 wherever the processor has it, even if torch is held to AVX2.
 MODSED = """
-import os, sys
+import atexit, os, shutil, sys
+atexit.register(shutil.copyfile, "/proc/self/status", "status")
 if sys.argv[1] == "finetune" and os.environ.get("ATEN_CPU_CAPABILITY"):
     import torch
     torch.cpu.get_capabilities = dict
@@ -50,7 +52,7 @@ class Side:
     def modsed(self, *arguments):
         flags = self.flags if arguments[0] in ("finetune", "detect") else ()
         out, cost = cost_of([sys.executable, "-c", MODSED, *arguments, *flags], self.folder, env=self.environment)
-        return out, cost | {"seconds": cost["core_seconds"]}
+        return out, {"seconds": cost["core_seconds"], "gb": peak_gb((self.folder / "status").read_text())}
 
     @cached_property
     def _training(self):
@@ -70,7 +72,7 @@ class Side:
         self._training  # noqa: B018
         files = sorted(self.recordings.glob("train/*.flac"))
         rate, path = soundfile.info(files[0]).samplerate, self.folder / f"{seconds}.wav"
-        with soundfile.SoundFile(path, "w", rate, 1) as joined:  # in parts, or its memory would count as the command's
+        with soundfile.SoundFile(path, "w", rate, 1) as joined:
             while left := seconds * rate - joined.frames:
                 joined.write(soundfile.read(files[0], left, dtype="int16")[0])
                 files = files[1:] + files[:1]
