@@ -13,7 +13,8 @@ from modsed_cli.storage.append_log import AppendLog
 T = TypeVar("T")
 DETECTOR = r"^((?:weights|best|(?:task|adam)\.(?:student|teacher))\.)"  # in a model, and in a training's state
 DETECT_JOURNAL = ".modsed-detect.jsonl"
-# The sizes of the recipe `auto` in modsed 0.2.
+# The length and sizes of the recipe `auto` in modsed 0.2.
+RELEASED_GROWTH = 7
 RELEASED_SIZES = {"residual_channels": [16, 48, 64, 96], "pyramid_widths": [32, 64, 192]}
 BESIDE_A_MODEL = ("report.html", "model.onnx")
 

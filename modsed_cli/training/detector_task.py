@@ -41,6 +41,7 @@ class DetectorTask(Task):
         splits: Splits,
         validator: Validator,
         options: JobOptions,
+        growth: float,
     ) -> None:
         super().__init__()
         settings = for_classes(settings, len(architecture.classes))
@@ -62,7 +63,7 @@ class DetectorTask(Task):
         timed = {event.label for each in annotations for event in each.events}
         only_tagged = any(tag not in timed for each in annotations for tag in each.tags or ())
         self.localises_tags = self.recipe.localises_tags and only_tagged
-        self.steps = total_steps(settings, annotations, len(self.classes), self.sampler.steps_per_epoch)
+        self.steps = total_steps(settings, annotations, len(self.classes), self.sampler.steps_per_epoch, growth)
         self.validate_every = -(-self.steps // settings.validations)
         # The bonus is in units of F1, and would outweigh the squared error that soft labels are validated by.
         self.lateness_bonus = 0 if validator.timed and validator.soft else self.recipe.lateness_bonus

@@ -31,7 +31,7 @@ from modsed_cli.postprocess import post_processor
 from modsed_cli.storage import workspace
 from modsed_cli.storage.checkpoints import Tensors
 from modsed_cli.storage.identity import Identity
-from modsed_cli.storage.migration import RELEASED_SIZES, released_settings
+from modsed_cli.storage.migration import RELEASED_GROWTH, RELEASED_SIZES, released_settings
 from modsed_cli.training.configuration import architecture_of, pretrain_command, with_commas
 from modsed_cli.training.detector_task import DetectorTask
 from modsed_cli.training.embeddings import prepare_embedding
@@ -40,6 +40,7 @@ from modsed_cli.training.job import Job, JobOptions, Superseded
 from modsed_cli.training.pretrain import ENCODER_SIZES
 from modsed_cli.training.prevalence import find_common_classes
 from modsed_cli.training.sanity_check import failure_of
+from modsed_cli.training.schedules import GROWTH
 from modsed_cli.training.trainer import Trainer
 from modsed_cli.training.validation import Validator
 
@@ -101,7 +102,7 @@ def _as_released(project: Project, architecture: Architecture) -> tuple[Settings
     return settings, architecture.model_copy(update={"sizes": settings.model})
 
 
-def _superseded(project: Project, architecture: Architecture, fold: FoldTraining) -> Superseded | None:
+def superseded(project: Project, architecture: Architecture, fold: FoldTraining) -> Superseded | None:
     """Returns the identities that modsed 0.2 may have given this training, if its recipe has changed since."""
     if not project.recipe.revision:
         return None
@@ -140,13 +141,13 @@ def train_run(
     for fold in folds:
         target = workspace.in_fold(folder, fold.fold)
         title = target.relative_to(folder.parent).as_posix()
-        identity, earlier = identities[fold.fold], _superseded(project, architecture, fold)
+        identity, earlier = identities[fold.fold], superseded(project, architecture, fold)
         job = Job(target, title, identity, settings.finetune.seed, options, earlier)
         with job.claimed("detector", settings) as needed:
             if needed:
                 if job.identity.data != identity.data:  # an earlier release began it, and left the unlabelled audio out
                     fold = replace(fold, splits=fold.splits.without_unlabelled())
-                as_begun = architecture if job.identity == identity else _as_released(project, architecture)[1]
+                as_begun = _as_released(project, architecture)[1] if job.begun_earlier else architecture
                 job.run(partial(train_fold, corpus, fold, as_begun, job))
                 if is_main:  # before the new model takes its place, so that a crash leaves nothing stale
                     workspace.remove_results(project, folder)
@@ -254,7 +255,8 @@ def build_task(corpus: Corpus, fold: FoldTraining, architecture: Architecture, j
             lengths[event.label].append((event.offset - event.onset) * architecture.grid.rate)
     defaults = untuned(list(lengths.values()), settings.postprocess)
     validator = Validator(reader, splits.validation, architecture.classes, defaults, job.options.runtime)
-    return DetectorTask(student, architecture, settings.finetune, splits, validator, job.options)
+    growth = RELEASED_GROWTH if job.begun_earlier else GROWTH
+    return DetectorTask(student, architecture, settings.finetune, splits, validator, job.options, growth)
 
 
 def announcement(task: DetectorTask, architecture: Architecture, splits: Splits) -> str:
@@ -294,8 +296,9 @@ def prepared(
         log.info(f"{job.title}: {announcement(task, architecture, splits)}")
     if architecture.encoders and not fold.encoders and workspace.pretrained_cutoffs(corpus.project, "modvae"):
         log.info("The project's pretrained encoders are not used, since init is random, not modvae.")
-    begun_earlier = job.superseded and job.identity in job.superseded.identities
-    if begun_earlier or not (task.teaching.needs_prevalence and splits.of("unlabeled") and splits.of("strong", "soft")):
+    if job.begun_earlier or not (
+        task.teaching.needs_prevalence and splits.of("unlabeled") and splits.of("strong", "soft")
+    ):
         return task, architecture
 
     examples = sum(len(each.annotation.examples()) for each in splits.training)

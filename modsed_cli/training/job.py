@@ -166,6 +166,11 @@ class Job:
                 self._finish(place)
             distributed.from_main(lambda: None)  # the other processes wait here until the model is saved
 
+    @property
+    def begun_earlier(self) -> bool:
+        """Whether an earlier release began this training."""
+        return bool(self.superseded and self.identity in self.superseded.identities)
+
     def run(self, train: Callable[[], None]) -> None:
         """Calls `train`, and again on the plain path if the first steps fail on the fast one."""
         try:

@@ -7,6 +7,8 @@ from typing import NamedTuple
 from modsed_cli.annotations.events import Annotation
 from modsed_cli.config.settings import Finetune
 
+GROWTH = 5.5  # steps for each unit of the square root of examples times classes
+
 
 class Rates(NamedTuple):
     learning_rate: float
@@ -34,13 +36,15 @@ SCHEDULES: dict[str, Callable[[int, int, Finetune, bool], Rates]] = {
 }
 
 
-def total_steps(settings: Finetune, annotations: Sequence[Annotation], classes: int, steps_per_epoch: int) -> int:
+def total_steps(
+    settings: Finetune, annotations: Sequence[Annotation], classes: int, steps_per_epoch: int, growth: float
+) -> int:
     """Returns the number of training steps. If neither steps nor epochs is set, it grows with examples and classes."""
     if settings.steps:
         return settings.steps
     if settings.epochs:
         return settings.epochs * steps_per_epoch
     examples = sum(len(each.examples()) for each in annotations)
-    by_examples = 300 + 5.5 * math.sqrt(examples * classes)
+    by_examples = 300 + growth * math.sqrt(examples * classes)
     by_background = min(steps_per_epoch, 10 * by_examples)  # for hours of background around a few events
     return int(round(max(by_examples, by_background), -1))

@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+import math
 import shutil
 from pathlib import Path
 
@@ -15,6 +16,10 @@ import modsed_cli
 from modsed_cli.annotations.readers import read_labels
 from modsed_cli.config.project import Project
 from modsed_cli.data.corpus import Corpus
+from modsed_cli.storage.identity import Identity
+from modsed_cli.training import finetune
+from modsed_cli.training.configuration import configured
+from modsed_cli.training.job import Job, JobOptions
 
 PAPER_RUN, AUTO_RUN = "modvae-b85cfb", "pyramid-d3aab8"  # a default name holds the digests of settings and data
 PAPER = "--recipe", "paper", "--lags", 4
@@ -103,6 +108,21 @@ def test_the_released_runs_of_the_wider_default_network_are_found_and_go_on(here
     said = modsed("finetune", "--name", "stopped", "--steps", 40, "--seed", 1, status=None).err
     assert "carrying on from step" in said
     assert modsed_cli.load("stopped").grid.sizes.residual_channels == (16, 48, 64, 96)
+
+
+def test_a_stopped_training_keeps_the_length_that_its_release_chose(version_2):
+    project = configured(Project.open(version_2))
+    (fold,) = finetune.fold_trainings(corpus := Corpus.open(project))
+    architecture = finetune.architecture_for(corpus, fold.splits)
+    earlier, options = finetune.superseded(project, architecture, fold), JobOptions.here(plain=True)
+    root = math.sqrt(sum(len(each.annotation.events) for each in fold.splits.training) * len(corpus.classes))
+    for identity, growth in [(earlier.identities[0], 7), (Identity("", ""), 5.5)]:
+        task = finetune.build_task(corpus, fold, architecture, Job(version_2, "", identity, 0, options, earlier))
+        assert task.steps == round(300 + growth * root, -1)
+
+
+def test_a_dry_run_finds_the_run_of_an_earlier_release(version_2):
+    assert "finished" in modsed("finetune", "--name", AUTO_RUN, "--steps", 200, "--dry-run").out
 
 
 def test_a_surveys_records_are_understood(version_2):
