@@ -97,6 +97,7 @@ def _start_again(variables: dict[str, str]) -> None:
     command, environment = [sys.executable, *sys.orig_argv[1:]], os.environ | variables
     sys.stdout.flush()
     if sys.platform == "win32":  # there, exec would not keep the shell waiting
+        signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C reaches the new process too, which saves first
         sys.exit(subprocess.call(command, env=environment))
     os.execve(sys.executable, command, environment)
 
@@ -113,9 +114,9 @@ def main(arguments: list[str] | None = None) -> None:
     previous = {number: signal.signal(number, _interrupt) for number in (signal.SIGINT, signal.SIGTERM)}
     try:
         app(arguments, prog_name="modsed")
-    except NeedsNewProcess as error:
-        _start_again(error.environment)
     except ModsedError as error:
+        if isinstance(error, NeedsNewProcess) and arguments is None:  # or else the process is another program's
+            _start_again(error.environment)
         log.error(str(error))
         sys.exit(2 if isinstance(error, UsageError) else 1)
     except OSError as error:

@@ -7,4 +7,5 @@ from modsed_cli.experiments.workers import run_worker
 
 if __name__ == "__main__":
     app.command("worker")(run_worker)
-    main(["worker", *sys.argv[1:]])
+    sys.argv.insert(1, "worker")
+    main()

@@ -50,8 +50,8 @@ def working_devices(name: str | None) -> list[str]:
     """
     wanted = (name or "cuda").strip().lower()
     if wanted.startswith("cuda") and torch.cuda.is_available():
-        tried = subprocess.run([sys.executable, "-m", __name__], capture_output=True, text=True)
-        if gpus := [gpu for gpu in re.findall(r"^cuda:\d+$", tried.stdout, re.M) if wanted in ("cuda", gpu)]:
+        tried = subprocess.run([sys.executable, "-m", __name__, wanted], capture_output=True, text=True)
+        if gpus := re.findall(r"^cuda:\d+$", tried.stdout, re.M):
             return gpus
     return [str(choose_device(name))]
 
@@ -106,5 +106,5 @@ def true_float32(device: torch.device) -> Iterator[None]:
 
 if __name__ == "__main__":  # for `working_devices`
     for index in range(torch.cuda.device_count()):
-        if not fault_of(gpu := torch.device("cuda", index)):
-            print(gpu)
+        if sys.argv[1] in ("cuda", f"cuda:{index}") and not fault_of(torch.device("cuda", index)):
+            print(f"cuda:{index}")

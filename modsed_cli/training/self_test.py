@@ -50,7 +50,6 @@ class FastKernels(NamedTuple):
 
 
 class _Miniature(Task):
-    capturable = True
     runtime: Runtime
 
     def __init__(self, parts: FastKernels) -> None:
@@ -82,7 +81,8 @@ class _Miniature(Task):
 def _step(miniature: _Miniature, runtime: Runtime) -> tuple[Tensor, list[Tensor]]:
     """Returns a step's outputs and gradients. The learning rate is 0, so a CUDA graph's warm-up changes no weights."""
     task = copy.deepcopy(miniature)
-    task.runtime = runtime
+    # Several processes train without a graph, and could not start anew alone if its capture failed.
+    task.runtime, task.capturable = runtime, int(os.environ.get("WORLD_SIZE", 1)) == 1
     train_step = TrainStep(task, runtime, Distributed())
     for step in range(EAGER_STEPS + 1 if train_step.graphed else 1):
         outputs = train_step(task.batch(step, []))["outputs"]
