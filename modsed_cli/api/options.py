@@ -176,7 +176,7 @@ Device = Annotated[str | None, Option("By default a CUDA GPU that works, or else
 Plain = Annotated[bool, Option("Use the slow reference path.")]
 Replace = Annotated[bool, Option("Replace files that were edited, or are not modsed's.")]
 Memory = Annotated[float | None, Option("The most main memory to use.", "GB", least=0.1)]
-Steps = Annotated[int | None, Option("Training steps, in place of the preset's.")]
+Steps = Annotated[int | None, Option("Training steps, in place of the usual number.")]
 DropEmpty = Annotated[bool, Option("Leave out clips with no events, as the DCASE baseline does.")]
 Postprocess = Annotated[Method | None, Option("How scores become events; by default the run's own way.")]
 ModelLabels = Annotated[bool, Option("Also read detections that nobody has corrected.")]

@@ -102,9 +102,11 @@ def band_edges_hz(features: Features) -> np.ndarray:
     """Returns the n_mels + 2 edges of the mel bands: band b rises from edge b, peaks at b + 1 and ends at b + 2."""
     ends, count = np.array([features.f_min, features.top_hz]), features.n_mels + 2
     if features.mel_scale == "htk":
-        return 700 * np.expm1(np.linspace(*np.log1p(ends / 700), count))
+        low, high = np.log1p(ends / 700)
+        return 700 * np.expm1(np.linspace(low, high, count))
     # Slaney's scale has 15 equal steps up to 1 kHz, and from there 27 steps for each factor of 6.4.
-    mels = np.linspace(*(0.015 * ends.clip(max=1000) + 27 * np.log(ends.clip(min=1000) / 1000) / np.log(6.4)), count)
+    low, high = 0.015 * ends.clip(max=1000) + 27 * np.log(ends.clip(min=1000) / 1000) / np.log(6.4)
+    mels = np.linspace(low, high, count)
     return mels.clip(max=15) / 0.015 * 6.4 ** ((mels - 15).clip(min=0) / 27)
 
 

@@ -24,7 +24,7 @@ from modsed_cli.training.job import JobOptions
 from modsed_cli.training.loss_terms import LOSSES, Step
 from modsed_cli.training.optimizers import OPTIMIZERS
 from modsed_cli.training.samplers import SAMPLERS
-from modsed_cli.training.schedules import SCHEDULES, total_steps
+from modsed_cli.training.schedules import GROWTH, SCHEDULES, total_steps
 from modsed_cli.training.task import Task, Validation, step_scalars
 from modsed_cli.training.teachers import TEACHERS, has_few_examples
 from modsed_cli.training.validation import Validator
@@ -41,7 +41,7 @@ class DetectorTask(Task):
         splits: Splits,
         validator: Validator,
         options: JobOptions,
-        growth: float,
+        growth: float = GROWTH,
     ) -> None:
         super().__init__()
         settings = for_classes(settings, len(architecture.classes))
