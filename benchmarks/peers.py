@@ -28,7 +28,7 @@ from modsed_cli.reporting.tables import markdown
 
 SETS, SEEDS, TIMES = ["finch", "lungs", "mice"], (0, 1, 2), (1, 10)
 PEERS = {"vak": "TweetyNet", "das": "DAS"}
-# modsed tells glibc to keep freed memory. Without that, page faults can take most of a peer's step.
+# modsed tells glibc to keep freed memory, which saves page faults, so the peers get that too.
 KEPT_MEMORY = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": "-1"}
 SCORES = {"event_f1_micro": 3, "event_f1_macro_common": 3, "sequence_error": 3, "onset_error_ms": 1}
 

@@ -6,7 +6,7 @@ import sys
 import tempfile
 import time
 
-ONE_CORE = {"OMP_NUM_THREADS": "1"}
+ONE_CORE = {"OMP_NUM_THREADS": "1", "NUMBA_NUM_THREADS": "1"}  # numba would widen the pool that it shares with torch
 # Holds torch, oneDNN, MKL, OpenBLAS, numba and numpy to what an ordinary x86 processor has.
 AVX2 = {
     "ATEN_CPU_CAPABILITY": "avx2",
