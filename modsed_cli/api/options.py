@@ -180,7 +180,7 @@ Steps = Annotated[int | None, Option("Training steps, in place of the usual numb
 DropEmpty = Annotated[bool, Option("Leave out clips with no events, as the DCASE baseline does.")]
 Postprocess = Annotated[Method | None, Option("How scores become events; by default the run's own way.")]
 ModelLabels = Annotated[bool, Option("Also read detections that nobody has corrected.")]
-PresetChoice = Annotated[Preset | None, Option("By default paper with a GPU, and small without.")]
+PresetChoice = Annotated[Preset | None, Option("By default the data set's, or paper with a GPU and small without.")]
 SplitChoice = Annotated[HeldOutSplit | None, Option("By default test, if there is one.")]
 Workers = Annotated[int | None, Option("Recordings at once; by default one for each core, or in Python one.", least=1)]
 TimeExpansion = Annotated[

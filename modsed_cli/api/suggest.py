@@ -28,7 +28,7 @@ class SuggestOptions(RunOptions):
     folder: Annotated[Path, Option("The recordings.", is_argument=True)]
     run: Runs = None
     _: KW_ONLY
-    out: Annotated[Path | None, Option("For the tracks; best a new folder inside FOLDER.", "DIR")] = None
+    out: Annotated[Path | None, Option("Needed, for the tracks; best a new folder inside FOLDER.", "DIR")] = None
     minutes: Annotated[float, Option("How much time to suggest.")] = 5
     length: Annotated[float | None, Option("Of a stretch; by default the run's context.", "SECONDS")] = None
     format: Annotated[Literal["audacity", "raven"], Option("Of the tracks.")] = "audacity"
