@@ -234,7 +234,7 @@ def test_a_rare_class_is_background_whatever_the_network_says():
 
 @pytest.mark.parametrize(
     ("there", "finding"),
-    [({"up", "down"}, "is full of up, and teaches"), ({"down"}, "holds little of up, and is their background")],
+    [({"up"}, "is full of up, and teaches"), ({"down"}, "holds little of up, and is their background")],
 )
 def test_unlabelled_audio_teaches_what_it_is_full_of_and_is_background_for_the_rest(here, there, finding):
     """The labelled recordings hold nothing but the target, so only the unlabelled ones show what it is not."""

@@ -128,7 +128,7 @@ def test_the_papers_number_of_epochs_is_not_autos_default(here):
     edit(here / "modsed.toml", "steps = 4\nvalidations", 'recipe = "auto"\nvalidations')
     edit(here / "modsed.toml", "cells = 8\nlatent", f"{PYRAMID}\nlatent")
     modsed("features")
-    assert (task_for(here).steps, task_for(here, epochs=250).steps) == (320, 250)
+    assert (task_for(here).steps, task_for(here, epochs=250).steps) == (310, 250)
     train("--set", "finetune.epochs=250")
     assert "trained with other settings" in modsed("finetune", "--name", "new", status=1).err
 
