@@ -17,11 +17,12 @@ import lightning
 import pandas as pd
 import torch
 
-# Those of Cohen et al. (2022) for this finch. The others get vak's logarithm, and the mice a frame of 1 ms.
+# Those of Cohen et al. (2022) for this finch. The others get vak's logarithm and the sounds' own frequency range, and
+# the mice a frame of 1 ms.
 VAK_SPECTROGRAMS = {
     "finch": {"step_size": 64},
-    "lungs": {"step_size": 64, "transform_type": "log_spect"},
-    "mice": {"step_size": 256, "transform_type": "log_spect"},
+    "lungs": {"step_size": 64, "transform_type": "log_spect", "freq_cutoffs": [50, 1200]},
+    "mice": {"step_size": 256, "transform_type": "log_spect", "freq_cutoffs": [30_000, 120_000]},
 }
 VAK_VALIDATION_SECONDS = {"finch": 80, "lungs": 400, "mice": 5}
 VAK_MODEL = {"name": "TweetyNet", "network": {"hidden_size": 256}, "optimizer": {"lr": 1e-3}, "loss": {}, "metrics": {}}
