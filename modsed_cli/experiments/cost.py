@@ -26,7 +26,7 @@ from modsed_cli.storage import checkpoints, workspace
 from modsed_cli.storage.identity import Identity
 from modsed_cli.training import finetune, pretrain
 from modsed_cli.training.embeddings import open_embedding
-from modsed_cli.training.job import Job, JobOptions, status_of, stored_identity
+from modsed_cli.training.job import Job, JobOptions, status_of
 from modsed_cli.training.task import Task
 from modsed_cli.training.train_step import EAGER_STEPS, TrainStep
 
@@ -105,11 +105,8 @@ def preview_run(project: Project, options: JobOptions, name: str | None) -> Prev
     wanted = finetune.identities_of(project.settings, architecture, folds)
     folder = workspace.run_folder(project, name) if name else finetune.default_folder(project, architecture, wanted)
     for fold in folds:  # a run of an earlier release is kept or carried on too
-        earlier, stored = (
-            finetune.superseded(project, architecture, fold),
-            stored_identity(workspace.in_fold(folder, fold.fold)),
-        )
-        if earlier and stored and stored in earlier.identities:
+        earlier = finetune.superseded(project, architecture, fold)
+        if earlier and (stored := earlier.found_in(workspace.in_fold(folder, fold.fold))):
             wanted = {**wanted, fold.fold: stored}
     if _is_kept(folder, wanted, options):
         return Preview(folder, "", 0, 0)

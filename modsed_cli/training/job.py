@@ -131,6 +131,11 @@ class Superseded(NamedTuple):
     identities: Sequence[Identity]
     flaw: str  # what that release did wrong, for the warning
 
+    def found_in(self, folder: Path) -> Identity | None:
+        """Returns the identity of the training in a folder, if it is one of these."""
+        stored = stored_identity(folder)
+        return stored if stored in self.identities else None
+
 
 @dataclass
 class Job:
@@ -184,10 +189,7 @@ class Job:
     def _stored_as(self) -> Identity:
         """Returns the identity to use. A training that an earlier release stored stays usable, with a warning."""
         earlier = self.superseded
-        if not earlier or self.options.force:
-            return self.identity
-        stored = stored_identity(self.folder)
-        if not stored or stored not in earlier.identities:
+        if not earlier or self.options.force or not (stored := earlier.found_in(self.folder)):
             return self.identity
         log.warning(
             f"{self.title} is from an earlier modsed, which {earlier.flaw}. {option('force', True)} mends that."
