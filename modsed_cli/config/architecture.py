@@ -125,6 +125,7 @@ class Architecture(StrictModel):
     dropout: float = Field(0.5, ge=0, le=0.9)
     linear_output: bool = False
     members: int = Field(1, ge=1, le=limits.MEMBERS)  # networks of this shape, whose outputs are averaged
+    cleans_input: bool = False  # of upsampling and near-silence. Models from before 0.3 do not, and keep their events
     plugins: tuple[PluginPart, ...] = ()
 
     def settings_of(self, kind: str, name: str) -> Tables:

@@ -10,6 +10,7 @@ from modsed_cli.audio.blocks import pieces
 from modsed_cli.audio.sound import Sound
 from modsed_cli.config.grid import FrameGrid, band_edges_hz
 from modsed_cli.data.class_bands import FrequencyRange
+from modsed_cli.models.front import DYNAMIC_RANGE_DB, SILENCE_DB
 
 PASSED = 0.92  # resampling leaves frequencies intact up to this share of the Nyquist frequency
 STRANGE_DB = 15  # missing bands are filled in if they lie this far under their estimate
@@ -29,8 +30,9 @@ class BandwidthExtension:
     Empty bands are unlike anything that the network was trained on, and cause false alarms.
     """
 
-    def __init__(self, sound: Sound, grid: FrameGrid, usual: np.ndarray, finds_upsampling: bool) -> None:
-        self._sound, self._grid, self._usual, self._finds_upsampling = sound, grid, usual, finds_upsampling
+    def __init__(self, sound: Sound, grid: FrameGrid, usual: np.ndarray, cleans: bool) -> None:
+        """`cleans` also finds upsampled audio, and leaves digital silence empty."""
+        self._sound, self._grid, self._usual, self._cleans = sound, grid, usual, cleans
         self._edges = band_edges_hz(grid.features)
         self.upsampled_from: int | None = None
 
@@ -44,7 +46,7 @@ class BandwidthExtension:
         blocks = chain([next(blocks)], blocks)  # the sample rate is known once reading has begun
         if self._lacks_bands(self._sound.rate):
             yield from self._of_low_rate(blocks)
-        elif self._finds_upsampling:
+        elif self._cleans:
             yield from self._if_upsampled(blocks)
         else:
             yield from blocks
@@ -63,7 +65,16 @@ class BandwidthExtension:
         # Bands that move in unison are unnatural too, so they copy the lower bands' fine texture, but not their events.
         grain = (below - scipy.ndimage.median_filter(below, (1, GRAIN_BANDS))).clip(-GRAIN_DB, GRAIN_DB)[:, ::-1]
         repeated = grain[:, np.arange(len(usual) - intact) % (intact // 2)]
-        return np.concatenate([block[:, :intact], usual[intact:] + level + GRAIN_GAIN * repeated], 1, dtype=np.float32)
+        filled = np.concatenate(
+            [block[:, :intact], usual[intact:] + level + GRAIN_GAIN * repeated], 1, dtype=np.float32
+        )
+        return np.where(block.max(1, keepdims=True) < SILENCE_DB, block, filled) if self._cleans else filled
+
+    def _needs_filling(self, clip: np.ndarray) -> bool:
+        if self._cleans:  # silence says nothing of the top bands
+            clip = clip[clip.max(1) > max(clip.max() - DYNAMIC_RANGE_DB, SILENCE_DB)]
+        lack = (self._filled(clip) - clip)[:, self._intact(self.rate) :] if len(clip) else 0
+        return bool(np.median(lack) > STRANGE_DB)
 
     def _of_low_rate(self, blocks: Iterator[np.ndarray]) -> Iterator[np.ndarray]:
         """Fill in from the first clip that needs it. A network that was trained on such audio needs no extension."""
@@ -71,7 +82,7 @@ class BandwidthExtension:
         for block in chain(blocks, [None]):
             held = held if block is None else np.concatenate([held, block])
             while len(held) >= (1 if block is None else length):
-                if np.median((self._filled(held[:length]) - held[:length])[:, self._intact(self.rate) :]) > STRANGE_DB:
+                if self._needs_filling(held[:length]):
                     yield from map(self._filled, chain([held], blocks))
                     return
                 yield held[:length]

@@ -38,7 +38,7 @@ class Latents:
     def blocks(self, sound: Sound) -> Iterator[dict[str, np.ndarray]]:
         """Yields blocks of frames: a [frame, dimension] array for each of `names`."""
         grid, runtime, pretrained = self.grid, self.runtime, self.pretrained
-        extension = BandwidthExtension(sound, grid, self.front.usual_db(), finds_upsampling=True)
+        extension = BandwidthExtension(sound, grid, self.front.usual_db(), cleans=True)
         mels = BlockReader(extension.extended(rows_of(sound, grid.features, runtime, None)))
         embeddings = (pretrained, BlockReader(rows_of(sound, pretrained, runtime, None))) if pretrained else None
         for block in stream_windows(self._compute, grid, mels, embeddings, batch_size(grid, runtime)):

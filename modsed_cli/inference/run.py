@@ -184,9 +184,8 @@ class Run:
         }
         streams, extensions = [], []
         for member, architecture in zip(self.members, architectures, strict=True):
-            # Models from before 0.3, which know no familiar sounds, keep their events in upsampled audio too.
             usual, grid = member.network.front.usual_db(), architecture.grid
-            extensions.append(BandwidthExtension(sound, grid, usual, finds_upsampling=bool(member.familiar)))
+            extensions.append(BandwidthExtension(sound, grid, usual, architecture.cleans_input))
             blocks = extensions[-1].extended(inputs[architecture.features].pop())
             if novelty and member.familiar:
                 blocks = novelty.watch(blocks, member.familiar, grid.clip_mel_frames)

@@ -13,7 +13,7 @@ from modsed_cli.core.logs import log
 from modsed_cli.core.registry import Registry
 from modsed_cli.models.branches import BRANCHES, Branch, BranchOutput
 from modsed_cli.models.encoder import Encoder
-from modsed_cli.models.front import Front, is_silent
+from modsed_cli.models.front import Front, is_silent, with_clean_silence
 from modsed_cli.models.fusion import Fusion
 from modsed_cli.models.heads import HEADS, Head, Prediction
 from modsed_cli.models.joins import JOINS, Join
@@ -23,7 +23,7 @@ from modsed_cli.models.layers import Maps, side_by_side
 class Detector(nn.Module):
     def __init__(self, architecture: Architecture) -> None:
         super().__init__()
-        self.pool = architecture.grid.pool
+        self.pool, self.cleans_input = architecture.grid.pool, architecture.cleans_input
         self.front = Front(architecture.grid, architecture.compression)
 
         def built(registry: Registry, name: str, *arguments: object) -> Any:
@@ -53,9 +53,13 @@ class Detector(nn.Module):
         encoded = [branch(inputs) for branch in self.branches]
         return self.join([each.maps for each in encoded], decibels.shape[1] // self.pool), encoded
 
+    def _cleaned(self, decibels: Tensor) -> Tensor:
+        return with_clean_silence(decibels) if self.cleans_input and self.front.relative else decibels
+
     def features(self, decibels: Tensor, embeddings: Tensor | None = None) -> Tensor:
         """Returns what the head reads, as [clip, frame, feature]. Coarser maps are brought to the frame rate."""
-        return side_by_side([self._joined(decibels, embeddings)[0]], decibels.shape[1] // self.pool).float()
+        joined, _ = self._joined(self._cleaned(decibels), embeddings)
+        return side_by_side([joined], decibels.shape[1] // self.pool).float()
 
     def forward(self, decibels: Tensor, embeddings: Tensor | None = None) -> Prediction:
         """Returns the prediction for [clip, mel frame, band] log-mels and, if used, [clip, step, width] embeddings."""
@@ -66,6 +70,7 @@ class Detector(nn.Module):
 
     def outputs(self, decibels: Tensor, embeddings: Tensor | None = None) -> Tensor:
         """Returns [clip, frame, output channel and class] values from 0 to 1, for post-processing."""
+        decibels = self._cleaned(decibels)
         each = [member.head.outputs(member(decibels, embeddings)).clamp(0, 1) for member in self.members]
         outputs = torch.stack(each).mean(0) if self.others else each[0]
         if self.fusion:

@@ -15,6 +15,7 @@ BACKGROUND_SHARE, BACKGROUND_FRAMES = 0.2, 64
 DEPTH_DB = 20  # a band is clipped this far under its background
 RANGE_DB = 70  # how far a band's background may lie under the loudest one's
 SILENCE_DB = DECIBEL_RANGES["relative"][0] + 1
+DYNAMIC_RANGE_DB = 100  # a frame this far under its clip's peak is silence; real backgrounds lie within 70 dB
 NEPERS_PER_DB = 0.11512925464970229
 
 
@@ -38,6 +39,15 @@ def magnitudes(decibels: Tensor) -> Tensor:
 def is_silent(decibels: Tensor) -> Tensor:
     """Whether each frame is digital silence, as [clip, mel frame, 1]. Silence is neither background nor event."""
     return decibels.amax(-1, keepdim=True) < SILENCE_DB
+
+
+def with_clean_silence(decibels: Tensor) -> Tensor:
+    """Returns the clips with their faintest frames set to digital silence.
+
+    A codec or a fade leaves a residue in silence. Against that background, any sound is louder than all in training.
+    """
+    loudest = decibels.amax(-1, keepdim=True)
+    return decibels.masked_fill(loudest < loudest.amax(1, keepdim=True) - DYNAMIC_RANGE_DB, SILENCE_DB - 1)
 
 
 def _ranked(values: Tensor, rank: int) -> Tensor:

@@ -124,6 +124,7 @@ def architecture_of(
         encoders=len(chosen.fc or ()),
         embedding=embedding,
         members=chosen.members or 1,
+        cleans_input=True,
         linear_output=soft_only and MODELS[chosen.model].linear_on_soft_labels,
         **chosen.model_dump(
             include={"model", "head", "band", "strf", "dynamic_conv", "pcen", "dropout", "embeddings_only"}

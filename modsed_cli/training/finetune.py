@@ -72,7 +72,7 @@ def settings_digest(settings: Settings, architecture: Architecture, as_released:
         settings = settings.model_copy(update={"finetune": settings.finetune.model_copy(update={"embeddings": None})})
     parts: list[object] = [
         distinguishing(released_settings(settings) if as_released else settings, exclude={"pretrain", "plugins"}),
-        architecture.chosen(exclude={"members": True, "plugins": {"__all__": {"plugin"}}}),
+        architecture.chosen(exclude={"members": True, "cleans_input": True, "plugins": {"__all__": {"plugin"}}}),
     ]
     if (revision := RECIPES[settings.finetune.recipe].revision) and not as_released:
         parts.append(revision)

@@ -94,6 +94,19 @@ def noise(seconds, deviation, seed=0):
     return np.random.default_rng(seed).normal(0, deviation, round(seconds * RATE)).astype(np.float32)
 
 
+@pytest.mark.parametrize("rate", [RATE, 8000])
+def test_a_codecs_residue_in_silence_counts_as_silence(learned, rate):
+    run, sounding = modsed_cli.load(project=learned), np.arange(6 * rate) % (rate // 2) < rate // 4
+    edited = np.where(sounding, sound([event for event in song(97) if event[2] != "high"], rate=rate), 0)
+    clean, residue = run.scores(edited, rate), np.random.default_rng(0).normal(0, 1e-8, len(edited))
+    np.testing.assert_allclose(run.scores(edited + residue, rate).values, clean.values, atol=0.05)
+    assert not clean.values[abs(clean.edges[:-1] % 0.5 - 0.375) < 0.05].any()
+
+
+def test_silence_at_a_low_rate_is_not_filled_in(learned):
+    assert not modsed_cli.load(project=learned).scores(np.zeros(24_000, np.float32), 8000).values.any()
+
+
 def test_dropouts_and_dither_hold_no_event_and_hide_none(learned):
     run, dither = modsed_cli.load(project=learned), np.random.default_rng(0).integers(-1, 2, RATE) / np.float32(2**15)
     assert run.detect(noise(6, 0.003) * (np.arange(6 * RATE) % 4000 > 1200), RATE) == []
