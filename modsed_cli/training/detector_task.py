@@ -1,6 +1,7 @@
 """One training step of a detector, under any recipe."""
 
 import copy
+import math
 from collections.abc import Sequence
 from functools import partial
 
@@ -28,6 +29,8 @@ from modsed_cli.training.schedules import GROWTH, SCHEDULES, total_steps
 from modsed_cli.training.task import Task, Validation, step_scalars
 from modsed_cli.training.teachers import TEACHERS, has_few_examples
 from modsed_cli.training.validation import Validator
+
+AMPLE_VALIDATION = 400  # with fewer events, chance moves a score more, and earlier weights need a wider lead
 
 
 class DetectorTask(Task):
@@ -66,7 +69,9 @@ class DetectorTask(Task):
         self.steps = total_steps(settings, annotations, len(self.classes), self.sampler.steps_per_epoch, growth)
         self.validate_every = -(-self.steps // settings.validations)
         # The bonus is in units of F1, and would outweigh the squared error that soft labels are validated by.
-        self.lateness_bonus = 0 if validator.timed and validator.soft else self.recipe.lateness_bonus
+        if not (validator.timed and validator.soft):
+            chance = math.sqrt(max(AMPLE_VALIDATION / max(validator.examples(), 1), 1))
+            self.lateness_bonus = chance * self.recipe.lateness_bonus
         # A plug-in's code may wait for the device, which a CUDA graph does not allow.
         self.capturable = self.sampler.FIXED_SHAPES and not architecture.plugins
 

@@ -37,6 +37,11 @@ class Validator:
         self.tagged = [each for each in recordings if not each.annotation.timed]
         self.soft = all(segment.recording.annotation.soft for segment in self.timed)
 
+    def examples(self) -> int:
+        """Returns how many events and tags the figures rest on."""
+        annotations = [self._labels_of(each)[1] for each in self.timed] + [each.annotation for each in self.tagged]
+        return sum(len(each.examples()) for each in annotations)
+
     def scored(self, network: Detector) -> ValidationSet:
         """Returns the network's frame scores for the recordings whose labels have times."""
         grid = self.reader.grid

@@ -1,5 +1,6 @@
 """From `init --from` to `detect`, with what follows from the data alone."""
 
+import json
 import shutil
 
 import numpy as np
@@ -16,6 +17,7 @@ from modsed_cli.config.settings import Finetune
 from modsed_cli.training.configuration import for_classes
 from modsed_cli.training.teachers import model_labels
 from modsed_cli.training.trainer import Trainer
+from modsed_cli.training.validation import Validator
 
 RATE = 16_000
 SWEEPS = {"up": (1500, 2500), "down": (2500, 1500), "high": (6000, 6500), "drone": (500, 500)}
@@ -347,3 +349,14 @@ def test_long_sounds_get_long_frames(here):
     modsed("init", "--from", "field", "--preset", "small")
     grid = Project.open(here).grid
     assert grid.sizes.clip_seconds > 20 and grid.features.f_min < 500 < grid.features.top_hz < 4000
+
+
+@pytest.mark.parametrize(("events", "earlier_is_kept"), [(25, False), (400, True)])
+def test_earlier_weights_need_a_lead_that_chance_does_not_explain(copy, monkeypatch, events, earlier_is_kept):
+    record(copy / "other", "v", [(at / 10, at / 10 + 0.08, "up") for at in range(events)], sound([], 41, seed=77))
+    append(copy / "modsed.toml", '\n[splits.v]\nrole = "validation"\naudio = "other"\nlabels = "other"\n')
+    modsed("features")
+    scores = iter([0.5, 0.8, 0.7, 0.68])
+    monkeypatch.setattr(Validator, "figures", lambda *_: {"event_f1": next(scores)})
+    modsed("finetune", "--name", "brief", "--steps", 8, status=None)
+    assert json.loads((copy / "work/runs/brief/history.json").read_text())["best_step"] == (4 if earlier_is_kept else 8)
