@@ -12,8 +12,9 @@ from typing import Any, NamedTuple, Protocol
 
 import h5py
 import numpy as np
+import xxhash
 
-from modsed_cli.audio.blocks import pieces
+from modsed_cli.audio.blocks import Block
 from modsed_cli.audio.sound import BadAudio, Sound
 from modsed_cli.audio.timeline import given_expansion
 from modsed_cli.core.caller import command
@@ -26,7 +27,6 @@ from modsed_cli.storage.file_hashes import FileHashes
 from modsed_cli.storage.identity import Identity, Status, status
 
 FORMAT, VERSION = "modsed-features", 3
-HASHED_ROWS = 8192
 MOST_OPEN_SHARDS, STORES_AT_ONCE = 128, 6
 CHUNK_BYTES, WRITE_BYTES = 2**16, 2**22
 
@@ -43,7 +43,7 @@ class StoreEntry(NamedTuple):
     source: str
     stamp: Sequence[int]
     file_hash: int = 0  # a hash of the file's bytes
-    content: int = 0  # a hash of its rows, which is equal for one sound in two lossless formats
+    content: int = 0  # a hash of its samples (before version 3, of its rows), equal in any lossless format
     start: int = 0
     rows: int = 0
     seconds: float = 0
@@ -51,6 +51,19 @@ class StoreEntry(NamedTuple):
     skipped: Sequence[Sequence[float]] = ()  # the spans that a triggered recorder left out
     failure: str | None = None
     version: int = VERSION
+
+
+class HashedSound(Sound):
+    """Hashes its samples as they are read. Features would not do: they round differently on each kind of processor."""
+
+    content = 0
+
+    def decoded(self) -> Iterator[Block]:
+        samples = xxhash.xxh3_64()
+        for block in super().decoded():
+            samples.update(np.ascontiguousarray(block.samples).data)
+            yield block
+        self.content = short_hash(f"{self.rate} {self.seconds} {samples.hexdigest()}".encode())
 
 
 class RowWriter:
@@ -220,17 +233,14 @@ class FeatureStore:
         if not os.access(path, os.R_OK):
             return known | {"failure": "there is no permission to read it"}
         known["fingerprint"] = self._file_hashes.of(path)
-        sound, content = Sound(path), 0
-        start = rows.count
+        sound, start = HashedSound(path), rows.count
         try:
-            for block in pieces(extractor.rows(sound), HASHED_ROWS):
-                halves = block.astype(np.float16)
-                content = short_hash(str(content).encode() + halves.tobytes())
-                rows.append(halves)
+            for block in extractor.rows(sound):
+                rows.append(block.astype(np.float16))
         except BadAudio as error:
             return known | {"failure": error.reason}
         found = {
-            "content": content,
+            "content": sound.content,
             "start": start,
             "rows": rows.count - start,
             "seconds": sound.seconds,

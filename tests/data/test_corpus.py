@@ -14,6 +14,7 @@ from hypothesis import strategies as st
 
 from modsed_cli.config.project import Project
 from modsed_cli.core.hashes import hash_file
+from modsed_cli.data import logmel
 from modsed_cli.data.corpus import Corpus
 from modsed_cli.data.splits import hold_out, read_splits
 
@@ -44,6 +45,12 @@ def test_only_what_changed_is_computed(small):
 
 def test_a_copied_project_keeps_its_features(project):
     assert computed() == 0
+
+
+def test_features_that_round_differently_leave_runs_and_encoders_as_they_are(project, monkeypatch):
+    shutil.rmtree("work/features")
+    monkeypatch.setattr(logmel, "DB_PER_NEPER", logmel.DB_PER_NEPER * (1 + 1e-6))
+    assert computed() > 0 and "stale" not in modsed("runs").out
 
 
 def test_missing_clips_are_named_and_left_out(small):
