@@ -75,19 +75,19 @@ class RowWriter:
             "rows", (0, width), "f2", maxshape=(None, width), chunks=chunks, fletcher32=True
         )
         self._waiting: list[np.ndarray] = []
-        self.count = 0
+        self.count = self._written = 0
 
     def append(self, block: np.ndarray) -> None:
         self._waiting.append(block)
         self.count += len(block)
-        if sum(waiting.nbytes for waiting in self._waiting) >= WRITE_BYTES:
+        if (self.count - self._written) * block[:1].nbytes >= WRITE_BYTES:
             self.flush()
 
     def flush(self) -> None:
         if self._waiting:
             block, self._waiting = np.concatenate(self._waiting), []
             self._rows.resize(self.count, axis=0)
-            self._rows[self.count - len(block) :] = block
+            self._rows[self._written :], self._written = block, self.count
 
 
 class DeferringFile(io.FileIO):
