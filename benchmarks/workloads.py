@@ -188,7 +188,7 @@ def floors(folder):
 
     from modsed_cli.models.convolution import ConvBlock
     from modsed_cli.models.detector import Detector
-    from modsed_cli.training.finetune import architecture_for
+    from modsed_cli.training.run_plan import architecture_for
 
     corpus = corpus_for(folder, "paper")
     network, values = Detector(architecture_for(corpus, corpus.divide())), []

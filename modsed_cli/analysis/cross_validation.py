@@ -21,7 +21,7 @@ from modsed_cli.project_setup.time_splits import TimeSplitter
 from modsed_cli.runtime.runtime import Runtime
 from modsed_cli.storage import workspace
 from modsed_cli.storage.identity import Identity
-from modsed_cli.training import finetune
+from modsed_cli.training import finetune, run_plan
 from modsed_cli.training.job import Job, JobOptions, restoring_globals, stored_identity
 
 FOLDS = 3
@@ -117,7 +117,7 @@ class Retraining(NamedTuple):
     folder: Path
     header: DetectorHeader
     corpus: Corpus
-    training: finetune.FoldTraining
+    training: run_plan.FoldTraining
 
     def fold(self, number: int, recordings: list[StoredRecording], runtime: Runtime) -> Path:
         """Returns the folder of a like model that trained on these recordings alone, training it if it is missing."""
@@ -126,7 +126,7 @@ class Retraining(NamedTuple):
             self.corpus.project.settings,
         )
         training = replace(self.training, splits=Splits(recordings, []))
-        identity = Identity(self.header.job, finetune.data_digest(training.splits, training.started_from))
+        identity = Identity(self.header.job, run_plan.data_digest(training.splits, training.started_from))
         is_other = stored_identity(folder) != identity
         if is_other or not (folder / workspace.MODEL).exists():
             log.info(f"Nothing is held out, so {self.folder.name} is cross-validated: fold {number}.")

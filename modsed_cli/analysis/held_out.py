@@ -21,7 +21,7 @@ from modsed_cli.inference.run import Run
 from modsed_cli.models.checkpoints import DetectorCheckpoint, DetectorHeader, EncoderCheckpoint
 from modsed_cli.storage import checkpoints, workspace
 from modsed_cli.storage.file_hashes import FileHashes
-from modsed_cli.training import finetune
+from modsed_cli.training import run_plan
 
 ScoredOn = Literal["test", "validation", "cross-validation", "unseen"]
 Validated = dict[str, set[Path]]  # a model's validation recordings, by the digest of its data
@@ -66,9 +66,9 @@ def _validation_recordings(project: Project, run: Run) -> tuple[list[tuple[Recor
         own = corpus.under(as_trained(project, file) or project)
         folds = [member.header.fold] if member.header.fold in project.folds else project.folds
         for fold in folds:
-            splits = finetune.detector_splits(own, fold)
+            splits = run_plan.detector_splits(own, fold)
             held += [(each, fold) for each in splits.validation if each.annotation.timed]
-            if member.header.data == finetune.data_digest(splits, member.header.started_from or ()):
+            if member.header.data == run_plan.data_digest(splits, member.header.started_from or ()):
                 validated[member.header.data] = {each.path for each in splits.validation}
     return held, validated
 
@@ -76,15 +76,15 @@ def _validation_recordings(project: Project, run: Run) -> tuple[list[tuple[Recor
 def _retraining(corpus: Corpus, file: Path, header: DetectorHeader) -> Retraining | None:
     """Return what it takes to train a model again, or None if the project's data or the recipe are not its own."""
     trained = as_trained(corpus.project, file)
-    if not trained or header.job != finetune.settings_digest(trained.settings, header.architecture):
+    if not trained or header.job != run_plan.settings_digest(trained.settings, header.architecture):
         return None
     own, started_from = corpus.under(trained), header.started_from or ()
     encoders = {checkpoints.identity_of(path): path for path in trained.work.glob(f"encoders/**/{workspace.MODEL}")}
-    splits = finetune.detector_splits(own, None)
-    if header.data != finetune.data_digest(splits, started_from) or not encoders.keys() >= set(started_from):
+    splits = run_plan.detector_splits(own, None)
+    if header.data != run_plan.data_digest(splits, started_from) or not encoders.keys() >= set(started_from):
         return None
     loaded = [EncoderCheckpoint.load(encoders[each]) for each in started_from]
-    return Retraining(file.parent, header, own, finetune.FoldTraining(None, splits, loaded))
+    return Retraining(file.parent, header, own, run_plan.FoldTraining(None, splits, loaded))
 
 
 class HeldOut(NamedTuple):

@@ -13,7 +13,7 @@ from modsed_cli.data.splits import Recording
 from modsed_cli.storage import checkpoints, workspace
 from modsed_cli.storage.identity import Identity
 from modsed_cli.storage.migration import released_settings
-from modsed_cli.training import finetune
+from modsed_cli.training import run_plan
 
 
 class Staleness:
@@ -68,11 +68,11 @@ def _stale_data(corpus: Corpus, lacking: list[Recording], name: str, folders: Ma
 
 def _has_same_data(corpus: Corpus, fold: int | None, stored: str, encoders: Sequence[Identity]) -> bool:
     """Return whether the data digest that a model has `stored` is that of the project's recordings and labels."""
-    splits, settings = finetune.detector_splits(corpus, fold), corpus.project.settings
+    splits, settings = run_plan.detector_splits(corpus, fold), corpus.project.settings
     candidates = [splits]
     if corpus.project.recipe.revision and settings == released_settings(settings):  # 0.2 could leave audio out
         candidates.append(splits.without_unlabelled())
-    return any(finetune.data_digest(each, encoders) == stored for each in candidates)
+    return any(run_plan.data_digest(each, encoders) == stored for each in candidates)
 
 
 def _own_encoders(project: Project, fold: int | None) -> Sequence[Identity] | None:

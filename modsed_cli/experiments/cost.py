@@ -24,7 +24,7 @@ from modsed_cli.experiments.plan import Training
 from modsed_cli.runtime.runtime import Runtime
 from modsed_cli.storage import checkpoints, workspace
 from modsed_cli.storage.identity import Identity
-from modsed_cli.training import finetune, pretrain
+from modsed_cli.training import finetune, pretrain, run_plan
 from modsed_cli.training.embeddings import open_embedding
 from modsed_cli.training.job import Job, JobOptions, status_of
 from modsed_cli.training.task import Task
@@ -70,8 +70,8 @@ def untrained_task(corpus: Corpus, stage: str, job: Job) -> Task:
     if stage == "pretrain":
         return pretrain.build_task(corpus, splits, corpus.project.settings.pretrain.fc[0], job)
     embedding, _ = open_embedding(corpus, splits.training, job.options.runtime)
-    architecture = finetune.architecture_for(corpus, splits, embedding)
-    return finetune.build_task(corpus, finetune.FoldTraining(None, splits, []), architecture, job)
+    architecture = run_plan.architecture_for(corpus, splits, embedding)
+    return finetune.build_task(corpus, run_plan.FoldTraining(None, splits, []), architecture, job)
 
 
 @contextmanager
@@ -80,7 +80,7 @@ def _dry_job(title: str, options: JobOptions) -> Iterator[Job]:
         yield Job(Path(scratch), title, Identity("", ""), 0, replace(options, dry=True))
 
 
-def _is_kept(folder: Path, wanted: finetune.ByFold, options: JobOptions) -> bool:
+def _is_kept(folder: Path, wanted: run_plan.ByFold, options: JobOptions) -> bool:
     found = status_of(folder, wanted)
     if found.state == "stale" and not options.force:
         raise ModsedError(f"{folder} holds a training with {found.difference}. {option('force', True)} replaces it.")
@@ -98,21 +98,19 @@ def _steps_left(task: Task, folder: Path, project: Project, options: JobOptions)
 
 
 def preview_run(project: Project, options: JobOptions, name: str | None) -> Preview:
-    folds = finetune.fold_trainings(corpus := Corpus.open(project))
-    recordings = [each for fold in folds for each in fold.splits.training + fold.splits.validation]
-    embedding, embedder = open_embedding(corpus, recordings, options.runtime)
-    architecture = finetune.architecture_for(corpus, folds[0].splits, embedding)
-    wanted = finetune.identities_of(project.settings, architecture, folds)
-    folder = workspace.run_folder(project, name) if name else finetune.default_folder(project, architecture, wanted)
-    for fold in folds:  # a run of an earlier release is kept or carried on too
-        earlier = finetune.superseded(project, architecture, fold)
-        if earlier and (stored := earlier.found_in(workspace.in_fold(folder, fold.fold))):
-            wanted = {**wanted, fold.fold: stored}
-    if _is_kept(folder, wanted, options):
+    folds = run_plan.fold_trainings(corpus := Corpus.open(project))
+    embedding, embedder = open_embedding(corpus, recordings := run_plan.recordings_of(folds), options.runtime)
+    named = workspace.run_folder(project, name) if name else None
+    plan = run_plan.plan_run(corpus, folds, embedding, named, options.force)
+    folder, jobs = plan.folder, {fold.fold: plan.job(fold, options) for fold in folds}
+    stored = {fold: job.stored_as() for fold, job in jobs.items()}
+    if _is_kept(folder, stored, options):
         return Preview(folder, "", 0, 0)
     with _dry_job(folder.name, options) as job:
-        task, architecture = finetune.prepared(corpus, folds[0], architecture, job)
-        text = finetune.announcement(task, architecture, folds[0].splits)
+        job.identity, job.superseded = stored[folds[0].fold], jobs[folds[0].fold].superseded
+        fold, architecture = plan.as_begun(folds[0], job)
+        task, architecture = finetune.prepared(corpus, fold, architecture, job)
+        text = finetune.announcement(task, architecture, fold.splits)
         steps = _steps_left(task, folder, project, options)
         seconds = steps * seconds_per_step(task, job, MOST_STEPS, TIMED_SECONDS)
         return Preview(

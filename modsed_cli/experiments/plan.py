@@ -17,9 +17,9 @@ from modsed_cli.data.corpus import Corpus, Splits
 from modsed_cli.experiments.grid import ExperimentGrid
 from modsed_cli.storage import checkpoints, workspace
 from modsed_cli.storage.identity import Identity
-from modsed_cli.training import finetune, pretrain
-from modsed_cli.training.finetune import ByFold
+from modsed_cli.training import pretrain, run_plan
 from modsed_cli.training.job import status_of, stored_identity
+from modsed_cli.training.run_plan import ByFold
 
 SplitsByFold = Mapping[int | None, Splits]
 NO_DATA = Splits([], [])  # for a preview before the features are computed
@@ -69,8 +69,8 @@ def plan(project: Project, grid: ExperimentGrid, corpus: Corpus | None) -> Plan:
                     encoders[key] = Training("pretrain", folder, one, {fc: folder})
                 folders[fc] = encoders[key].folder
                 identities.append(wanted)
-        used = {fold: finetune.detector_splits(own, fold) if own else NO_DATA for fold in project.folds}
-        data = {fold: finetune.data_digest(each, [e[fold] for e in identities]) for fold, each in used.items()}
+        used = {fold: run_plan.detector_splits(own, fold) if own else NO_DATA for fold in project.folds}
+        data = {fold: run_plan.data_digest(each, [e[fold] for e in identities]) for fold, each in used.items()}
         stem, runs = _run_stem(varied, splits_by_fold), []
         for seed in dict.fromkeys(row.seeds or grid.seeds):
             one = varied.overridden({"finetune": {"seed": seed}})
@@ -126,8 +126,8 @@ def _run_identities(
     settings, first = corpus.project.settings, workspace.in_fold(folder, corpus.project.folds[0])
     described = checkpoints.header_of(first / workspace.MODEL).get("architecture", {}).get("embedding")
     embedding = parse(Embedding, described, first) if described else None
-    wanted = finetune.settings_digest(
-        settings, finetune.architecture_for(corpus, next(iter(splits_by_fold.values())), embedding)
+    wanted = run_plan.settings_digest(
+        settings, run_plan.architecture_for(corpus, next(iter(splits_by_fold.values())), embedding)
     )
     if settings.finetune.embeddings and not embedding and (unfinished := stored_identity(first)):
         wanted = unfinished.settings  # `finetune` checks these settings when it resumes

@@ -131,11 +131,6 @@ class Superseded(NamedTuple):
     identities: Sequence[Identity]
     flaw: str  # what that release did wrong, for the warning
 
-    def found_in(self, folder: Path) -> Identity | None:
-        """Returns the identity of the training in a folder, if it is one of these."""
-        stored = stored_identity(folder)
-        return stored if stored in self.identities else None
-
 
 @dataclass
 class Job:
@@ -161,7 +156,7 @@ class Job:
                 held.enter_context(files.owning(place))
             if distributed.from_main(lambda: self.options.force and (place / MODEL).exists()):
                 self.folder = place / REPLACEMENT
-            self.identity = distributed.from_main(self._stored_as)
+            self.identity = distributed.from_main(self.stored_as)
             needed, self.resumes = distributed.from_main(lambda: self._inspect(kind))
             if needed and distributed.is_main and not self.resumes:
                 shutil.rmtree(self.folder / TENSORBOARD, ignore_errors=True)
@@ -186,10 +181,10 @@ class Job:
             self.options = self.options.on_plain_path(failure.reason)
         return train()
 
-    def _stored_as(self) -> Identity:
+    def stored_as(self) -> Identity:
         """Returns the identity to use. A training that an earlier release stored stays usable, with a warning."""
-        earlier = self.superseded
-        if not earlier or self.options.force or not (stored := earlier.found_in(self.folder)):
+        earlier, stored = self.superseded, stored_identity(self.folder)
+        if not earlier or self.options.force or not stored or stored not in earlier.identities:
             return self.identity
         log.warning(
             f"{self.title} is from an earlier modsed, which {earlier.flaw}. {option('force', True)} mends that."

@@ -16,10 +16,9 @@ import modsed_cli
 from modsed_cli.annotations.readers import read_labels
 from modsed_cli.config.project import Project
 from modsed_cli.data.corpus import Corpus
-from modsed_cli.storage.identity import Identity
-from modsed_cli.training import finetune
+from modsed_cli.training import finetune, run_plan
 from modsed_cli.training.configuration import configured
-from modsed_cli.training.job import Job, JobOptions
+from modsed_cli.training.job import JobOptions
 
 PAPER_RUN, AUTO_RUN = "modvae-b85cfb", "pyramid-d3aab8"  # a default name holds the digests of settings and data
 PAPER = "--recipe", "paper", "--lags", 4
@@ -111,18 +110,25 @@ def test_the_released_runs_of_the_wider_default_network_are_found_and_go_on(here
 
 
 def test_a_stopped_training_keeps_the_length_that_its_release_chose(version_2):
-    project = configured(Project.open(version_2))
-    (fold,) = finetune.fold_trainings(corpus := Corpus.open(project))
-    architecture = finetune.architecture_for(corpus, fold.splits)
-    earlier, options = finetune.superseded(project, architecture, fold), JobOptions.here(plain=True)
-    root = math.sqrt(sum(len(each.annotation.events) for each in fold.splits.training) * len(corpus.classes))
-    for identity, growth in [(earlier.identities[0], 7), (Identity("", ""), 5.5)]:
-        task = finetune.build_task(corpus, fold, architecture, Job(version_2, "", identity, 0, options, earlier))
-        assert task.steps == round(300 + growth * root, -1)
+    folds = run_plan.fold_trainings(corpus := Corpus.open(configured(Project.open(version_2))))
+    plan = run_plan.plan_run(corpus, folds, None, None, force=False)
+    job = plan.job(folds[0], JobOptions.here(plain=True))
+    root = math.sqrt(sum(len(each.annotation.events) for each in folds[0].splits.training) * len(corpus.classes))
+    for identity, growth in [(job.identity, 5.5), (job.superseded.identities[0], 7)]:
+        job.identity = identity
+        assert finetune.build_task(corpus, folds[0], plan.architecture, job).steps == round(300 + growth * root, -1)
 
 
 def test_a_dry_run_finds_the_run_of_an_earlier_release(version_2):
     assert "finished" in modsed("finetune", "--name", AUTO_RUN, "--steps", 200, "--dry-run").out
+
+
+def test_a_dry_run_describes_a_stopped_training_as_its_release_began_it(version_2):
+    write_wave(version_2 / "recordings/unlabelled.wav", tones([], 2, seed=5))
+    modsed("init", "--from", "recordings")
+    modsed("features")
+    said = modsed("finetune", "--name", "stopped-auto", "--steps", 40, "--dry-run").out
+    assert "the unlabelled audio is left out" in " ".join(said.split())
 
 
 def test_a_surveys_records_are_understood(version_2):

@@ -17,8 +17,8 @@ from modsed_cli.audio.sound import Sound
 from modsed_cli.config.project import Project
 from modsed_cli.data.corpus import Corpus
 from modsed_cli.models.heads import Prediction
-from modsed_cli.training.finetune import detector_splits
 from modsed_cli.training.loss_terms import Step, rejected
+from modsed_cli.training.run_plan import detector_splits
 
 
 @pytest.fixture(autouse=True)
