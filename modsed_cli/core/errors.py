@@ -32,6 +32,11 @@ def first_line(error: Exception) -> str:
     return str(error).strip().partition("\n")[0]
 
 
+def in_brief(error: Exception) -> str:
+    """Returns an unexpected error's type and the start of its message."""
+    return f"{type(error).__name__}: {first_line(error):.200}"
+
+
 def nearest(word: str, known: Iterable[str]) -> str:
     return difflib.get_close_matches(word, list(known), n=1, cutoff=0)[0]
 

@@ -11,7 +11,7 @@ from typing import Any
 
 import torch
 
-from modsed_cli.core.errors import ModsedError, UsageError
+from modsed_cli.core.errors import ModsedError, UsageError, first_line
 from modsed_cli.core.logs import log
 
 CPU = torch.device("cpu")
@@ -76,7 +76,7 @@ def fault_of(device: torch.device) -> str | None:
             _run_a_kernel(device)
         except RuntimeError as error:
             if "no kernel image" not in str(error):
-                return f"{device} does not work ({str(error).splitlines()[0]})"
+                return f"{device} does not work ({first_line(error)})"
             major, minor = torch.cuda.get_device_capability(device)
             return (
                 f"torch {torch.__version__} has no kernels for the {torch.cuda.get_device_name(device)} "

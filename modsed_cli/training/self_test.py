@@ -18,7 +18,7 @@ from torch import Tensor, nn
 from modsed_cli import models
 from modsed_cli.config.settings import Sizes
 from modsed_cli.core import files, machine
-from modsed_cli.core.errors import ModsedError, NeedsNewProcess, first_line
+from modsed_cli.core.errors import ModsedError, NeedsNewProcess, in_brief
 from modsed_cli.core.hashes import digest, hash_file
 from modsed_cli.core.logs import if_slow
 from modsed_cli.data.clips import Batch
@@ -138,7 +138,7 @@ def fast_path_fault(runtime: Runtime, parts: FastKernels, remember: bool = True)
     except NeedsNewProcess:
         raise
     except Exception as error:  # compilers and drivers raise anything
-        return f"it failed in its self-test ({type(error).__name__}: {first_line(error):.200})"
+        return f"it failed in its self-test ({in_brief(error)})"
     allowed = BFLOAT16_ERROR if runtime.bf16 != "off" else FLOAT32_ERROR
     wrong = [
         f"its {name} were off by {error:.0%} in its self-test" for name, error in errors.items() if not error < allowed

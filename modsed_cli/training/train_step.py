@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
 
 from modsed_cli.core.caller import option
-from modsed_cli.core.errors import ModsedError, NeedsNewProcess, first_line
+from modsed_cli.core.errors import ModsedError, NeedsNewProcess, in_brief
 from modsed_cli.data.clips import Batch
 from modsed_cli.runtime.distributed import Distributed
 from modsed_cli.runtime.runtime import Runtime
@@ -25,7 +25,7 @@ class FastStepFailed(ModsedError):
     """The real step has parts that the self-test's miniature lacks, so its first steps are a test too."""
 
     def __init__(self, cause: Exception) -> None:
-        self.reason = f"its first steps failed ({type(cause).__name__}: {first_line(cause):.200})"
+        self.reason = f"its first steps failed ({in_brief(cause)})"
         super().__init__(f"The fast path cannot be used: {self.reason}. Pass {option('plain', True)}.")
 
 
@@ -36,7 +36,7 @@ def _capturing(graph: torch.cuda.CUDAGraph) -> Iterator[None]:
         with torch.cuda.graph(graph):
             yield
     except Exception as error:
-        reason = f"its CUDA graph could not be captured ({type(error).__name__}: {first_line(error):.200})"
+        reason = f"its CUDA graph could not be captured ({in_brief(error)})"
         message = f"The fast path cannot be used: {reason}. Start Python anew, and pass {option('plain', True)}."
         raise NeedsNewProcess(message, {KNOWN_FAULT: reason}) from error
 
