@@ -1,6 +1,6 @@
 """Defines every setting, with its type and range. The defaults are the `paper` preset."""
 
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
 
@@ -46,6 +46,11 @@ class Features(StrictModel):
         if self.hop_length > self.window_length:
             raise ValueError("hop_length must not exceed window_length, or some audio is never analysed")
         return self
+
+    @property
+    def identity(self) -> dict[str, Any]:
+        """The key of the stored log-mels."""
+        return {"kind": "log-mel", **self.model_dump(mode="json", exclude={"level"}), **self.chosen(include={"level"})}
 
 
 class Sizes(StrictModel):

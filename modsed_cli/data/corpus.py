@@ -96,7 +96,7 @@ class Corpus:
     def open_in_part(cls, project: Project) -> tuple[Self, list[Recording]]:
         """Return the corpus of the recordings that have features, and a list of those that have none."""
         recordings = read_splits(project)
-        store = FeatureStore(project.work / "features", LogMel(project.settings.features).identity)
+        store = FeatureStore(project.work / "features", project.settings.features.identity)
         entries = store.find_all([recording.path for recording in recordings])
         lacking = [each for each in recordings if entries[each.path] is None]
         return cls._checked(project, store, recordings, entries), lacking

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -37,8 +36,7 @@ class LogMel:
     def __init__(self, features: Features) -> None:
         self.features = features
         self.relative = features.level == "relative"
-        settings = features.model_dump(mode="json", exclude={"level"})
-        self.identity: dict[str, Any] = {"kind": "log-mel", **settings, **features.chosen(include={"level"})}
+        self.identity = features.identity
         self.magnitude_range = [10 ** (decibels / 20) for decibels in DECIBEL_RANGES[features.level]]
         self.width = features.n_mels
         length = features.window_length

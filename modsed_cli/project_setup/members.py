@@ -14,7 +14,6 @@ from modsed_cli.core import files
 from modsed_cli.core.errors import ModsedError
 from modsed_cli.core.logs import log
 from modsed_cli.core.spans import Span
-from modsed_cli.data.logmel import LogMel
 from modsed_cli.data.splits import Folders, read_split
 from modsed_cli.data.store import FeatureStore
 from modsed_cli.project_setup.stratify import Subset
@@ -127,7 +126,7 @@ def _complete_names(places: list[SplitEntry], project: Project) -> None:
 
 def _in_the_feature_store(project: Project) -> dict[Path, int]:
     """Return the feature store's file hashes by path, for a project that has no recording index yet."""
-    store = FeatureStore(project.work / "features", LogMel(project.settings.features).identity)
+    store = FeatureStore(project.work / "features", project.settings.features.identity)
     entries = sorted(store.entries, key=lambda entry: entry.stamp[2])
     return {(store.folder / entry.source).resolve(): entry.file_hash for entry in entries}
 
