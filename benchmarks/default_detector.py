@@ -1,27 +1,18 @@
 """Whole commands with the default detector, each on one core, for the rows of speed.py that time it."""
 
 import os
-import sys
+import shutil
 from functools import cached_property
 
 import numpy as np
 import soundfile
-from processes import ONE_CORE, cost_of
-from workloads import peak_gb
+from processes import ONE_CORE, modsed
 
 import modsed_cli
 
 RATE, LONG_SECONDS = 44_100, 1800
 # Earlier versions take bfloat16 wherever the processor has it, even if torch is held to AVX2.
-MODSED = """
-import atexit, os, shutil, sys
-atexit.register(shutil.copyfile, "/proc/self/status", "status")
-if sys.argv[1] == "finetune" and os.environ.get("ATEN_CPU_CAPABILITY"):
-    import torch
-    torch.cpu.get_capabilities = dict
-from modsed_cli.cli import main
-main()
-"""
+WITHOUT_BF16 = "import torch; torch.cpu.get_capabilities = dict"
 
 
 def write_calls(folder, classes=24):
@@ -44,19 +35,24 @@ class Side:
     """One version or path of modsed, with its own project. Each method returns what a row compares."""
 
     def __init__(self, folder, recordings, checkout=None, flags=()):
-        self.folder, self.recordings, self.flags = folder, recordings, flags
+        self.folder, self._recordings, self.flags = folder, recordings, flags
         self.environment = os.environ | ONE_CORE | {"CUDA_VISIBLE_DEVICES": ""}
         if checkout:
             self.environment["PYTHONPATH"] = str(checkout)
 
     def modsed(self, *arguments):
         flags = self.flags if arguments[0] in ("finetune", "detect") else ()
-        out, cost = cost_of([sys.executable, "-c", MODSED, *arguments, *flags], self.folder, env=self.environment)
-        return out, {"seconds": cost["core_seconds"], "gb": peak_gb((self.folder / "status").read_text())}
+        first = WITHOUT_BF16 if arguments[0] == "finetune" and "ATEN_CPU_CAPABILITY" in self.environment else ""
+        out, cost = modsed(self.folder, *arguments, *flags, first=first, env=self.environment)
+        return out, {"seconds": cost["core_seconds"], "gb": cost["gb"]}
+
+    @cached_property
+    def recordings(self):
+        return self._recordings or write_calls(self.folder / "calls")
 
     @cached_property
     def _training(self):
-        self.folder.mkdir()
+        self.folder.mkdir(exist_ok=True)
         self.modsed("init", "--from", self.recordings / "train")
         self.modsed("features")
         return self.modsed("finetune")[1]
@@ -83,6 +79,7 @@ class Side:
         self._training  # noqa: B018
         lines, test, train = [], self.recordings / "test", self.recordings / "train"
         self.modsed("detect", train, "--out", "all.csv")
+        shutil.copytree(test, self.folder / "unlabelled", ignore=shutil.ignore_patterns("*.txt"))
         for command in [
             ["--help"],
             ["labels", train],
@@ -95,7 +92,7 @@ class Side:
             ["report"],
             ["summary", "all.csv", "--by", "file"],
             ["review", "all.csv", "--sample", 20, "--out", "sheet.csv"],
-            ["suggest", test, "--out", "tracks"],
+            ["suggest", "unlabelled", "--out", "tracks"],
             ["embed", test, "--out", "latents.h5"],
             ["export"],
         ]:

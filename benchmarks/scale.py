@@ -4,32 +4,24 @@ python benchmarks/scale.py [clips] [hours] [classes]
 """
 
 import resource
-import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 
 import numpy as np
 import soundfile
-from workloads import RATE, peak_gb, scored_clips, write_clips
+from processes import modsed
+from workloads import RATE, scored_clips, write_clips
 
 from modsed_cli.analysis.scoring import write_score_files
 
 CAP_BYTES = 8 * 10**9
-MODSED_THEN_STATUS = """
-import atexit, modsed_cli.cli
-atexit.register(lambda: print(open("/proc/self/status").read()))
-modsed_cli.cli.main()
-"""
 
 
 def measure(title, *arguments, **options):
-    began, command = time.perf_counter(), [sys.executable, "-c", MODSED_THEN_STATUS, *map(str, arguments)]
-    done = subprocess.run(command, capture_output=True, text=True, **options)
-    if done.returncode and "learned nothing" not in done.stderr:  # as is right for noise with random labels
-        sys.exit(done.stderr)
-    print(f"{title}: {time.perf_counter() - began:.1f} s, {peak_gb(done.stdout):.2f} GB", flush=True)
+    # A run on noise with random labels learns nothing, and rightly ends with status 1.
+    _, cost = modsed(None, *arguments, statuses=(0, 1) if arguments[0] == "finetune" else (0,), **options)
+    print(f"{title}: {cost['seconds']:.1f} s, {cost['gb']:.2f} GB", flush=True)
 
 
 def clips(folder):
@@ -49,13 +41,13 @@ def hours(folder):
     write_clips(folder, 40)
     project = ["--project", folder / "small"]
     measure("features", "features", *project)
-    measure("finetune", "finetune", "--init", "random", "--steps", 1, *project)
+    measure("finetune", "finetune", "--init", "random", "--steps", 1, "--name", "brief", *project)
     minute = np.random.default_rng(0).normal(0, 0.1, 60 * RATE)
     for minutes in (10, 600):
         with soundfile.SoundFile(folder / "long.wav", "w", RATE, 1) as file:
             for _ in range(minutes):
                 file.write(minute)
-        measure(f"detect, {minutes} minutes", "detect", folder / "long.wav", *project)
+        measure(f"detect, {minutes} minutes", "detect", folder / "long.wav", "--run", "brief", *project)
 
 
 def classes(folder):

@@ -18,8 +18,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 import workloads
-from default_detector import Side, write_calls
-from processes import AVX2
+from default_detector import Side
+from processes import AVX2, Failed, peak_gb
 
 from modsed_cli.core.caller import command_line
 
@@ -52,22 +52,18 @@ DEFAULT_DETECTOR = {
 AGAINST_DESED = "paper finetune step / DESED_task's step", "desed_task_step", "step paper finetune fast"
 
 
-class RowFailed(Exception):
-    pass
-
-
 def in_own_process(work, folder, *more, gpu=False):
     command = [sys.executable, __file__, "--worker", str(folder), *work.split(), *map(str, more)]
     done = subprocess.run(command, stdout=subprocess.PIPE, env=workloads.environment(gpu))
     if done.returncode:
-        raise RowFailed(f"`{work}` ended with status {done.returncode}")
+        raise Failed(f"`{work}` ended with status {done.returncode}")
     return json.loads(done.stdout.splitlines()[-1])
 
 
 def work(folder, name, *arguments):
     with command_line():  # as the commands run, with their setting of malloc
         result = getattr(workloads, name)(Path(folder), *arguments)
-    print(json.dumps(result | {"gb": workloads.peak_gb(Path("/proc/self/status").read_text())}))
+    print(json.dumps(result | {"gb": peak_gb()}))
 
 
 def verdict(ours, reference, target, at_most=False):
@@ -85,12 +81,11 @@ def compared(case, folder, *more):
     ours = in_own_process(case.ours, folder, gpu=case.gpu)
     pairs = zip(ours.get("values", ()), reference.get("values", ()), strict=True)
     if not all(abs(a - b) <= ours.get("tolerance", 1e-4) for a, b in pairs):
-        raise RowFailed(f"the two sides disagree: {reference['values']} and {ours['values']}")
+        raise Failed(f"the two sides disagree: {reference['values']} and {ours['values']}")
     return verdict(ours, reference, case.target, case.at_most)
 
 
 def default_detector_rows(folder, recordings, checkout):
-    recordings = recordings or write_calls(folder / "default" / "calls")
     ours = Side(folder / "default-ours", recordings)
     reference = Side(folder / "default-reference", recordings, checkout, () if checkout else ["--plain"])
 
@@ -142,7 +137,7 @@ def main():
             if name in wanted:
                 try:
                     result = "not measured" if needs_gpu and not gpu else measure()
-                except RowFailed as error:
+                except Failed as error:
                     result, failed = f"FAILED, {error}", True
                 print(f"{title}: {result}", flush=True)
     sys.exit(int(failed))

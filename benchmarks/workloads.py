@@ -26,11 +26,6 @@ def environment(gpu):
     return os.environ | ({} if gpu else {"CUDA_VISIBLE_DEVICES": ""})
 
 
-def peak_gb(status):
-    """From Linux's status file. getrusage would count the memory of the process that started this one."""
-    return int(re.search(r"VmHWM:\s+(\d+)", status)[1]) * 1024 / 1e9
-
-
 def timed(work, repeats=1):
     """The median time, and the last result."""
     times = []
