@@ -67,6 +67,7 @@ ROWS = {
     "survey-2": survey("Cetcet_song", "Lusmeg_song", "Pyrpyr_call"),
     "survey-3": survey("Sylund_song", "Phycol_song", "Turmer_call"),
     "soundscapes": Row("soundscapes", flags="--recipe best"),
+    "soundscapes-auto": Row("soundscapes", flags=f"--recipe auto {LABELS_ONLY}"),
     "soundscapes-whisper-tiny": Row("soundscapes", flags=f"--recipe best {WHISPER}tiny"),
     "soundscapes-whisper-base": Row("soundscapes", flags=f"--recipe best {WHISPER}base --embeddings-only"),
     "birds-whisper": Row("birds", flags=f"{WHISPER}tiny"),
@@ -80,6 +81,7 @@ ROWS = {
 for name in ("survey-1", "survey-2", "survey-3"):
     ROWS[f"{name}-verdicts"] = ROWS[name]._replace(reviews=name)
     ROWS[f"{name}-one"] = ROWS[name]._replace(flags=ONE_NETWORK)
+    ROWS[f"{name}-labels-only"] = ROWS[name]._replace(flags=f"{ONE_NETWORK} {LABELS_ONLY}")
     ROWS[f"{name}-modvae"] = ROWS[name]._replace(flags=f"{ONE_NETWORK} --init modvae")
 for name in ("birds", "dawn", "survey-1", "survey-2", "survey-3"):  # BIRDNET is the path of version 2.4
     ROWS[f"{name}-birdnet"] = ROWS[name]._replace(flags=f"--embeddings {os.environ.get('BIRDNET', 'BirdNET.tflite')}")
