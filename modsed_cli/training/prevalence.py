@@ -79,7 +79,10 @@ def find_common_classes(task: DetectorTask, architecture: Architecture, splits: 
         changes = dict.fromkeys(["batch_strong", "batch_soft", "batch_unlabeled"], PROBE_BATCH)
         settings = task.settings.model_copy(update=changes | {"steps": min(PROBE_STEPS, task.steps), "distractors": 0})
         alone = replace(job.options, distributed=Distributed())
-        probe = DetectorTask(copy.deepcopy(task.student), architecture, settings, splits, task.validator, alone)
+        # Verdicts mark the sounds that are most like a class. Crops around them would make it seem common.
+        unreviewed = replace(splits, training=[each for each in splits.training if each.role != "reviewed"])
+        probe = DetectorTask(copy.deepcopy(task.student), architecture, settings, unreviewed, task.validator, alone)
+        probe.sampler.ignore_rejections()
         probe.common = [False] * len(task.classes)
         torch.manual_seed(job.seed)
         found = _probe(probe, f"{job.title}: unlabelled audio")

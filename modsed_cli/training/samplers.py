@@ -146,6 +146,10 @@ class Sampler:
         """Reads the chosen clips' features on the device."""
         return self.reader.fill(batch)
 
+    def ignore_rejections(self) -> None:
+        """From now on, draws clips as if no detection had been rejected."""
+        self._has_rejections = False
+
     def _absent(self, crops: Sequence[Crop]) -> Batch:
         """Returns where each class was rejected, as [clip, frame, class]. It is left out if nothing ever was."""
         if not self._has_rejections:
@@ -228,6 +232,11 @@ class CropSampler(Sampler):
         usual_overlay = _overlay_for(annotations, tiles * self.reader.grid.sizes.clip_seconds)
         self.overlay = usual_overlay if settings.overlay is None else settings.overlay
         self.distractors = Distractors(self.reader.grid, settings.seed)
+
+    def ignore_rejections(self) -> None:
+        super().ignore_rejections()
+        for pool in self.pools.values():
+            pool.rejected = pool.rejected[:0]
 
     def draw(self, step: int, unlabelled: bool) -> Batch:
         grid, random = self.reader.grid, np.random.default_rng([self.settings.seed, step, self.ranks.rank])

@@ -17,6 +17,7 @@ from modsed_cli.audio.sound import Sound
 from modsed_cli.config.project import Project
 from modsed_cli.data.corpus import Corpus
 from modsed_cli.models.heads import Prediction
+from modsed_cli.training import prevalence
 from modsed_cli.training.loss_terms import Step, rejected
 from modsed_cli.training.run_plan import detector_splits
 
@@ -82,6 +83,16 @@ def test_batches_mark_where_a_class_was_rejected(monkeypatch, recipe):
             loudest = batch["mels"].amax(-1).unflatten(1, (rejected_frames.shape[1], -1)).amax(-1)
             assert loudest[rejected_frames].median() > loudest.max() - 10 > loudest.min()
     assert seen
+
+
+def test_rejections_do_not_make_a_class_seem_common(monkeypatch):
+    measured, flags = [], ("--recipe", "auto", "--steps", 8, "--set", "finetune.members=1")
+    monkeypatch.setattr(prevalence, "common_classes", lambda *scores: measured.append(scores[2]) or [False] * 2)
+    modsed("finetune", *flags, status=None)
+    for onset in range(25):
+        say("unlabeled/unlabeled_0.wav", onset / 10, onset / 10 + 0.1, "hum", "no")
+    assert "Learning from 25" in modsed("finetune", *flags, status=None).err
+    np.testing.assert_allclose(*measured, atol=1e-3)
 
 
 def test_a_rejection_says_nothing_of_other_classes():
