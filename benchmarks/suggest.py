@@ -21,12 +21,12 @@ from pathlib import Path
 import soundfile
 from real_recordings import LABELS_ONLY, cell, event_figures
 
-from modsed_cli import features, load
+from modsed_cli import features, load, suggest
 from modsed_cli.analysis.suggestions import tiles
 from modsed_cli.annotations.events import Annotation
 from modsed_cli.annotations.pairing import pair
 from modsed_cli.annotations.writers import AnnotatedRecording, render
-from modsed_cli.api.suggest import suggest
+from modsed_cli.config.project import Project
 from modsed_cli.core import files
 from modsed_cli.core.spans import joined, length, overlap
 from modsed_cli.data.groups import plain_rule
@@ -88,7 +88,7 @@ class Simulation:
 
     def stretches(self, arm, seed, pool):
         """In the order in which they are labelled. Every arm begins with the start's."""
-        context = self.project(pool, "none.tsv").grid.sizes.clip_seconds
+        context = Project.open(self.project(pool, "none.tsv")).grid.sizes.clip_seconds
         names, total = sorted(path.name for path in pool.iterdir()), 60 * self.options.minutes
         at_random = [(name, span) for name in names for span in tiles([(0, self.seconds[name])], context)]
         random.Random(seed).shuffle(at_random)
