@@ -6,6 +6,8 @@ python benchmarks/agreement.py RUN FOLDER
 import sys
 from pathlib import Path
 
+import numpy as np
+
 import modsed_cli
 from modsed_cli.audio.finding import find_audio
 from modsed_cli.core.caller import command_line
@@ -18,10 +20,10 @@ def main(checkpoint, folder):
     for path in find_audio(Path(folder)):
         theirs, ours = plain.detect(path), fast.detect(path)
         expected, found = expected + len(theirs), found + len(ours)
-        matched += len(match(theirs, ours))
-        identical += len({event[:3] for event in theirs} & {event[:3] for event in ours})
+        matched += len(pairs := match(theirs, ours))
+        identical += sum(np.allclose(theirs[one][:2], ours[other][:2], rtol=0, atol=1e-4) for one, other in pairs)
     print(f"--plain gives {expected} events, and the fast path {found}.")
-    print(f"{matched / expected:.2%} of them are matched, and {identical / expected:.2%} have the very same times.")
+    print(f"{matched / expected:.2%} of them are matched, and {identical / expected:.2%} lie within 0.1 ms.")
 
 
 if __name__ == "__main__":
