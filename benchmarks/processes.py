@@ -37,16 +37,17 @@ def peak_gb(status="/proc/self/status"):
     return int(re.search(r"VmHWM:\s+(\d+)", Path(status).read_text())[1]) * 1024 / 1e9
 
 
-def cost_of(command, folder, statuses=(0,), **options):
-    """The command's output, and its seconds and core-seconds."""
+def cost_of(command, folder, check=True, **options):
+    """The command's output, and its seconds, core-seconds and status."""
     command, began = [str(word) for word in command], time.perf_counter()
     with tempfile.TemporaryFile("w+") as out:
         process = subprocess.Popen(command, cwd=folder, stdout=out, **options)
         _, status, usage = os.wait4(process.pid, 0)
-        if os.waitstatus_to_exitcode(status) not in statuses:
+        if status and check:
             raise Failed(f"{' '.join(command).rpartition('main()')[2][:200].strip()} failed in {folder}")
         out.seek(0)
-        return out.read(), {"seconds": time.perf_counter() - began, "core_seconds": usage.ru_utime + usage.ru_stime}
+        seconds = {"seconds": time.perf_counter() - began, "core_seconds": usage.ru_utime + usage.ru_stime}
+        return out.read(), seconds | {"status": status}
 
 
 def modsed(folder, *arguments, first="", **options):

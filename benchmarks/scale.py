@@ -19,8 +19,12 @@ CAP_BYTES = 8 * 10**9
 
 
 def measure(title, *arguments, **options):
-    # A run on noise with random labels learns nothing, and rightly ends with status 1.
-    _, cost = modsed(None, *arguments, statuses=(0, 1) if arguments[0] == "finetune" else (0,), **options)
+    with tempfile.TemporaryFile("w+") as errors:
+        _, cost = modsed(None, *arguments, check=False, stderr=errors, **options)
+        errors.seek(0)
+        said = errors.read()
+    if cost["status"] and "learned nothing" not in said:  # as is right for noise with random labels
+        sys.exit(said)
     print(f"{title}: {cost['seconds']:.1f} s, {cost['gb']:.2f} GB", flush=True)
 
 
