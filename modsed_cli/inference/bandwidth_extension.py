@@ -5,12 +5,13 @@ from itertools import chain
 
 import numpy as np
 import scipy
+import torch
 
 from modsed_cli.audio.blocks import pieces
 from modsed_cli.audio.sound import Sound
 from modsed_cli.config.grid import FrameGrid, band_edges_hz
 from modsed_cli.data.class_bands import FrequencyRange
-from modsed_cli.models.front import DYNAMIC_RANGE_DB, SILENCE_DB
+from modsed_cli.models.front import is_silent, with_clean_silence
 
 PASSED = 0.92  # resampling leaves frequencies intact up to this share of the Nyquist frequency
 STRANGE_DB = 15  # missing bands are filled in if they lie this far under their estimate
@@ -68,11 +69,11 @@ class BandwidthExtension:
         filled = np.concatenate(
             [block[:, :intact], usual[intact:] + level + GRAIN_GAIN * repeated], 1, dtype=np.float32
         )
-        return np.where(block.max(1, keepdims=True) < SILENCE_DB, block, filled) if self._cleans else filled
+        return np.where(is_silent(torch.tensor(block)).numpy(), block, filled) if self._cleans else filled
 
     def _needs_filling(self, clip: np.ndarray) -> bool:
         if self._cleans:  # silence says nothing of the top bands
-            clip = clip[clip.max(1) > max(clip.max() - DYNAMIC_RANGE_DB, SILENCE_DB)]
+            clip = clip[~is_silent(with_clean_silence(torch.tensor(clip)[None])).numpy().ravel()]
         lack = (self._filled(clip) - clip)[:, self._intact(self.rate) :] if len(clip) else 0
         return bool(np.median(lack) > STRANGE_DB)
 
