@@ -183,8 +183,11 @@ class Job:
 
     def stored_as(self) -> Identity:
         """Returns the identity to use. A training that an earlier release stored stays usable, with a warning."""
-        earlier, stored = self.superseded, stored_identity(self.folder)
-        if not earlier or self.options.force or not stored or stored not in earlier.identities:
+        earlier = self.superseded
+        if not earlier or self.options.force:
+            return self.identity
+        stored = stored_identity(self.folder)
+        if not stored or stored not in earlier.identities:
             return self.identity
         log.warning(
             f"{self.title} is from an earlier modsed, which {earlier.flaw}. {option('force', True)} mends that."
