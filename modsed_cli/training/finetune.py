@@ -54,7 +54,6 @@ def train_run(
         for job in jobs:
             job.folder.mkdir(parents=True, exist_ok=True)
 
-    leftovers = workspace.other_folds(folder, project.folds)
     for fold, job in zip(folds, jobs, strict=True):
         with job.claimed("detector", project.settings) as needed:
             if needed:
@@ -62,7 +61,7 @@ def train_run(
                 if is_main:  # before the new model takes its place, so that a crash leaves nothing stale
                     workspace.remove_results(project, folder)
     if is_main:
-        workspace.remove(leftovers)
+        workspace.remove(plan.leftovers)
     if failure := workspace.failure_of(folder):
         raise ModsedError(f"{folder.name} learned nothing, and does not become the default run. {failure}")
     if is_main:

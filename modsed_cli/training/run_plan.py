@@ -95,17 +95,15 @@ class RunPlan:
     """What a `finetune` trains, and where."""
 
     corpus: Corpus
-    folds: list[FoldTraining]
     architecture: Architecture
     identities: ByFold
     folder: Path
+    leftovers: Sequence[Path]  # what the folder holds of a training with other folds
 
     def job(self, fold: FoldTraining, options: JobOptions) -> Job:
         project, target = self.corpus.project, workspace.in_fold(self.folder, fold.fold)
-        title, earlier = (
-            target.relative_to(self.folder.parent).as_posix(),
-            _superseded(project, self.architecture, fold),
-        )
+        title = target.relative_to(self.folder.parent).as_posix()
+        earlier = _superseded(project, self.architecture, fold)
         return Job(target, title, self.identities[fold.fold], project.settings.finetune.seed, options, earlier)
 
     def as_begun(self, fold: FoldTraining, job: Job) -> tuple[FoldTraining, Architecture]:
@@ -128,7 +126,7 @@ def plan_run(
             f"{folder} holds a training with other folds than the project's ({some(each.name for each in leftovers)}). "
             f"Pass {option('force', True)} to train it anew, or choose another {option('name')}."
         )
-    return RunPlan(corpus, folds, architecture, identities, folder)
+    return RunPlan(corpus, architecture, identities, folder, leftovers)
 
 
 def recordings_of(folds: Sequence[FoldTraining]) -> list[StoredRecording]:
